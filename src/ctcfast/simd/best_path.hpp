@@ -1,0 +1,165 @@
+// The best path of one item: the lattice's recursion over log-scores, with max for + and + for *.
+//
+// One sweep finds the best score and leaves checkpoints. The path is then traced from its end, a block at a time, by
+// replaying just the tiles that it can have come through. Scores are doubles: a float's sum would lose the low bits
+// that tell two long paths apart.
+#pragma once
+
+#include <cmath>
+
+#include "checkpoints.hpp"
+#include "softmax.hpp"
+
+namespace ctcfast::CTCFAST_BUILD {
+
+struct Score {
+  Vec log;
+
+  static Score zero() { return {broadcast(-kInfinity)}; }
+  static Score one() { return {Vec{}}; }
+  static CTCFAST_INLINE Score from_log(Vec x, Vec shift) { return {x - shift}; }
+
+  template <class Move, class... Operands>
+  static CTCFAST_INLINE Score rearranged(Move move, const Operands&... operands) {
+    return {move(operands.log...)};
+  }
+};
+
+CTCFAST_INLINE Score operator+(Score a, Score b) { return {max(a.log, b.log)}; }
+CTCFAST_INLINE Score operator*(Score a, Score b) { return {a.log + b.log}; }
+CTCFAST_INLINE Score normalised(Score x) { return x; }
+
+// A score and its path's back-pointers. Blank i is state 2i and label i is state 2i + 1. A frame moves a path on by
+// at most two states, so each state's low two bits are enough: `trail` packs a block's worth into a whole number.
+struct Traced {
+  Vec log, trail;
+
+  static Traced zero() { return {Score::zero().log, Vec{}}; }
+
+  template <class Move, class... Operands>
+  static CTCFAST_INLINE Traced rearranged(Move move, const Operands&... operands) {
+    return {move(operands.log...), move(operands.trail...)};
+  }
+};
+
+// The recursion puts staying in a state on the left, so that is what a tie does.
+CTCFAST_INLINE Traced operator+(Traced a, Traced b) { return select(b.log > a.log, b, a); }
+CTCFAST_INLINE Traced operator*(Traced a, Score b) { return {a.log + b.log, a.trail}; }
+CTCFAST_INLINE Traced normalised(Traced x) { return x; }
+
+// Sets item.path, from the last frame back.
+class Tracer {
+ public:
+  Tracer(const Sweep<Score>& sweep, const Item& item, Index last_state, Arena& arena)
+      : sweep_(sweep), item_(item), row_(arena.take<Cells<Traced>>(sweep.target.tiles)),
+        class_of_state_(arena.filled(2 * item.length + 1, sweep.job.blank)),
+        starts_(arena.filled<std::int32_t>(2 * item.length + 2, item.frames)), state_(last_state) {
+    for (Index i = 0; i < item.length; ++i) class_of_state_[2 * i + 1] = item.labels[i];
+  }
+
+  // The tile of the state that the trace has got back to.
+  Span wanted() const { return {state_ / 2 / kLanes, state_ / 2 / kLanes + 1}; }
+
+  Span operator()(Index block, Span tiles) {
+    static_assert(kSingle || 2 * (kBlock + 1) <= kMantissaBits, "a trail has to be exact");
+    Vec blank_bits;
+    for (int lane = 0; lane < kLanes; ++lane) blank_bits[lane] = 2 * lane % 4;
+    const Vec label_bits = blank_bits + 1;
+    for (Index tile = tiles.begin; tile < tiles.end; ++tile)
+      row_[tile] = {{sweep_.row[tile].blank.log, blank_bits}, {sweep_.row[tile].label.log, label_bits}};
+    sweep_block<kAlpha>(row_, tiles, sweep_.target, sweep_.emissions,
+                        [=](Index, Index, Cells<Traced>& cells) CTCFAST_INLINE_LAMBDA {
+                          cells.blank.trail = multiply_add(cells.blank.trail, broadcast(4), blank_bits);
+                          cells.label.trail = multiply_add(cells.label.trail, broadcast(4), label_bits);
+                        });
+
+    Index state = state_;
+    const Cells<Traced>& last = row_[wanted().begin];
+    auto trail = std::uint64_t((state % 2 ? last.label : last.blank).trail[state / 2 % kLanes]);
+    const Span frames = block_frames(block, item_.frames);
+    for (Index frame = frames.end - 1; frame >= frames.begin; --frame) {
+      item_.path[frame] = class_of_state_[state];
+      starts_[state] = frame;
+      trail >>= 2;
+      state -= (state - trail) & 3;  // back to the nearest state that has those low bits
+    }
+    state_ = state;
+    return wanted();
+  }
+
+  // A label ends where the blank after it starts, or if the path skips that, where the next label does.
+  void write_tokens() const {
+    for (Index i = 0; i < item_.length; ++i)
+      item_.tokens[i] = {item_.labels[i], starts_[2 * i + 1], min(starts_[2 * i + 2], starts_[2 * i + 3]), 0};
+  }
+
+ private:
+  const Sweep<Score>& sweep_;
+  const Item& item_;
+  Cells<Traced>* const row_;
+  std::int32_t *const class_of_state_, *const starts_;  // by state
+  Index state_;
+};
+
+// Sets item.loss to 0 if there is a path, and otherwise to infinity or NaN, as the loss would be.
+inline void find_best_path(const Job& job, Item& item) {
+  item.loss = item.frames < item.min_frames ? INFINITY : 0;
+  if (item.loss || !item.frames) return;
+
+  Arena arena(thread_workspace());
+  const Target target(job, item, arena);
+  Emissions<Score> emissions(job, item, target, {0, target.blocks}, false, true, arena);
+  const Sweep<Score> sweep{job, target, emissions, first_row<kAlpha, Score>(target, arena)};
+  Checkpoints<kAlpha, Score> checkpoints(sweep, {0, target.blocks}, target.all_tiles(), true, arena);
+  checkpoints.record([&](Index block) { emissions.read(block); });
+
+  const auto score = [&](Index state) {
+    const Cells<Score>& cells = sweep.row[state / 2 / kLanes];
+    return (state % 2 ? cells.label : cells.blank).log[state / 2 % kLanes];
+  };
+  Index last = 2 * item.length;
+  if (last && score(last - 1) > score(last)) --last;
+  if (emissions.saw_nan_or_infinity()) {
+    item.loss = NAN;
+  } else if (score(last) == -kInfinity) {
+    item.loss = INFINITY;
+  } else {
+    Tracer tracer(sweep, item, last, arena);
+    checkpoints.unwind(tracer.wanted(), tracer);
+    tracer.write_tokens();
+  }
+}
+
+// After `find_best_path`, sets item.frame_scores, each token's confidence, and item.loss to minus the path's score.
+inline void score_path(const Job& job, Item& item) {
+  if (item.frames < item.min_frames) return;
+  const bool has_path = item.loss == 0;  // without one, a NaN in the softmax still has to be found
+  Arena arena(thread_workspace());
+  Softmax softmax(job, item, arena);
+  Real* const scores = reinterpret_cast<Real*>(item.frame_scores);
+  double sum = 0;
+  bool saw_nan = std::isnan(item.loss);
+  for_each_strip({0, item.frames}, [&](int, Span strip) {
+    throw_if_stopped(job);
+    const Denominators denominators = job.use_softmax ? softmax.denominators(strip) : Denominators{};
+    Vec raw{};
+    if (has_path)
+      with_rows(item.logits, job.classes, [&](auto rows) { raw = rows.pick(strip, item.path + strip.begin); });
+    for (int i = 0; i < strip.size(); ++i) {
+      const Real log_sum = job.use_softmax ? std::log(Real(denominators.sum[i])) : 0;
+      scores[strip.begin + i] = (raw[i] - denominators.highest[i]) - log_sum;
+      sum += has_path ? scores[strip.begin + i] : 0;
+      saw_nan |= std::isnan(log_sum);
+    }
+  });
+  item.loss = saw_nan ? NAN : !has_path || -sum > job.loss_limit ? INFINITY : -sum;
+
+  for (Index i = 0; has_path && i < item.length; ++i) {
+    Token& token = item.tokens[i];
+    for (Index frame = token.start; frame < token.end; ++frame)  // a raw score can overflow a float
+      token.confidence += job.use_softmax ? std::exp(scores[frame]) : std::exp(double(scores[frame]));
+    token.confidence /= token.end - token.start;
+  }
+}
+
+}  // namespace ctcfast::CTCFAST_BUILD

@@ -1,0 +1,103 @@
+// A sweep that can be played backwards in bounded memory.
+#pragma once
+
+#include "lattice.hpp"
+
+namespace ctcfast::CTCFAST_BUILD {
+
+struct Stopped {};
+
+inline void throw_if_stopped(const Job& job) {
+  if (__atomic_load_n(job.stop, __ATOMIC_RELAXED)) throw Stopped();
+}
+
+// A row of the lattice and what it takes to move it.
+template <class Number>
+struct Sweep {
+  const Job& job;
+  const Target& target;
+  Emissions<Number>& emissions;
+  Cells<Number>* row;
+};
+
+// `record` runs a sweep over some blocks and saves the row before each, or before every few if the budget is short.
+// `unwind` then visits the blocks last to first, with the row as it stood before each. It recomputes what wasn't
+// saved, with checkpoints of its own, and only for the tiles that can reach those that the visitor still wants.
+// Those cells have the same bits however they were reached.
+template <Direction kDirection, class Number>
+class Checkpoints {
+ public:
+  // `goal` is the tiles that are wanted after the last block. Without `save` there is no unwinding.
+  Checkpoints(const Sweep<Number>& sweep, Span blocks, Span goal, bool save, Arena& arena)
+      : sweep_(sweep), blocks_(blocks), goal_(goal) {
+    if (!save || !blocks.size()) return;
+    for (Index step = 0; step < blocks.size(); ++step) pitch_ = max(pitch_, tiles(step).size());
+    stride_ = ceil_div(blocks.size(), max(2, sweep.job.budget / (pitch_ * Index(sizeof(Cells<Number>)))));
+    slots_ = ceil_div(blocks.size(), stride_);
+    saved_ = arena.take<Cells<Number>>(slots_ * pitch_);
+  }
+
+  // prepare(block) makes a block's emissions current.
+  template <class Prepare>
+  void record(Prepare prepare) {
+    for (Index step = 0, slot = 0; step < blocks_.size(); ++step) {
+      throw_if_stopped(sweep_.job);
+      const Span tiles = this->tiles(step);
+      if (slot < slots_ && step == slot * stride_) {
+        Cells<Number>* saved = saved_ + slot++ * pitch_;
+        for (Index tile = tiles.begin; tile < tiles.end; ++tile) saved[tile - tiles.begin] = sweep_.row[tile];
+      }
+      prepare(nth<kDirection>(blocks_, step));
+      sweep_block<kDirection>(sweep_.row, tiles, sweep_.target, sweep_.emissions);
+    }
+  }
+
+  // visit(block, tiles) is given the tiles that can reach `wanted` in that block, and returns those of them that
+  // it wants from before the block. The last of its answers is returned.
+  template <class Visit>
+  Span unwind(Span wanted, Visit& visit) {
+    for (Index slot = slots_ - 1; slot >= 0; --slot) {
+      throw_if_stopped(sweep_.job);
+      const Index step = slot * stride_, count = min(stride_, blocks_.size() - step);
+      const Index block = nth<kDirection>(blocks_, step);
+      const Span window = reaching(wanted, count);
+      restore(slot, window);
+      if (count == 1) {
+        sweep_.emissions.revisit(block);
+        wanted = visit(block, window & sweep_.target.band(block));
+      } else {
+        Arena arena;
+        const Index first = min(block, nth<kDirection>(blocks_, step + count - 1));
+        Checkpoints finer(sweep_, {first, first + count}, wanted, true, arena);
+        finer.record([&](Index block) { sweep_.emissions.revisit(block); });
+        wanted = finer.unwind(wanted, visit);
+      }
+    }
+    return wanted;
+  }
+
+ private:
+  // The tiles from which the sweep can get to `goal` in a number of blocks.
+  Span reaching(Span goal, Index blocks) const {
+    (kDirection == kAlpha ? goal.begin -= blocks * kStrips : goal.end += blocks * kStrips);
+    return goal & sweep_.target.all_tiles();
+  }
+
+  Span tiles(Index step) const {
+    return reaching(goal_, blocks_.size() - step) & sweep_.target.band(nth<kDirection>(blocks_, step));
+  }
+
+  void restore(Index slot, Span window) {
+    const Span tiles = this->tiles(slot * stride_);
+    const Cells<Number>* saved = saved_ + slot * pitch_;
+    for (Index tile = window.begin; tile < window.end; ++tile)
+      sweep_.row[tile] = tiles.contains(tile) ? saved[tile - tiles.begin] : Cells<Number>::zero();
+  }
+
+  const Sweep<Number> sweep_;
+  const Span blocks_, goal_;
+  Index pitch_ = 1, stride_ = 1, slots_ = 0;
+  Cells<Number>* saved_ = nullptr;  // (slots, pitch)
+};
+
+}  // namespace ctcfast::CTCFAST_BUILD

@@ -1,0 +1,56 @@
+// How the thread that owns an item passes work to one that has run out of items.
+//
+// OpenMP's tasks would do, but with them LLVM's runtime crashes once a thread that has led a team exits.
+#pragma once
+
+#include <thread>
+
+namespace ctcfast {
+
+class Handover {
+ public:
+  // `work` has to live until `take_back` returns.
+  template <class Work>
+  void offer(Work& work) {
+    work_ = &work;
+    run_ = [](void* work) { (*static_cast<Work*>(work))(); };
+    set(kOffered);
+  }
+
+  // Whether the work is still the owner's to do. If not, waits until the helper has done it.
+  bool take_back() {
+    if (change(kOffered, kNothing)) return true;
+    while (state() == kTaken) std::this_thread::yield();
+    return false;
+  }
+
+  void close() { set(kClosed); }
+
+  // Does the work on offer until the owner closes.
+  void help() {
+    while (state() != kClosed) {
+      if (state() == kOffered && change(kOffered, kTaken)) {
+        run_(work_);
+        set(kNothing);
+      } else {
+        std::this_thread::yield();
+      }
+    }
+  }
+
+ private:
+  enum State { kNothing, kOffered, kTaken, kClosed };
+
+  // A std::atomic member would keep an item from being copied.
+  State state() const { return State(__atomic_load_n(&state_, __ATOMIC_ACQUIRE)); }
+  void set(State state) { __atomic_store_n(&state_, state, __ATOMIC_RELEASE); }
+  bool change(int from, State to) {
+    return __atomic_compare_exchange_n(&state_, &from, to, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+  }
+
+  int state_ = kNothing;
+  void (*run_)(void*) = nullptr;
+  void* work_ = nullptr;
+};
+
+}  // namespace ctcfast

@@ -1,0 +1,145 @@
+// The CTC recursion, over any number type with + and *.
+#pragma once
+
+#include "emissions.hpp"
+
+namespace ctcfast::CTCFAST_BUILD {
+
+// A tile's cells at one frame: each lane holds a label and the blank before it.
+template <class Number>
+struct Cells {
+  Number blank, label;
+
+  static Cells zero() { return {Number::zero(), Number::zero()}; }
+};
+
+template <class Number>
+CTCFAST_INLINE Number select(Mask mask, const Number& a, const Number& b) {
+  return Number::rearranged([&](Vec a, Vec b) CTCFAST_INLINE_LAMBDA { return select(mask, a, b); }, a, b);
+}
+
+// Each lane's neighbour below, or above; the lane at the end takes it from the adjacent tile.
+template <class Number>
+CTCFAST_INLINE Number previous(const Number& tile, const Number& tile_below) {
+  return Number::rearranged(window<kLanes - 1>, tile_below, tile);
+}
+template <class Number>
+CTCFAST_INLINE Number next(const Number& tile, const Number& tile_above) {
+  return Number::rearranged(window<1>, tile, tile_above);
+}
+
+// Takes alpha over one frame. `edge` carries the labels from each tile to the one above.
+template <class Number, class Emission>
+CTCFAST_INLINE void advance(Cells<Number>& alpha, Number& edge, Mask repeat, Emission p_blank, Emission p_label) {
+  const Number entering = alpha.blank + previous(alpha.label, edge);
+  edge = alpha.label;
+  alpha.label = (alpha.label + select(repeat, alpha.blank, entering)) * p_label;
+  alpha.blank = entering * p_blank;
+}
+
+// Takes beta back over one frame: the transpose of `advance`. `edge` passes from each tile to the one below.
+template <class Number>
+CTCFAST_INLINE void retreat(Cells<Number>& beta, Number& edge, Mask repeat, Number p_blank, Number p_label) {
+  const Number blank = beta.blank * p_blank, label = beta.label * p_label;
+  beta.blank = blank + label;
+  const Number entering = select(repeat, blank, beta.blank);
+  beta.label = label + next(entering, edge);
+  edge = entering;
+}
+
+enum Direction { kAlpha, kBeta };
+
+// The n-th of a span's members in the order in which a sweep takes them.
+template <Direction kDirection>
+constexpr Index nth(Span span, Index n) {
+  return kDirection == kAlpha ? span.begin + n : span.end - 1 - n;
+}
+
+// Tiles that go through a block together, held in registers. One alone would wait on its own latency.
+template <class Number>
+constexpr int kGroupOf = (kVectorBytes == 64 ? 6 : 4) * sizeof(Vec) / sizeof(Number);
+
+// Takes a row of tiles through the current block of `emissions`. Cells outside `tiles` count as zero.
+//   spread(tile, slot)         gives a tile's emissions by frame; `slot` is its place in its group
+//   visit(tile, frame, cells)  sees alpha with that frame's emission, or beta without it
+template <Direction kDirection, class Number, class Emission, class Spread, class Visit>
+CTCFAST_INLINE void sweep_block(Cells<Number>* row, Span tiles, const Target& target,
+                                const Emissions<Emission>& emissions, Spread spread, Visit visit) {
+  constexpr int kGroup = kGroupOf<Number>;
+  const Span frames{0, emissions.frames().size()};
+  const typename Emissions<Emission>::Blank p_blank(emissions);
+  Number edges[kBlock];
+  for (Number& edge : edges) edge = Number::zero();
+
+  const auto sweep_group = [&](Index done, auto size) CTCFAST_INLINE_LAMBDA {
+    constexpr int kSize = decltype(size)::value;
+    const auto tile = [&](int slot) { return nth<kDirection>(tiles, done + slot); };
+    decltype(spread(0, 0)) p_label[kSize];
+    Cells<Number> cells[kSize];
+    Mask repeat[kSize];
+    unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA { p_label[slot] = spread(tile(slot), slot); });
+    unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
+      cells[slot] = row[tile(slot)];
+      repeat[slot] = target.repeats[tile(slot)];
+    });
+    for (Index n = 0; n < frames.end; ++n) {
+      const Index frame = nth<kDirection>(frames, n);
+      const Emission blank = p_blank[frame];
+      Number edge = edges[frame];
+      unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
+        if constexpr (kDirection == kAlpha) advance(cells[slot], edge, repeat[slot], blank, p_label[slot][frame]);
+        visit(tile(slot), frame, cells[slot]);
+        if constexpr (kDirection == kBeta) retreat(cells[slot], edge, repeat[slot], blank, p_label[slot][frame]);
+      });
+      edges[frame] = edge;
+    }
+    unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
+      row[tile(slot)] = {normalised(cells[slot].blank), normalised(cells[slot].label)};
+    });
+  };
+
+  for (Index done = 0, size; done < tiles.size(); done += size) {
+    const Index left = tiles.size() - done;
+    size = kGroup < left && left < 2 * kGroup ? left / 2 : min(left, kGroup);
+    unroll<kGroup>([&](auto i) CTCFAST_INLINE_LAMBDA {
+      if (size == i + 1) sweep_group(done, std::integral_constant<int, decltype(i)::value + 1>());
+    });
+  }
+}
+
+// The same for a sweep that has no further use for the emissions.
+template <Direction kDirection, class Number, class Emission, class Visit>
+CTCFAST_INLINE void sweep_block(Cells<Number>* row, Span tiles, const Target& target,
+                                const Emissions<Emission>& emissions, Visit visit) {
+  if (emissions.as_rows()) {
+    const auto look_up = [&](Index tile, int) { return emissions.lookup(tile); };
+    return sweep_block<kDirection>(row, tiles, target, emissions, look_up, visit);
+  }
+  Emission by_frame[kGroupOf<Number>][kBlock];
+  const auto spread = [&](Index tile, int slot) { return emissions.spread(tile, by_frame[slot]), by_frame[slot]; };
+  sweep_block<kDirection>(row, tiles, target, emissions, spread, visit);
+}
+
+// The same for a sweep that only wants the row at the end of the block.
+template <Direction kDirection, class Number>
+void sweep_block(Cells<Number>* row, Span tiles, const Target& target, const Emissions<Number>& emissions) {
+  const Prefetcher ahead = emissions.prefetcher(kDirection == kAlpha ? 1 : -1, tiles);
+  const auto prefetch = [ahead](Index tile, Index frame, const auto&) CTCFAST_INLINE_LAMBDA { ahead(tile, frame); };
+  sweep_block<kDirection>(row, tiles, target, emissions, prefetch);
+}
+
+// Alpha before the first frame, or beta after the last.
+template <Direction kDirection, class Number>
+Cells<Number>* first_row(const Target& target, Arena& arena) {
+  Cells<Number>* row = arena.filled(target.tiles, Cells<Number>::zero());
+  const auto open = [&](Number Cells<Number>::*state, Index position) {
+    Mask lane{};
+    lane[position % kLanes] = -1;
+    row[position / kLanes].*state = select(lane, Number::one(), Number::zero());
+  };
+  open(&Cells<Number>::blank, kDirection == kAlpha ? 0 : target.length);
+  if (kDirection == kBeta && target.length) open(&Cells<Number>::label, target.length - 1);
+  return row;
+}
+
+}  // namespace ctcfast::CTCFAST_BUILD

@@ -1,0 +1,191 @@
+// Reading and writing an item's (frames, classes) arrays, whatever their strides.
+#pragma once
+
+#include "dtypes.hpp"
+
+namespace ctcfast::CTCFAST_BUILD {
+
+// The half-open range [begin, end).
+struct Span {
+  Index begin, end;
+
+  Index size() const { return end - begin; }
+  bool contains(Index i) const { return begin <= i && i < end; }
+  Span operator&(Span other) const { return {max(begin, other.begin), min(end, other.end)}; }
+};
+
+// A strip is up to kLanes consecutive frames. Outside the lattice, a vector holds one class over one strip.
+constexpr int kStrips = kBlock / kLanes;
+
+inline Span block_frames(Index block, Index frames) { return {block * kBlock, min(frames, (block + 1) * kBlock)}; }
+
+// Calls body(index, strip) for each strip of a block.
+template <class Body>
+CTCFAST_INLINE void for_each_strip(Span frames, Body body) {
+  for (int strip = 0; strip * kLanes < frames.size(); ++strip) {
+    const Index begin = frames.begin + strip * kLanes;
+    body(strip, Span{begin, min(frames.end, begin + kLanes)});
+  }
+}
+
+// Packed rows have adjacent classes and fill at least one vector.
+template <class Stored, bool kPacked>
+class Rows {
+ public:
+  Rows(const Matrix& matrix, Index classes) : matrix_(matrix), classes_(classes) {}
+
+  // Vectors at 0, kLanes, ... up to this class and one at this class cover a row; the last two may overlap.
+  Index last_vector() const { return max(classes_ - kLanes, 0); }
+
+  // The classes from `first` on; lanes past the end of a short row are 0.
+  CTCFAST_INLINE Vec read(Index frame, Index first) const {
+    if constexpr (kPacked) return load<Stored>(at(frame, first));
+    return read_values(at(frame, first), matrix_.class_stride, min(classes_, kLanes));
+  }
+
+  CTCFAST_INLINE void write(Index frame, Index first, Vec values) const {
+    if constexpr (kPacked) return store<Stored>(at(frame, first), values);
+    write_values(at(frame, first), matrix_.class_stride, min(classes_, kLanes), values);
+  }
+
+  // The lines that a streamed row shares with its neighbours have to be read before they are written.
+  CTCFAST_INLINE void prefetch_ends(Index frame) const {
+    __builtin_prefetch(at(frame, 0), 1);
+    __builtin_prefetch(at(frame, classes_ - 1), 1);
+  }
+
+  CTCFAST_INLINE void prefetch(Index frame, Index first) const { __builtin_prefetch(at(frame, first), 0, 2); }
+
+  // Calls body(class) at the start of each vector that covers a row.
+  template <class Body>
+  CTCFAST_INLINE void for_each_vector(Body body) const {
+    const Index last = last_vector();
+    for (Index first = 0; first < last + kLanes; first += kLanes) body(min(first, last));
+  }
+
+  // columns[c] = class c over the strip, for every class. Lanes past the strip's end repeat its last frame.
+  void read_columns(Span strip, Vec* columns) const {
+    for_each_vector([rows = *this, strip, columns](Index first) CTCFAST_INLINE_LAMBDA {
+      transpose([&](int i) CTCFAST_INLINE_LAMBDA { return rows.read(min(strip.begin + i, strip.end - 1), first); },
+                [&](int i, Vec column) CTCFAST_INLINE_LAMBDA { columns[first + i] = column; });
+    });
+  }
+
+  // The same for chosen classes: columns[k] = class classes[k].
+  void gather_columns(Span strip, const std::int32_t* classes, Index count, Vec* columns) const {
+    const char* rows[kLanes];
+    for (int i = 0; i < kLanes; ++i) rows[i] = at(min(strip.begin + i, strip.end - 1), 0);
+    for (Index k = 0; k < count; ++k) {
+      Stored values[kLanes];
+      const Index offset = classes[k] * matrix_.class_stride;
+      for (int i = 0; i < kLanes; ++i) std::memcpy(&values[i], rows[i] + offset, sizeof(Stored));
+      columns[k] = load<Stored>(values);
+    }
+  }
+
+  // Lane i = class classes[i] of the strip's frame i.
+  Vec pick(Span strip, const Index* classes) const {
+    Stored values[kLanes] = {};
+    for (int i = 0; i < strip.size(); ++i) std::memcpy(&values[i], at(strip.begin + i, classes[i]), sizeof(Stored));
+    return load<Stored>(values);
+  }
+
+  // The reverse of read_columns, with column(c) giving the values.
+  template <class Column>
+  void write_columns(Span strip, Column column) const {
+    for_each_vector([rows = *this, strip, column](Index first) CTCFAST_INLINE_LAMBDA {
+      transpose([&](int i) CTCFAST_INLINE_LAMBDA { return column(first + i); },
+                [&](int i, Vec row) CTCFAST_INLINE_LAMBDA {
+                  if (i < strip.size()) rows.write(strip.begin + i, first, row);
+                });
+    });
+  }
+
+  // Writes values(c) at each class c that starts a vector. With `bypass_cache`, whole cache lines are streamed, and
+  // `values` must answer for a cache line beyond either end of the row.
+  template <class Values>
+  CTCFAST_INLINE void write_row(Index frame, bool bypass_cache, Values values) const {
+    const Rows rows = *this;
+    if constexpr (kPacked && std::is_same_v<Stored, Real>) {
+      constexpr Index kPerLine = kCacheLine / sizeof(Real);
+      const auto address = reinterpret_cast<std::uintptr_t>(at(frame, 0));
+      if (bypass_cache && classes_ >= 4 * kPerLine && address % sizeof(Real) == 0) {
+        Real* const row = reinterpret_cast<Real*>(address);
+        const Index begin = -address % kCacheLine / sizeof(Real), classes = classes_;
+        const Index end = classes - (classes - begin) % kPerLine;
+        const auto write_part = [&](Index first, Index from, Index to) CTCFAST_INLINE_LAMBDA {
+          Vec line[kPerLine / kLanes];
+          for (Index i = 0; i < kPerLine / kLanes; ++i) line[i] = values(first + i * kLanes);
+          copy_part(row + first, line, from * sizeof(Real), to * sizeof(Real));
+        };
+        if (begin) write_part(begin - kPerLine, kPerLine - begin, kPerLine);
+        for (Index c = begin; c < end; c += kLanes) stream(row + c, values(c));
+        if (end < classes) write_part(end, 0, classes - end);
+        return;
+      }
+    }
+    for_each_vector([&](Index c) CTCFAST_INLINE_LAMBDA { rows.write(frame, c, values(c)); });
+  }
+
+ private:
+  char* at(Index frame, Index c) const {
+    return matrix_.data + frame * matrix_.frame_stride + c * (kPacked ? Index(sizeof(Stored)) : matrix_.class_stride);
+  }
+
+  static __attribute__((noinline)) Vec read_values(const char* source, Index stride, Index count) {
+    Stored values[kLanes] = {};
+    if (stride == sizeof(Stored))
+      copy_part(values, source, 0, count * stride);
+    else
+      for (Index i = 0; i < count; ++i) std::memcpy(&values[i], source + i * stride, sizeof(Stored));
+    return load<Stored>(values);
+  }
+
+  static __attribute__((noinline)) void write_values(char* destination, Index stride, Index count, Vec vector) {
+    Stored values[kLanes];
+    store<Stored>(values, vector);
+    if (stride == sizeof(Stored))
+      copy_part(destination, values, 0, count * stride);
+    else
+      for (Index i = 0; i < count; ++i) std::memcpy(destination + i * stride, &values[i], sizeof(Stored));
+  }
+
+  Matrix matrix_;
+  Index classes_;
+};
+
+// Asks for a block's rows a few lines at a time, between the steps of a sweep, so that memory works while it does.
+class Prefetcher {
+ public:
+  Prefetcher() = default;
+
+  Prefetcher(const Matrix& matrix, Index classes, Span frames, Span tiles) : stride_(matrix.frame_stride) {
+    if (frames.begin < 0 || frames.size() <= 0 || matrix.class_stride <= 0 || matrix.class_stride > 8) return;
+    first_row_ = reinterpret_cast<std::uintptr_t>(matrix.data + frames.begin * stride_);
+    row_bytes_ = classes * matrix.class_stride + kCacheLine - 1;
+    step_bytes_ = ceil_div(row_bytes_, tiles.size() * kCacheLine) * kCacheLine;
+    first_tile_ = tiles.begin;
+  }
+
+  CTCFAST_INLINE void operator()(Index tile, Index frame) const {
+    const Index begin = (tile - first_tile_) * step_bytes_, end = min(begin + step_bytes_, row_bytes_);
+    for (Index offset = begin; offset < end; offset += kCacheLine)
+      __builtin_prefetch(reinterpret_cast<const char*>(first_row_ + frame * stride_ + offset), 0, 2);
+  }
+
+ private:
+  std::uintptr_t first_row_ = 0;
+  Index stride_ = 0, row_bytes_ = 0, step_bytes_ = 0, first_tile_ = 0;
+};
+
+// Calls body with the Rows of the matrix's dtype.
+template <class Body>
+void with_rows(const Matrix& matrix, Index classes, Body body) {
+  with_stored_type(matrix.dtype, [&](auto stored) {
+    using Stored = decltype(stored);
+    const bool packed = matrix.class_stride == sizeof stored && classes >= kLanes;
+    packed ? body(Rows<Stored, true>(matrix, classes)) : body(Rows<Stored, false>(matrix, classes));
+  });
+}
+
+}  // namespace ctcfast::CTCFAST_BUILD

@@ -1,0 +1,125 @@
+// The lattice's number type: positive numbers with a float's precision and no limit to their range.
+#pragma once
+
+#include "vector.hpp"
+
+namespace ctcfast::CTCFAST_BUILD {
+
+constexpr int kMantissaBits = std::numeric_limits<Real>::digits - 1;
+constexpr int kExponentBias = std::numeric_limits<Real>::max_exponent - 1;
+// Adding this rounds a small number to an integer, and leaves that integer in the sum's low bits.
+constexpr Real kRounder = Real(3LL << (kMantissaBits - 1));
+// The exponent that stands for probability 0. A sum of one for each frame is still finite.
+constexpr Real kImpossible = Real(-1e20);
+
+// x * 2^n for whole n; 0 where that is too small to hold.
+CTCFAST_INLINE Vec ldexp(Vec x, Vec n) {
+#ifdef __AVX512F__
+  return CTCFAST_X86(scalef)(x, n);
+#else
+  return x * Vec(Bits(max(n, broadcast(-kExponentBias)) + (kRounder + kExponentBias)) << kMantissaBits);
+#endif
+}
+
+// a + b and a - b, with the same bits. Zen 4 runs vscalef on its adders at half rate, so beside `ldexp` these
+// are faster as multiply-adds. The empty asm keeps the compiler from undoing that.
+#ifdef __AVX512F__
+CTCFAST_INLINE Vec opaque_one() {
+  Vec one = broadcast(1);
+  asm("" : "+v"(one));
+  return one;
+}
+CTCFAST_INLINE Vec plus(Vec a, Vec b) { return CTCFAST_X86(fmadd)(b, opaque_one(), a); }
+CTCFAST_INLINE Vec minus(Vec a, Vec b) { return CTCFAST_X86(fnmadd)(b, opaque_one(), a); }
+#else
+CTCFAST_INLINE Vec plus(Vec a, Vec b) { return a + b; }
+CTCFAST_INLINE Vec minus(Vec a, Vec b) { return a - b; }
+#endif
+
+// mantissa * 2^exponent in each lane. The exponent is a whole number held in a Real, so it can never wrap round;
+// it is exact as long as it is below 2^kMantissaBits.
+struct Scaled {
+  Vec mantissa, exponent;
+
+  static Scaled zero() { return {broadcast(1), broadcast(kImpossible)}; }
+  static Scaled one() { return {broadcast(1), Vec{}}; }
+  static Scaled from_log(Vec x, Vec shift);
+
+  // The same move of lanes, made on each part of the operands.
+  template <class Move, class... Operands>
+  static CTCFAST_INLINE Scaled rearranged(Move move, const Operands&... operands) {
+    return {move(operands.mantissa...), move(operands.exponent...)};
+  }
+
+  // The plain value, divided by 2^reference.
+  CTCFAST_INLINE Vec over(Vec reference) const { return ldexp(mantissa, minus(exponent, reference)); }
+};
+
+CTCFAST_INLINE Scaled operator*(Scaled a, Scaled b) { return {a.mantissa * b.mantissa, a.exponent + b.exponent}; }
+
+CTCFAST_INLINE Scaled operator+(Scaled a, Scaled b) {
+  const Vec exponent = max(a.exponent, b.exponent);
+  return {plus(a.over(exponent), b.over(exponent)), exponent};
+}
+
+// The same number with its mantissa in [1, 2). A frame moves a mantissa by a factor of 0.6 to 5, so once a block
+// is enough: the product of two of them stays below 2^77.
+CTCFAST_INLINE Scaled normalised(Scaled x) {
+  constexpr auto kFraction = (std::decay_t<decltype(Bits{}[0])>(1) << kMantissaBits) - 1;
+  const Bits bits = Bits(x.mantissa);
+  const Vec excess = Vec(bits >> kMantissaBits | Bits(broadcast(kRounder))) - (kRounder + kExponentBias);
+  return {Vec((bits & kFraction) | Bits(broadcast(1))), x.exponent + excess};
+}
+
+// The whole n that leaves |x - n log(2)| <= log(2) / 2.
+CTCFAST_INLINE Vec nearest_exponent(Vec x) {
+  return multiply_add(x, broadcast(1.4426950408889634), broadcast(kRounder)) - kRounder;
+}
+
+// exp(r) for |r| <= log(2) / 2: a Chebyshev fit, within 1.2e-8 in float and 2e-17 in double, and exactly 1 at 0.
+CTCFAST_INLINE Vec exp_of_remainder(Vec r) {
+  constexpr double kFloatTerms[] = {
+      1.3926203361634337e-3, 8.363194882419041e-3, 4.16665544984137e-2, 0.166665768946066, 0.5, 1, 1};
+  constexpr double kDoubleTerms[] = {
+      2.51004110820149e-8,  2.7620121717381933e-7, 2.7557268406190795e-6, 2.4801521225986432e-5,
+      1.9841269863088255e-4, 1.3888888917258759e-3, 8.333333333330055e-3,  4.166666666662404e-2,
+      0.16666666666666669,  0.5000000000000001,    1,                     1};
+  const auto term = [&](int i) { return broadcast(kSingle ? kFloatTerms[i] : kDoubleTerms[i]); };
+  Vec sum = term(0);
+  unroll<kSingle ? 6 : 11>([&](auto i) CTCFAST_INLINE_LAMBDA { sum = multiply_add(sum, r, term(i + 1)); });
+  return sum;
+}
+
+// exp(x) for x <= 0, within a rounding of 1: enough for the terms of a softmax. NaN stays NaN.
+CTCFAST_INLINE Vec exp(Vec x) {
+  x = max(broadcast(-2 * kExponentBias), x);
+  const Vec n = nearest_exponent(x);
+  return ldexp(exp_of_remainder(multiply_add(n, broadcast(-0.6931471805599453), x)), n);
+}
+
+// x - shift - n log(2), without the rounding errors of its large terms.
+CTCFAST_INLINE Vec remainder_of(Vec x, Vec shift, Vec n) {
+#ifndef __FMA__
+  if constexpr (kSingle) {
+    typedef double Wide __attribute__((vector_size(kLanes * sizeof(double))));
+    const Wide gap = __builtin_convertvector(x, Wide) - __builtin_convertvector(shift, Wide);
+    return __builtin_convertvector(gap - __builtin_convertvector(n, Wide) * 0.6931471805599453, Vec);
+  }
+#endif
+  // The subtraction rounds by up to 4e-6 at a gap of 100: Knuth's two-sum recovers what it lost.
+  const Vec gap = x - shift, part = gap - x, lost = (x - (gap - part)) - (shift + part);
+  // The high part of log(2) has few enough bits for its product with the exponent to be exact.
+  constexpr double kLog2High = kSingle ? 0x1.63p-1 : 0x1.62e42feep-1;
+  constexpr double kLog2Low = kSingle ? -2.1219444005469057e-4 : 1.9082149292705877e-10;
+  return multiply_add(n, broadcast(-kLog2Low), multiply_add(n, broadcast(-kLog2High), gap)) + lost;
+}
+
+// exp(x - shift) for x <= shift, however small. NaN counts as -infinity.
+CTCFAST_INLINE Scaled Scaled::from_log(Vec x, Vec shift) {
+  const Vec n = nearest_exponent(max(x - shift, broadcast(kImpossible)));
+  // A large n is only nearly the nearest, so the remainder can pass log(2) / 2 a little. Once n is too large to be
+  // exact the remainder means nothing, and only has to stay small.
+  return {exp_of_remainder(min(max(remainder_of(x, shift, n), broadcast(-0.5)), broadcast(0.5))), n};
+}
+
+}  // namespace ctcfast::CTCFAST_BUILD
