@@ -1,0 +1,1 @@
+"""The GPU back end. It has no public names: pass CuPy arrays to the functions of `ctcfast`."""
