@@ -1,0 +1,23 @@
+"""Fast, exact Connectionist Temporal Classification."""
+
+from ._align import forced_align, posteriors
+from ._alignment import Alignment
+from ._config import __version__, show_config
+from ._decode import greedy_decode
+from ._labels import min_frames
+from ._loss import ctc_loss, ctc_loss_and_grad, log_softmax
+from ._vocabulary import Vocabulary
+
+__all__ = [
+    "Alignment",
+    "Vocabulary",
+    "__version__",
+    "ctc_loss",
+    "ctc_loss_and_grad",
+    "forced_align",
+    "greedy_decode",
+    "log_softmax",
+    "min_frames",
+    "posteriors",
+    "show_config",
+]

@@ -1,0 +1,93 @@
+"""A picture of an alignment."""
+
+from typing import Any
+
+import numpy as np
+
+from ._alignment import Alignment, Word, read_frame_seconds
+from ._extras import needs_extra
+from ._loss import log_softmax
+from ._vocabulary import Vocabulary
+from .cuda._device import to_host
+
+with needs_extra("plot", __name__):
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+
+__all__ = ["plot_alignment"]
+
+_PATH_COLOUR = "#d95f02"
+_DOUBTFUL_COLOUR = "#c51b1b"
+_DOUBTFUL_BELOW = 0.5
+_WORD_LINES = 3  # neighbouring words take turns, so that long ones don't collide
+
+
+def plot_alignment(
+    logits: Any,
+    alignment: Alignment,
+    *,
+    vocabulary: Vocabulary | None = None,
+    frame_seconds: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the probability over time of each class on the path, the path, and the words with their confidence.
+
+    `logits` is the aligned item's (T, V) array, padded or not. Words need a `vocabulary`. Time is in frames unless
+    `frame_seconds` is given. Without `ax`, a new figure is made.
+    """
+    if not isinstance(alignment, Alignment):
+        raise TypeError(f"alignment must be one item's Alignment, got a {type(alignment).__name__}")
+    scale, path = read_frame_seconds(frame_seconds), alignment.path
+    words = [] if vocabulary is None else alignment.words(vocabulary, frame_seconds)
+    classes = np.r_[alignment._blank, np.unique(alignment.tokens.label)]
+    logits = np.asarray(to_host(logits))
+    if logits.ndim != 2 or len(logits) < len(path) or logits.shape[1] <= classes.max():
+        raise ValueError(f"logits must be the (T, V) item that has these {len(path)} frames, got shape {logits.shape}")
+    if not len(path):
+        raise ValueError("the alignment has no frames to draw")
+    probabilities = np.exp(log_softmax(logits[: len(path)])[:, classes].astype(float))
+
+    if ax is None:
+        ax = pyplot.subplots(figsize=(14, 2.2 + 0.17 * min(len(classes), 200)), layout="constrained")[1]
+    rows, duration = len(classes), len(path) * scale
+    extent = (0, duration, -0.5, rows - 0.5)
+    image = ax.imshow(
+        probabilities.T, "Blues", vmin=0, vmax=1, aspect="auto", origin="lower", extent=extent, interpolation="none"
+    )
+    ax.figure.colorbar(image, ax=ax, label="probability", pad=0.01, fraction=0.02)
+
+    row_of_class = np.zeros(classes.max() + 1, int)
+    row_of_class[classes] = np.arange(rows)
+    # The path is drawn under each row, so that it hides none of the probabilities.
+    ax.stairs(
+        row_of_class[path] - 0.5, np.arange(len(path) + 1) * scale, baseline=None, color=_PATH_COLOUR, lw=0.4, alpha=0.5
+    )
+    tokens = alignment.tokens
+    ax.hlines(
+        row_of_class[tokens.label] - 0.5,
+        tokens.start * scale,
+        tokens.end * scale,
+        _PATH_COLOUR,
+        lw=2.5,
+        label="best path",
+    )
+
+    names = [str(label) if vocabulary is None else vocabulary.decode([label]) or "gap" for label in classes[1:]]
+    ax.set_yticks(range(rows), ["blank", *names], fontsize=8, parse_math=False)
+    ax.set(xlim=(0, duration), ylim=(-0.7, rows - 0.5), xlabel="frame" if frame_seconds is None else "seconds")
+    ax.legend(loc="upper right", bbox_to_anchor=(1, -0.04), frameon=False, fontsize=8)
+    _draw_words(ax, words)
+    return ax
+
+
+def _draw_words(ax: Axes, words: list[Word]) -> None:
+    for index, word in enumerate(words):
+        colour = _DOUBTFUL_COLOUR if word.confidence < _DOUBTFUL_BELOW else "black"
+        ax.axvspan(word.start, word.end, color=colour, alpha=0.07, lw=0)
+        ax.annotate(
+            f"{word.text}\n{word.confidence:.2f}",
+            xy=((word.start + word.end) / 2, 1), xycoords=ax.get_xaxis_transform(),
+            xytext=(0, 5 + 22 * (index % _WORD_LINES)), textcoords="offset points",
+            arrowprops={"arrowstyle": "-", "lw": 0.4, "color": "0.6"},
+            ha="center", va="bottom", fontsize=8, color=colour, parse_math=False, annotation_clip=True,
+        )  # fmt: skip
