@@ -1,0 +1,87 @@
+"""PyTorch tensors as the back ends' arrays and back, without a copy."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ._batch import FLOAT_TYPES, Batch, describe
+from .cuda._device import Device
+from .cuda._torch import DeviceTensor, TorchDevice, describe_dtype
+
+DTYPES = tuple(getattr(torch, name) for name in FLOAT_TYPES)
+
+
+def device_for(tensor: torch.Tensor) -> Device | None:
+    return TorchDevice(tensor.device) if tensor.is_cuda else None
+
+
+def as_array(tensor: torch.Tensor) -> Any:
+    """On the CPU, bfloat16 comes as int16: the kernels go by the batch's dtype."""
+    if device := device_for(tensor):
+        return DeviceTensor(tensor, device)
+    if tensor.requires_grad:
+        tensor = tensor.detach()
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def as_tensor(result: Any) -> torch.Tensor:
+    return result.tensor if isinstance(result, DeviceTensor) else torch.from_numpy(np.asarray(result))
+
+
+# On the CPU both allocate through NumPy, which asks for huge pages. Faulting in a large tensor from PyTorch's
+# allocator, 4 KB at a time, takes several times as long as computing the gradient that fills it.
+def zeros(size: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    if device.type != "cpu":
+        return torch.zeros(size, dtype=dtype, device=device)
+    return torch.from_numpy(np.zeros(size, describe_dtype(dtype).name))
+
+
+def empty_like(tensor: torch.Tensor) -> torch.Tensor:
+    if not tensor.is_cpu or not tensor.numel():
+        return torch.empty_like(tensor)
+    memory = np.empty(tensor.numel(), f"i{tensor.itemsize}")
+    strides = [stride * tensor.itemsize for stride in torch.empty_like(tensor, device="meta").stride()]
+    return torch.from_numpy(np.ndarray(tensor.shape, memory.dtype, memory, 0, strides)).view(tensor.dtype)
+
+
+def check_logits(logits: Any, name: str) -> None:
+    if not isinstance(logits, torch.Tensor):
+        raise TypeError(f"{name} must be a tensor, got a {type(logits).__name__}")
+    if logits.dtype not in DTYPES:
+        raise TypeError(f"{name} must be one of {', '.join(FLOAT_TYPES)}, got {logits.dtype}")
+    if logits.ndim not in (2, 3):
+        raise ValueError(f"{name} must be (T, B, V), (B, T, V) or one (T, V) item, got shape {tuple(logits.shape)}")
+
+
+def as_batch(logits: torch.Tensor, batch_first: bool) -> Batch:
+    batch = describe(as_array(logits), batch_first, device_for(logits))
+    batch.dtype = describe_dtype(logits.dtype).name
+    return batch
+
+
+def to_tensor(value: Any, name: str) -> torch.Tensor:
+    """Whatever the default device, a tensor stays where it is and anything else goes to the CPU."""
+    if value is None:
+        raise TypeError(f"{name} must hold integers, got None")
+    return value if isinstance(value, torch.Tensor) else torch.as_tensor(value, device="cpu")
+
+
+def as_labels(targets: torch.Tensor, lengths: torch.Tensor) -> Any:
+    """PyTorch takes floats for labels. Whole ones are taken here too, if they are on the CPU."""
+    if not (targets.is_floating_point() and targets.is_cpu):
+        return as_array(targets)
+    values, counts = targets.detach().double().numpy(), lengths.cpu().double().numpy().ravel()
+    if values.ndim == 2 and len(values) == len(counts):
+        values = np.where(np.arange(values.shape[1]) < counts[:, None], values, 0)
+    elif values.ndim == 1:
+        values = np.where(np.arange(len(values)) < counts.sum(), values, 0)
+    if len(fractions := values[~(abs(values) < 2**63) | (values != values.round())]):
+        raise TypeError(f"targets must hold whole numbers, got {fractions[0]}")
+    return values.astype(np.int64)
+
+
+def as_lengths(lengths: torch.Tensor) -> Any:
+    if lengths.dtype == torch.bfloat16:  # to be refused as floats, and not read as int16
+        lengths = lengths.float()
+    return as_array(lengths if lengths.ndim == 1 else lengths.reshape(-1))

@@ -1,0 +1,101 @@
+"""Replacements for PyTorch's CTC loss and for that of Hugging Face's models."""
+
+from typing import Any
+
+from ._extras import needs_extra
+from ._integers import read_integer
+from ._reduction import check_reduction
+
+with needs_extra("torch", __name__):
+    import torch
+    from torch import Tensor
+
+    from . import _tensors, _torch_ops
+
+__all__ = ["CTCLoss", "ctc_loss", "transformers_loss"]
+
+
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Any,
+    input_lengths: Any,
+    target_lengths: Any,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+    *,
+    use_softmax: bool = False,
+    batch_first: bool = False,
+    check_labels: bool = True,
+) -> Tensor:
+    """`torch.nn.functional.ctc_loss`, with the further reductions and these options of `ctcfast.ctc_loss`.
+
+    Parameters
+    ----------
+    use_softmax
+        Take raw logits. That saves the `log_softmax`, and is the way to pass half precision.
+    batch_first
+        Take (B, T, V).
+    check_labels
+        If false, targets and lengths that are on the GPU stay there: nothing waits, and a bad item's loss is NaN.
+    """
+    _tensors.check_logits(log_probs, "log_probs")
+    if torch.autograd.forward_ad.unpack_dual(log_probs).tangent is not None:  # an operator would drop it silently
+        raise NotImplementedError("ctcfast's CTC loss has no forward-mode derivative")
+    given = {"targets": targets, "input_lengths": input_lengths, "target_lengths": target_lengths}
+    labels = [_tensors.to_tensor(value, name) for name, value in given.items()]
+    saves_state = torch.is_grad_enabled() and log_probs.requires_grad
+    if not log_probs.is_meta:
+        # The backward pass reads them again, and by then a loader may have refilled its buffers.
+        stays = log_probs.is_cuda and not check_labels
+        labels = [tensor if stays and tensor.is_cuda else tensor.to("cpu", copy=saves_state) for tensor in labels]
+    flags = [int(bool(flag)) for flag in (zero_infinity, use_softmax, batch_first, saves_state)]
+    options = [read_integer(blank, "blank"), _torch_ops.REDUCTION_NAMES.index(check_reduction(reduction)), *flags]
+    loss: Tensor = _torch_ops.forward(log_probs, *labels, options)[0]
+    return loss
+
+
+class CTCLoss(torch.nn.Module):
+    """`torch.nn.CTCLoss`, with the options of `ctc_loss`."""
+
+    def __init__(
+        self,
+        blank: int = 0,
+        reduction: str = "mean",
+        zero_infinity: bool = False,
+        *,
+        use_softmax: bool = False,
+        batch_first: bool = False,
+        check_labels: bool = True,
+    ) -> None:
+        super().__init__()
+        self.blank, self.reduction, self.zero_infinity = blank, reduction, zero_infinity
+        self.use_softmax, self.batch_first, self.check_labels = use_softmax, batch_first, check_labels
+
+    def forward(self, log_probs: Tensor, targets: Any, input_lengths: Any, target_lengths: Any) -> Tensor:
+        return ctc_loss(
+            log_probs, targets, input_lengths, target_lengths, self.blank, self.reduction, self.zero_infinity,
+            use_softmax=self.use_softmax, batch_first=self.batch_first, check_labels=self.check_labels,
+        )  # fmt: skip
+
+
+def transformers_loss(
+    logits: Tensor,
+    labels: Tensor,
+    logit_lengths: Tensor,
+    blank_token_id: int,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+    ignore_index: int = -100,
+    **kwargs: Any,
+) -> Tensor:
+    """For a Hugging Face CTC model's `loss_function`: (B, T, V) logits, and (B, L) labels.
+
+    `ignore_index` and the blank are dropped from the labels wherever they stand.
+    """
+    labels = labels if labels.is_floating_point() else labels.long()  # in 8 bits, -100 would be a class
+    dropped = (labels == ignore_index) | (labels == blank_token_id)
+    # Sorting them to the end keeps the shape, which the compiler needs to know.
+    targets = labels.gather(-1, dropped.to(torch.uint8).argsort(dim=-1, stable=True))
+    options = blank_token_id, reduction, zero_infinity
+    return ctc_loss(logits, targets, logit_lengths, (~dropped).sum(-1), *options, use_softmax=True, batch_first=True)

@@ -1,0 +1,93 @@
+"""A replacement for `warpctc_pytorch`: raw (T, B, V) activations and concatenated labels."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._backends import backend_for
+from ._extras import needs_extra
+from ._labels import min_frames
+from ._out import check_out
+from ._problem import read_problem
+
+with needs_extra("torch", __name__):
+    import torch
+    from torch import Tensor
+
+    from . import _tensors
+    from .torch import ctc_loss
+
+__all__ = ["CTCLoss", "cpu_ctc", "gpu_ctc"]
+
+
+class CTCLoss(torch.nn.Module):
+    """The sum of the items' losses, with shape (1,), on the CPU.
+
+    It is divided by the number of frames if `length_average`, or else by that of items if `size_average`. Without
+    `reduce` it is each item's loss, with shape (B, 1). An item that is too short for its target costs 0, and warns.
+    """
+
+    def __init__(
+        self, blank: int = 0, size_average: bool = False, length_average: bool = False, reduce: bool = True
+    ) -> None:
+        super().__init__()
+        self.blank, self.size_average, self.length_average, self.reduce = blank, size_average, length_average, reduce
+
+    def forward(self, acts: Tensor, labels: Tensor, act_lens: Tensor, label_lens: Tensor) -> Tensor:
+        arrays = _host_arrays(labels, act_lens, label_lens)
+        losses = ctc_loss(acts, *arrays, self.blank, "none", use_softmax=True)
+        costs = _forgive_short_items(losses, *arrays)
+        if not self.reduce:
+            return costs[:, None]
+        divisor = int(arrays[1].sum()) if self.length_average else len(costs) if self.size_average else 1
+        return costs.sum(0, keepdim=True) / max(divisor, 1)
+
+
+def cpu_ctc(
+    acts: Tensor,
+    grads: Tensor,
+    labels: Tensor,
+    label_lens: Tensor,
+    act_lens: Tensor,
+    minibatch_size: int,
+    costs: Tensor,
+    blank: int = 0,
+) -> None:
+    """Fills `costs` with each item's loss, and `grads`, unless it is empty, with the gradient of their sum."""
+    _tensors.check_logits(acts, "acts")
+    for name, buffer in {"grads": grads, "costs": costs}.items():
+        if not isinstance(buffer, Tensor) or not buffer.is_floating_point():
+            raise TypeError(f"{name} must be a tensor of floats, got {getattr(buffer, 'dtype', buffer)}")
+    batch, arrays = _tensors.as_batch(acts, False), _host_arrays(labels, act_lens, label_lens)
+    if minibatch_size != batch.size or costs.numel() != batch.size:
+        raise ValueError(f"acts has {batch.size} items, minibatch_size is {minibatch_size}, costs has {costs.numel()}")
+    problem = read_problem(batch, *arrays, blank=blank, use_softmax=True, num_threads=torch.get_num_threads())
+    outs = None
+    if grads.numel():
+        if grads.dtype != acts.dtype:
+            raise ValueError(f"grads must have the dtype of acts, {acts.dtype}, got {grads.dtype}")
+        outs = [check_out(_tensors.as_array(grads), batch.arrays[0], batch, "grads")]
+        torch.autograd.graph.increment_version(grads)
+    losses = _tensors.as_tensor(backend_for(batch).loss(problem, outs))
+    costs.detach().copy_(_forgive_short_items(losses, *arrays).reshape(costs.shape))
+
+
+# It is the device of `acts` that picks the back end.
+gpu_ctc = cpu_ctc
+
+
+def _host_arrays(labels: Any, act_lens: Any, label_lens: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    given = {"labels": labels, "act_lens": act_lens, "label_lens": label_lens}
+    labels, act_lens, label_lens = (_tensors.to_tensor(value, name).cpu() for name, value in given.items())
+    return _tensors.as_labels(labels, label_lens), _tensors.as_lengths(act_lens), _tensors.as_lengths(label_lens)
+
+
+def _forgive_short_items(losses: Tensor, labels: NDArray[Any], frames: NDArray[Any], lengths: NDArray[Any]) -> Tensor:
+    needed = min_frames(labels, lengths)
+    too_short = frames < needed
+    if too_short.any():
+        items = ", ".join(f"item {i} has {frames[i]} frames and needs {needed[i]}" for i in np.flatnonzero(too_short))
+        warnings.warn(f"an item that is too short for its target costs 0 and teaches nothing: {items}", stacklevel=3)
+    return losses.cpu().reshape(-1).masked_fill(torch.from_numpy(too_short), 0)
