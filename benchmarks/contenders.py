@@ -1,0 +1,53 @@
+"""Each library's loss and gradient on the CPU from raw logits, as a function that gives the (T, B, V) gradient."""
+
+from importlib.util import find_spec
+
+import numpy as np
+
+import ctcfast
+
+
+def contenders(batch, threads):
+    """Those that are installed, and a copy of the logits for scale."""
+    found = {"ctcfast": lambda: ctcfast.ctc_loss_and_grad(*batch, reduction="sum", num_threads=threads)[1]}
+    if find_spec("torch"):
+        found |= through_autograd(batch, threads)
+    if find_spec("optax"):
+        found["optax"] = jitted_optax(*batch)
+    return found | {"copy": batch[0].copy}
+
+
+def through_autograd(batch, threads):
+    import torch
+
+    from ctcfast.torch import ctc_loss
+
+    torch.set_num_threads(threads)
+    logits, *rest = map(torch.from_numpy, batch)
+
+    def step(loss):
+        def run():
+            leaf = logits.detach().requires_grad_()
+            loss(leaf).backward()
+            return leaf.grad.numpy()
+
+        return run
+
+    return {
+        "bridge": step(lambda x: ctc_loss(x, *rest, reduction="sum", use_softmax=True)),
+        "log_softmax + bridge": step(lambda x: ctc_loss(x.log_softmax(2), *rest, reduction="sum")),
+        "PyTorch": step(lambda x: torch.nn.functional.ctc_loss(x.log_softmax(2), *rest, reduction="sum")),
+    }
+
+
+def jitted_optax(logits, targets, frames, labels):
+    import jax
+    import optax
+
+    def padding(lengths):
+        return np.float32(np.arange(lengths.max()) >= lengths[:, None])
+
+    cpu = jax.devices("cpu")[0]
+    arrays = jax.device_put((logits.swapaxes(0, 1), padding(frames), targets, padding(labels)), cpu)
+    step = jax.jit(jax.value_and_grad(lambda *arrays: optax.ctc_loss(*arrays).sum()))
+    return lambda: np.asarray(step(*arrays)[1]).swapaxes(0, 1)

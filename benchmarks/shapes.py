@@ -1,0 +1,78 @@
+"""The batches that the benchmarks share, and how they time and report."""
+
+import re
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+
+
+class Shape(NamedTuple):
+    """Frames and labels are the same for every item, or fall evenly from the first of a pair to the second."""
+
+    frames: int | tuple[int, int]
+    items: int
+    classes: int
+    labels: int | tuple[int, int]
+
+    def __str__(self):
+        return ", ".join(f"{size[1]}-{size[0]}" if isinstance(size, tuple) else str(size) for size in self)
+
+    def batch(self):
+        """Standard normal (T, B, V) logits, padded targets, and both lengths."""
+        rng = np.random.default_rng(0)
+        frames, labels = (
+            np.linspace(*np.resize(size, 2), self.items, dtype=int) for size in (self.frames, self.labels)
+        )
+        logits = rng.standard_normal((frames.max(), self.items, self.classes), np.float32)
+        return logits, rng.integers(1, self.classes, (self.items, labels.max())), frames, labels
+
+
+SHAPES = {
+    "single": Shape(150, 1, 28, 40),
+    "chars": Shape(150, 64, 28, 40),
+    "vocab": Shape(150, 64, 5000, 20),
+    "phones": Shape((1183, 749), 32, 214, (88, 57)),
+    "asr": Shape(750, 16, 32, 230),
+    "bpe": Shape(400, 32, 1024, 80),
+}
+
+
+def seconds(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def side_by_side(functions, rounds=7, turn=0.08, measure=seconds):
+    """The median time of each. They take short turns, so that a change in the machine's speed falls on all alike."""
+    medians = {name: [] for name in functions}
+    for function in functions.values():
+        function()
+    for _ in range(rounds):
+        for name, function in functions.items():
+            stop, times = time.perf_counter() + turn, []
+            while not times or time.perf_counter() < stop:
+                times.append(measure(function))
+            medians[name].append(np.median(times))
+    return {name: float(np.median(values)) for name, values in medians.items()}
+
+
+def table(rows):
+    """Markdown, from dicts with the same keys."""
+    lines = [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def publish(section, text, page=DOCS / "benchmarks.md"):
+    """Prints the text, and puts it between the page's two comments that name the section."""
+    print(f"\n{text}\n", flush=True)
+    marker = f"<!-- {section} -->"
+    page.write_text(re.sub(f"(?s){marker}.*{marker}", lambda _: f"{marker}\n{text}\n{marker}", page.read_text()))
+
+
+def significant(number):
+    return np.format_float_positional(number, 3, fractional=False, trim="-")
