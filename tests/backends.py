@@ -1,0 +1,112 @@
+"""The library's functions on a GPU, real or emulated, for tests that give and expect NumPy arrays."""
+
+import contextlib
+import functools
+from unittest import mock
+
+import numpy as np
+from emulator import MODES, Emulator
+
+import ctcfast
+from ctcfast.cuda import _backend
+from ctcfast.cuda._device import device_of, to_host
+
+
+@functools.cache
+def has_gpu():
+    with contextlib.suppress(ImportError):
+        import cupy
+
+        return cupy.cuda.runtime.driverGetVersion() > 0 and cupy.cuda.is_available()
+    return False
+
+
+class Cupy:
+    """`put`, as the emulator has it."""
+
+    def __init__(self):
+        self.buffers = []
+
+    def put(self, array):
+        import cupy
+
+        if not array.size:
+            return cupy.empty(array.shape, array.dtype)
+        owner = array
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        buffer = next((buffer for known, buffer in self.buffers if known is owner), None)
+        if buffer is None:
+            buffer = cupy.array(owner.ravel("K").view(np.uint8))
+            self.buffers.append((owner, buffer))
+        return cupy.ndarray(
+            array.shape, array.dtype, buffer.data + (array.ctypes.data - owner.ctypes.data), array.strides
+        )
+
+
+def allocate_apart(device, in_bytes):
+    """In place of `carve`, so that a guard page or a sanitiser sees one buffer overrun into the next."""
+    buffers = [device.empty((size,), "uint8") for size in in_bytes]
+    return buffers, type(in_bytes)(*(device.address(buffer) if buffer.shape[0] else 0 for buffer in buffers))
+
+
+def send(device, value):
+    """Arrays that a GPU can hold go there, alone or in sequences."""
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "OU" and value.dtype.isnative:
+        return device.put(value)
+    if isinstance(value, list | tuple):
+        return type(value)(send(device, element) for element in value)
+    if isinstance(value, np.ndarray) and value.dtype.kind == "O" and value.ndim == 1:
+        sent = np.empty(len(value), object)
+        for index, element in enumerate(value):
+            sent[index] = send(device, element)
+        return sent
+    return value
+
+
+def call_on(device, name, *args, **options):
+    sent_args, sent_options = send(device, args), {key: send(device, value) for key, value in options.items()}
+    try:
+        result = getattr(ctcfast, name)(*sent_args, **sent_options)
+    finally:
+        out = options.get("out")
+        if isinstance(out, np.ndarray) and out.flags.writeable:
+            out[...] = to_host(sent_options["out"])
+    if out is not None:
+        assert result[1] is sent_options["out"]
+        return to_host(result[0])[()], out
+    if device_of(sent_args[0]) is not None and name not in ("forced_align", "greedy_decode"):
+        assert device_of(result) == device_of(sent_args[0])
+    return _fetch(result)
+
+
+def _fetch(value):
+    if type(value) in (list, tuple):
+        return type(value)(map(_fetch, value))
+    return value if device_of(value) is None else to_host(value)[()]
+
+
+def bits(value):
+    return list(map(bits, value)) if type(value) in (list, tuple) else np.asarray(value).tobytes()
+
+
+class OnGpu:
+    def __getattr__(self, name):
+        return lambda *args, **options: call_on(Cupy(), name, *args, **options)
+
+
+class OnEmulator:
+    def __init__(self, **settings):
+        self.settings = settings
+
+    def __getattr__(self, name):
+        def call(*args, **options):
+            results = []
+            for mode in MODES:
+                carve = _backend.carve if mode is MODES[-1] else allocate_apart
+                with mock.patch.multiple(_backend, SCAN_THREADS=mode.scan_threads, carve=carve):
+                    results.append(call_on(Emulator(mode, **self.settings), name, *args, **options))
+                assert bits(results[-1]) == bits(results[0]), f"the bits differ in {mode}"
+            return results[-1]
+
+        return call

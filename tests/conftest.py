@@ -1,0 +1,69 @@
+import subprocess
+import sys
+import textwrap
+
+import hypothesis
+import pytest
+from backends import OnEmulator, OnGpu, has_gpu
+
+import ctcfast
+from ctcfast import _driver
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail the GPU's tests without one, and not skip them")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not item.config.getoption("require_gpu") and not has_gpu():
+        pytest.skip("needs a GPU")
+
+
+CPUS = _driver.instruction_sets()
+GPUS = [pytest.param("emulator", marks=pytest.mark.emulator), pytest.param("gpu", marks=pytest.mark.gpu)]
+
+
+def library_on(backend):
+    if backend in CPUS:
+        before = _driver.instruction_set()
+        _driver.use_instruction_set(backend)
+        yield ctcfast
+        _driver.use_instruction_set(before)
+    else:
+        yield OnGpu() if backend == "gpu" else OnEmulator()
+
+
+@pytest.fixture(params=CPUS)
+def cpu(request):
+    """The library on each instruction set that this processor has."""
+    yield from library_on(request.param)
+
+
+@pytest.fixture(params=GPUS)
+def cuda(request):
+    """The library on the emulator and on a GPU, taking and giving NumPy arrays."""
+    yield from library_on(request.param)
+
+
+@pytest.fixture(params=CPUS + GPUS)
+def ctc(request):
+    """The library on all of those."""
+    yield from library_on(request.param)
+
+
+@pytest.fixture
+def python():
+    """Runs code in a new interpreter, and gives what it printed."""
+
+    def run(code, **options):
+        command = [sys.executable, "-c", textwrap.dedent(code)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run

@@ -1,0 +1,162 @@
+"""A GPU made of fibers: runs the unmodified CUDA source on the CPU, through the real host code.
+
+It can't see streams, flush-to-zero, the contraction of multiply-adds, or races between blocks.
+"""
+
+import contextlib
+import ctypes
+import dataclasses
+import functools
+import math
+import mmap
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from ctcfast.cuda import _backend, _source
+
+HERE = Path(__file__).parent
+LIBC = ctypes.CDLL(None)
+FLAGS = "-std=c++17 -O1 -shared -fPIC -U_FORTIFY_SOURCE -fno-gnu-unique -fno-strict-aliasing -Wl,-Bsymbolic"
+TRAPS = "-fsanitize=alignment,bounds,shift,signed-integer-overflow -fsanitize-undefined-trap-on-error"
+
+
+@dataclasses.dataclass(frozen=True)
+class Mode:
+    order: int  # of blocks, warps and lanes: forward, reverse or random
+    guard_after: bool  # whether a buffer ends at a page that can't be touched, or starts at one
+    poison: int  # the byte that fresh global and shared memory holds
+    scan_threads: int
+
+
+# No one mode shows every fault, so tests run all three and demand the same bits.
+MODES = [Mode(0, True, 0xFF, _backend.SCAN_THREADS), Mode(1, False, 0x7F, 32), Mode(2, True, 0x7F, 96)]
+
+
+@functools.cache
+def build(source):
+    kernels = re.findall(r"__launch_bounds__\(.*?\) (\w+)\(", source)
+    kernels += ["_by_".join(parts) for parts in re.findall(r"^CTCFAST_ROW_KERNEL\((\w+), (\w+)", source, re.MULTILINE)]
+    glue = f"""
+        extern "C" void call_kernel(void (*kernel)(Call), const Call* call) {{ kernel(*call); }}
+        extern "C" int argument_size() {{ return sizeof(Call); }}
+        void (*takes_one_call[])(Call) = {{{", ".join(kernels)}}};
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernels.cpp").write_text(source + glue)
+        command = [
+            "g++",
+            *FLAGS.split(),
+            *TRAPS.split(),
+            f"-I{HERE}",
+            "kernels.cpp",
+            HERE / "runtime.cpp",
+            "-o",
+            "k.so",
+        ]
+        subprocess.run(command, cwd=folder, check=True)
+        library = ctypes.CDLL(f"{folder}/k.so")
+    library.launch.restype = ctypes.c_char_p
+    return library
+
+
+class KernelFault(Exception):
+    pass
+
+
+class Array:
+    """Opaque, so that host code can't do by accident what would take a launch or a wait on a GPU."""
+
+    def __init__(self, device, memory):
+        self._ctcfast_device, self._memory = device, memory
+        self.shape, self.ndim, self.dtype, self.strides = memory.shape, memory.ndim, memory.dtype, memory.strides
+
+    def __array__(self, *args, **options):
+        raise TypeError("this array is on the emulated GPU")
+
+    def astype(self, dtype):
+        self._ctcfast_device.log.append("astype")
+        return self._ctcfast_device.put(self._memory.astype(dtype))
+
+    def reshape(self, *shape):
+        memory = self._memory.reshape(*shape)
+        if not memory.size or np.may_share_memory(memory, self._memory):
+            return Array(self._ctcfast_device, memory)
+        self._ctcfast_device.log.append("copy")
+        return self._ctcfast_device.put(memory)
+
+
+class Emulator:
+    """A `Device`. `log` lists what the host code asked of it."""
+
+    def __init__(self, mode=MODES[0], source=_source.source, capacity=2**31):
+        self.mode, self.source, self.capacity = mode, functools.cache(source), capacity
+        self.log, self.active, self.buffers = [], False, []
+
+    @contextlib.contextmanager
+    def activate(self):
+        before, self.active = self.active, True
+        try:
+            yield
+        finally:
+            self.active = before
+
+    def address(self, array):
+        return array._memory.ctypes.data
+
+    def empty(self, shape, dtype):
+        assert self.active
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if size > self.capacity:
+            raise MemoryError
+        self.log.append("empty")
+        return Array(self, self._allocate(size).view(dtype).reshape(shape))
+
+    def upload(self, words):
+        assert self.active and words.dtype == np.int64
+        self.log.append("upload")
+        return self.put(words)
+
+    def download(self, array):
+        self.log.append("download")
+        return array._memory.copy()
+
+    def launch(self, dtype, kernel, blocks, threads, call):
+        library = build(self.source(dtype))
+        assert self.active and type(blocks) is type(threads) is int
+        assert 0 < blocks < 2**31 and 0 < threads <= MODES[0].scan_threads and threads % 32 == 0
+        assert isinstance(call, np.ndarray) and call.size == 1 and call.nbytes == library.argument_size()
+        self.log.append(f"launch {kernel}")
+        arguments = library.call_kernel, library[kernel], ctypes.c_void_p(call.ctypes.data), blocks, threads
+        if fault := library.launch(*arguments, self.mode.order, self.mode.poison):
+            raise KernelFault(f"{kernel}: {fault.decode()}")
+
+    def retain(self, workspace, result):
+        assert self.active
+
+    def put(self, array):
+        """A copy with the same strides. Views of one array stay views of one buffer."""
+        owner = array
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        low, high = np.lib.array_utils.byte_bounds(owner) if owner.size else (0, 0)
+        buffer = next((buffer for known, buffer in self.buffers if known is owner), None)
+        if buffer is None:
+            buffer = self._allocate(high - low)
+            ctypes.memmove(buffer.ctypes.data, low, high - low)
+            self.buffers.append((owner, buffer))
+        if not array.size:
+            return Array(self, np.empty(array.shape, array.dtype))
+        return Array(self, np.ndarray(array.shape, array.dtype, buffer, array.ctypes.data - low, array.strides))
+
+    def _allocate(self, size):
+        page, pages = mmap.PAGESIZE, -(-size // mmap.PAGESIZE)
+        memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * page), np.uint8)
+        memory[:] = self.mode.poison
+        for guard in (0, pages + 1):
+            assert LIBC.mprotect(ctypes.c_void_p(memory.ctypes.data + guard * page), page, 0) == 0
+        start = (pages + 1) * page - size if self.mode.guard_after else page
+        return memory[start : start + size]

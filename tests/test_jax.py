@@ -1,0 +1,93 @@
+"""The JAX bridge against optax."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from numpy.testing import assert_allclose
+
+import ctcfast
+from ctcfast.jax import ctc_loss
+
+X = np.random.default_rng(0).standard_normal((3, 20, 6), np.float32)
+LABELS = np.array([[1, 2, 2, 4], [4, 0, 0, 0], [3, 1, 0, 0]])
+FRAME_MASK, LABEL_MASK = np.float32(np.arange(20) >= np.c_[[20, 11, 15]]), np.float32(LABELS == 0)
+REST = FRAME_MASK, LABELS, LABEL_MASK
+
+
+def weighted(loss, **options):
+    return jax.value_and_grad(lambda x, *rest: loss(x, *rest, **options) @ np.float32([1, -2, 3]))
+
+
+def twice_mapped(function):
+    inner = jax.vmap(function, in_axes=(None, 0, None, None))
+    outer = jax.jit(jax.vmap(inner, in_axes=(0, None, None, None)))
+    return lambda x, mask, *rest: outer(np.stack([x, 2 * x]), np.stack([mask, 0 * mask]), *rest)
+
+
+@pytest.mark.parametrize("blank_id", [0, 5])
+@pytest.mark.parametrize("transform", [lambda function: function, jax.jit, twice_mapped])
+def test_it_replaces_optax(transform, blank_id):
+    got, want = (transform(weighted(loss, blank_id=blank_id))(X, *REST) for loss in (ctc_loss, optax.ctc_loss))
+    assert_allclose(got[0], want[0], rtol=1e-5)
+    assert_allclose(got[1], want[1], atol=1e-4)
+
+
+def test_forward_mode_and_boolean_masks():
+    def along_x(loss, *rest):
+        return jax.jvp(lambda x: loss(x, *rest), [X], [X])
+
+    assert_allclose(along_x(ctc_loss, FRAME_MASK > 0, LABELS, LABELS == 0), along_x(optax.ctc_loss, *REST), atol=1e-3)
+
+
+def test_a_large_batch_under_jit():
+    x, labels = np.random.default_rng(0).standard_normal((16, 300, 500), np.float32), np.ones((16, 40), int)
+    step = jax.jit(jax.grad(lambda x: ctc_loss(x, jnp.zeros((16, 300)), labels, jnp.zeros((16, 40))).sum()))
+    assert_allclose(step(x), ctcfast.ctc_loss_and_grad(x, labels, batch_first=True)[1], atol=1e-7)
+
+
+def test_inside_shard_map():
+    mesh, by_item = jax.sharding.Mesh(jax.devices()[:1], "items"), jax.sharding.PartitionSpec("items")
+    sharded = jax.shard_map(ctc_loss, mesh=mesh, in_specs=by_item, out_specs=by_item)
+    assert_allclose(jax.jit(weighted(sharded))(X, *REST)[1], weighted(ctc_loss)(X, *REST)[1], atol=1e-6)
+
+
+def test_dtypes():
+    x = jnp.asarray(5 * X, jnp.float16)
+    loss, grad = jax.value_and_grad(lambda x: 2**14 * ctc_loss(x, *REST).sum())(x)
+    want = 2**14 * jax.nn.softmax(x[1, :11].astype(np.float32))
+    assert (loss.dtype, grad.dtype) == (np.float32, np.float16)
+    assert_allclose(grad[1, :11, 1:4], want[:, 1:4], rtol=1e-3, atol=1e-7)
+    jax.config.update("jax_enable_x64", True)
+    try:
+        assert ctc_loss(X.astype(float), *REST).dtype == np.float64
+    finally:
+        jax.config.update("jax_enable_x64", False)
+
+
+@pytest.mark.parametrize("zero_infinity", [False, True])
+def test_an_impossible_item(zero_infinity):
+    def loss(x):
+        return ctc_loss(x, FRAME_MASK[:, :4], LABELS, LABEL_MASK, zero_infinity=zero_infinity, log_epsilon=-1e5)
+
+    assert loss(X[:, :4])[0] == (0 if zero_infinity else np.inf)
+    assert jax.grad(lambda x: loss(x).sum())(X[:, :4]).any((1, 2)).tolist() == [False, True, True]
+
+
+def test_errors_name_their_cause():
+    for rest, message in [
+        ((FRAME_MASK[:, ::-1], LABELS, LABEL_MASK), "logit_paddings must be 0s and then 1s, but item 1"),
+        ((FRAME_MASK, LABELS, LABEL_MASK / 2), "label_paddings .* has 0.5"),
+        ((FRAME_MASK, LABELS, 0 * LABEL_MASK), "item 1 is the blank"),
+        ((FRAME_MASK.T, LABELS, LABEL_MASK), r"\(B, T, V\) and \(B, T\)"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            ctc_loss(X, *rest)
+        with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match=message):
+            jax.jit(ctc_loss)(X, *rest).block_until_ready()
+
+
+def test_a_second_derivative_raises():
+    with pytest.raises(ValueError, match="do not support JVP"):
+        jax.hessian(lambda x: ctc_loss(x, *REST).sum())(X)

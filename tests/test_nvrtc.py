@@ -1,0 +1,30 @@
+"""NVRTC compiles every kernel as CuPy would have it do. This needs no GPU or driver."""
+
+import io
+import re
+
+import pytest
+
+from ctcfast.cuda._source import STORED_TYPES, source
+
+cupy = pytest.importorskip("cupy")
+
+
+def compile_for(arch, dtype, monkeypatch):
+    """The cubin, and what ptxas said of it."""
+    compiler, log = cupy.cuda.compiler, io.StringIO()
+    monkeypatch.setattr(compiler, "_get_arch_for_options_for_nvrtc", lambda _: (f"-arch=sm_{arch}", "cubin"))
+    options = cupy._core.core.assemble_cupy_compiler_options(("-ftz=true", "--ptxas-options=-v", "--no-cache"))
+    return compiler.compile_using_nvrtc(source(dtype), options, log_stream=log)[0], log.getvalue()
+
+
+@pytest.mark.parametrize("dtype", STORED_TYPES)
+@pytest.mark.parametrize("arch", [75, 80, 90, 100])
+def test_kernels_compile_and_stay_in_registers(arch, dtype, monkeypatch):
+    _, log = compile_for(arch, dtype, monkeypatch)
+    assert "warning" not in log
+    kernels = log.split("Compiling entry function ")[1:]
+    assert len(kernels) == 9
+    for report in kernels:
+        assert " 0 bytes stack frame, 0 bytes spill stores" in report
+        assert all(int(size) <= 48 * 1024 for size in re.findall(r"(\d+) bytes smem", report))

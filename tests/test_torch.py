@@ -1,0 +1,323 @@
+"""The PyTorch and warp-ctc bridges: on the CPU, on a GPU, and through the GPU back end under emulation."""
+
+import contextlib
+import dataclasses
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+from emulator import MODES, Emulator
+from torch.testing import assert_close
+
+import ctcfast
+from ctcfast import _driver, _tensors, _torch_ops, warpctc
+from ctcfast.cuda._torch import DeviceTensor, TorchDevice
+from ctcfast.torch import CTCLoss, ctc_loss
+
+TARGETS = torch.tensor([[1, 2, 2, 5, 3, 1, 4], [4, 0, 0, 0, 0, 0, 0], [3, 1, 0, 0, 0, 0, 0]])
+FLAT = TARGETS[TARGETS > 0].int()
+FRAMES, LENGTHS = torch.tensor([37, 11, 20]), torch.tensor([7, 1, 2])
+REST = TARGETS, FRAMES, LENGTHS
+
+
+@dataclasses.dataclass(frozen=True)
+class EmulatedTorchDevice(TorchDevice):
+    """CPU tensors stand for the GPU's memory."""
+
+    emulator: Emulator
+
+    def activate(self):
+        return self.emulator.activate()
+
+    def upload(self, words):
+        self.emulator.log.append("upload")
+        return DeviceTensor(torch.tensor(words), self)
+
+    def launch(self, *args):
+        self.emulator.launch(*args)
+
+
+def emulate(monkeypatch, is_on_device):
+    device = EmulatedTorchDevice(torch.device("cpu"), Emulator(MODES[2]))
+    monkeypatch.setattr(_tensors, "device_for", lambda tensor: device if is_on_device(tensor) else None)
+    return device.emulator
+
+
+@pytest.fixture(
+    params=["cpu", pytest.param("emulator", marks=pytest.mark.emulator), pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+def device(request, monkeypatch):
+    if request.param == "emulator":
+        emulate(monkeypatch, torch.is_floating_point)
+    return "cuda" if request.param == "cuda" else "cpu"
+
+
+def logits(device="cpu", dtype=torch.float64, classes=6):
+    return torch.randn(37, 3, classes, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+
+
+def loss_and_grad(function, x, scale=1):
+    leaf = x.detach().requires_grad_()
+    loss = function(leaf)
+    loss.backward(scale * torch.arange(2, 2 + loss.numel()).reshape(loss.shape).to(loss))
+    return loss.detach().cpu(), leaf.grad.cpu()
+
+
+def native(x, reduction="none", rest=REST, **options):
+    return F.ctc_loss(x.cpu().double().log_softmax(-1), *rest, reduction=reduction, **options)
+
+
+@pytest.mark.parametrize("classes", [6, 40, 1100])
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+def test_it_replaces_pytorchs_loss(device, reduction, classes):
+    x = logits(device, classes=classes)
+    want = loss_and_grad(lambda x: native(x, reduction), x)
+    assert_close(loss_and_grad(lambda x: ctc_loss(x.log_softmax(2), *REST, 0, reduction), x), want)
+    assert_close(loss_and_grad(lambda x: CTCLoss(0, reduction, use_softmax=True)(x, *REST), x), want)
+    batch_first = CTCLoss(reduction=reduction, use_softmax=True, batch_first=True)
+    assert_close(loss_and_grad(lambda x: batch_first(x.transpose(0, 1), *REST), x), want)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        (FLAT, (37, 11, 20), [7, 1, 2]),
+        (TARGETS.float().masked_fill(TARGETS == 0, torch.nan), FRAMES[:, None].int(), LENGTHS[:, None]),
+        (TARGETS.bfloat16().T.contiguous().T, list(FRAMES), LENGTHS.to(torch.uint8)),
+    ],
+)
+def test_forms_that_pytorch_takes(rest):
+    assert_close(ctc_loss(logits().log_softmax(2), *rest), native(logits(), "mean"))
+
+
+@pytest.mark.parametrize("lengths", [(FRAMES[2], LENGTHS[2]), ((20,), (2,))])
+def test_one_item_without_a_batch_axis(device, lengths):
+    rest, x = (TARGETS[2, :2], *lengths), logits(device)[:, 2]
+    got = loss_and_grad(lambda x: ctc_loss(x.log_softmax(1), *rest, reduction="none"), x)
+    assert_close(got, loss_and_grad(lambda x: native(x, rest=rest), x))
+
+
+def test_impossible_nan_and_empty_items(device):
+    x, rest = logits(device), (TARGETS, torch.tensor([7, 11, 0]), torch.tensor([7, 1, 0]))
+    got = loss_and_grad(lambda x: ctc_loss(x, *rest, zero_infinity=True, use_softmax=True), x)
+    assert_close(got, loss_and_grad(lambda x: native(x, "mean", rest, zero_infinity=True), x))
+    x[3, 1, 2] = torch.nan
+    loss, grad = loss_and_grad(lambda x: ctc_loss(x, *rest, reduction="none", use_softmax=True), x)
+    assert_close(loss, torch.tensor([torch.inf, torch.nan, 0]).double(), equal_nan=True)
+    assert grad[:11, 1].isnan().all() and not grad[11:].any() and not grad[:, ::2].any()
+    loss, grad = loss_and_grad(lambda x: ctc_loss(x, FLAT[:0], FRAMES[:0], LENGTHS[:0]), x[:, :0])
+    assert loss == 0 and grad.shape == (37, 0, 6)
+
+
+@pytest.mark.parametrize("use_softmax", [False, True])
+def test_gradcheck(device, use_softmax):
+    x = logits(device)[:9].clone().requires_grad_()
+    rest = TARGETS, [9, 4, 6], [4, 1, 2]
+    assert torch.autograd.gradcheck(lambda x: ctc_loss(x, *rest, 0, "none", use_softmax=use_softmax), x, fast_mode=True)
+
+
+@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(("dtype", "reduction"), [(torch.float32, 0), (torch.bfloat16, 2), (torch.float64, 1)])
+def test_opcheck(where, dtype, reduction):
+    x, options = logits(where, dtype).transpose(0, 1), [0, reduction, 0, 1, 1, 1]
+    assert set(torch.library.opcheck(_torch_ops.forward, (x.requires_grad_(), *REST, options)).values()) == {"SUCCESS"}
+    loss, *saved = _torch_ops.forward(x.detach(), *REST, options)
+    assert set(torch.library.opcheck(_torch_ops.backward, (loss, *saved, x.detach(), *REST, options)).values()) == {
+        "SUCCESS"
+    }
+
+
+@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_it_compiles_once_for_any_size(where):
+    def step(x, *rest):
+        return ctc_loss(2 * x, *rest, use_softmax=True, check_labels=False)
+
+    torch.compiler.reset()
+    compiled = torch.compile(step, fullgraph=True, dynamic=True, backend="aot_eager")
+    for items, stance in [(3, "default"), (2, "fail_on_recompile")]:
+        rest = [tensor[:items].clone().to(where) for tensor in REST]
+        x = logits(where, classes=4 + 4 * items)[:, :items].clone()
+        with torch.compiler.set_stance(stance):
+            got = loss_and_grad(lambda x, rest=rest: compiled(x, *rest), x)
+        assert_close(got, loss_and_grad(lambda x, rest=rest: step(x, *rest), x))
+
+
+def test_backward_can_be_repeated_but_not_differentiated(device):
+    x = logits(device).requires_grad_()
+    loss = ctc_loss(x, *REST, use_softmax=True)
+    first, again = (torch.autograd.grad(loss, x, create_graph=True)[0] for _ in range(2))
+    assert torch.equal(first, again)
+    with pytest.raises(NotImplementedError, match="no second derivative"):
+        (first.square().sum() + x.sum()).backward()
+    with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+        torch.func.jvp(lambda x: ctc_loss(x, *REST), (x,), (x,))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_rounded_after_the_upstream_gradient(device, dtype):
+    x = 5 * logits(device, dtype)
+    loss, grad = loss_and_grad(lambda x: ctc_loss(x, *REST, use_softmax=True), x, 2**14)
+    want_loss, want_grad = loss_and_grad(lambda x: native(x, "mean"), x.double(), 2**14)
+    assert (loss.dtype, grad.dtype) == (torch.float32, dtype)
+    assert_close(loss.double(), want_loss, rtol=1e-6, atol=0)
+    assert_close(grad[:, 2, 4:].double(), want_grad[:, 2, 4:], rtol=torch.finfo(dtype).eps, atol=1e-7)
+    with pytest.warns(UserWarning, match="use_softmax=True"):
+        ctc_loss(x, *REST)
+
+
+def test_autocast_and_deterministic_mode(device):
+    x = logits(device, torch.float32)
+    with contextlib.ExitStack() as stack:
+        stack.callback(torch.use_deterministic_algorithms, False)
+        torch.use_deterministic_algorithms(True)
+        stack.enter_context(torch.autocast(device, torch.bfloat16))
+        got = loss_and_grad(lambda x: ctc_loss(x.bfloat16(), *REST, use_softmax=True), x)
+    want = loss_and_grad(lambda x: native(x.bfloat16(), "mean"), x)
+    assert_close(got, want, check_dtype=False, rtol=1e-2, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("frames", "classes", "gap"), [(700, 30, 0), (700, 90, 0), (700, 500, 0), (3000, 30, 0), (700, 30, 2e4)]
+)
+def test_the_two_steps_give_the_bits_of_one_call_within_any_budget(monkeypatch, frames, classes, gap):
+    x = torch.randn(frames, 2, classes, generator=torch.Generator().manual_seed(0))
+    x[:, 0, 0] += gap
+    rest = torch.arange(400).reshape(2, 200) % 29 + 1, torch.tensor([frames, 531]), torch.tensor([200, 77])
+    want = ctcfast.ctc_loss(x, *rest), ctcfast.ctc_loss_and_grad(x, *rest, weights=[2, 3])[1]
+    for budget in (_driver.budget, 0):
+        monkeypatch.setattr(_driver, "budget", budget)
+        got = loss_and_grad(lambda x: ctc_loss(x, *rest, reduction="none", use_softmax=True), x)
+        assert_close(got, tuple(map(torch.from_numpy, want)), rtol=0, atol=0)
+
+
+def test_lengths_may_change_between_the_passes():
+    x, buffers = logits().requires_grad_(), [tensor.numpy().copy() for tensor in REST]
+    loss = ctc_loss(x, *map(torch.from_numpy, buffers), reduction="sum", use_softmax=True)
+    for buffer in buffers:
+        buffer[:] = 1
+    assert_close(torch.autograd.grad(loss, x), torch.autograd.grad(native(x, "sum"), x))
+
+
+def test_backward_works_where_forward_could_not_know_that_it_would_come():
+    stacked = torch.stack([logits(), 2 * logits()])
+    got = loss_and_grad(torch.vmap(lambda x: ctc_loss(x, *REST, use_softmax=True)), stacked)
+    assert_close(got, loss_and_grad(lambda x: torch.stack([native(item, "mean") for item in x]), stacked))
+
+
+def test_the_default_device_is_ignored():
+    x = logits()
+    with torch.device("meta"):
+        loss = ctc_loss(x, TARGETS, FRAMES.tolist(), LENGTHS, use_softmax=True)
+    assert_close(loss, native(x, "mean"))
+
+
+def test_nothing_is_saved_above_the_budget(monkeypatch):
+    monkeypatch.setattr(_driver, "budget", 100)
+    assert not _torch_ops.forward(logits(), *REST, [0, 0, 0, 1, 0, 1])[2].numel()
+
+
+def test_little_is_saved_for_backward(device):
+    x, saved = logits(device, classes=500).requires_grad_(), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor) or tensor, lambda tensor: tensor):
+        ctc_loss(x, *REST, use_softmax=True)
+    assert 0 < sum(tensor.numel() for tensor in saved if tensor.data_ptr() != x.data_ptr()) < x.numel() / 20
+
+
+def test_it_takes_pytorchs_thread_count(monkeypatch):
+    asked = []
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 7)
+    monkeypatch.setattr(ctcfast._threads, "allowed", lambda requested, *limits: asked.append(requested) or 1)
+    loss_and_grad(lambda x: ctc_loss(x, *REST), logits(classes=9000))
+    assert asked == [7, 7]
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"targets": TARGETS * 2}, ValueError, "label 10 at position 3 of item 0"),
+        ({"targets": TARGETS / 2}, TypeError, "whole numbers, got 0.5"),
+        ({"input_lengths": FRAMES.bfloat16()}, TypeError, "input_lengths must hold integers"),
+        ({"log_probs": logits().long()}, TypeError, "log_probs must be one of"),
+        ({"log_probs": logits()[None]}, ValueError, "log_probs must be"),
+        ({"log_probs": logits().numpy()}, TypeError, "must be a tensor"),
+        ({"reduction": "average"}, ValueError, "reduction must be one of"),
+    ],
+)
+def test_errors_name_their_cause(change, error, message):
+    good = {"log_probs": logits(), "targets": TARGETS, "input_lengths": FRAMES, "target_lengths": LENGTHS}
+    with pytest.raises(error, match=message):
+        ctc_loss(**good | change)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("classes", [6, 40])
+def test_labels_that_stay_on_the_device(monkeypatch, classes):
+    x = logits(classes=classes)
+    want = loss_and_grad(lambda x: ctc_loss(x, *REST, reduction="label_mean", use_softmax=True), x)
+    emulator = emulate(monkeypatch, lambda tensor: True)
+    loss = CTCLoss(reduction="label_mean", use_softmax=True, check_labels=False)
+    assert_close(loss_and_grad(lambda x: loss(x, *REST), x), want)
+    assert [entry.split()[0] for entry in emulator.log] == ["launch"] * 5
+    grad = loss_and_grad(lambda x: loss(x, TARGETS, FRAMES, torch.tensor([7, 99, 2])), x)[1]
+    assert grad[:, 1].isnan().all() and grad[:, ::2].isfinite().all()
+
+
+@pytest.mark.gpu
+def test_a_training_step_is_captured_on_pytorchs_stream():
+    x, rest = logits("cuda").requires_grad_(), [tensor.cuda() for tensor in REST]
+
+    def step():
+        return torch.autograd.grad(ctc_loss(x, *rest, use_softmax=True, check_labels=False), x)[0]
+
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        step()
+    with torch.cuda.graph(graph, stream=stream):  # any wait, or work on another stream, fails the capture
+        grad = step()
+    x.detach().mul_(2)
+    graph.replay()
+    assert_close(2 * grad.cpu(), loss_and_grad(lambda x: native(x, "mean"), x)[1])
+
+
+def test_a_gpu_without_cupy_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(ImportError, match="needs the extra cuda1"), TorchDevice(torch.device("cuda:0")).activate():
+        pass
+
+
+@pytest.mark.parametrize(
+    ("options", "reduce"),
+    [
+        ({}, lambda losses: losses.sum()[None]),
+        ({"size_average": True}, lambda losses: losses.sum()[None] / 3),
+        ({"size_average": True, "length_average": True}, lambda losses: losses.sum()[None] / 68),
+        ({"length_average": True, "reduce": False}, lambda losses: losses[:, None]),
+    ],
+)
+def test_warpctc_module(device, options, reduce):
+    module, x = warpctc.CTCLoss(**options), logits(device)
+    assert module(x, FLAT, FRAMES, LENGTHS).is_cpu
+    got = loss_and_grad(lambda x: module(x, FLAT, FRAMES.int(), LENGTHS.int()), x)
+    assert_close(got, loss_and_grad(lambda x: reduce(native(x)), x))
+
+
+def test_warpctc_forgives_an_item_that_is_too_short(device):
+    x, frames = logits(device), torch.tensor([7, 11, 20])
+    want = loss_and_grad(lambda x: native(x, "none", (TARGETS, frames, LENGTHS), zero_infinity=True)[:, None], x)
+    with pytest.warns(UserWarning, match="item 0 has 7 frames and needs 8"):
+        assert_close(loss_and_grad(lambda x: warpctc.CTCLoss(reduce=False)(x, FLAT, frames, LENGTHS), x), want)
+
+    grads, costs = torch.full_like(x, torch.nan), torch.ones(3)
+    with pytest.warns(UserWarning, match="item 0"):
+        (warpctc.gpu_ctc if x.is_cuda else warpctc.cpu_ctc)(x, grads, FLAT, LENGTHS, frames, 3, costs)
+    assert_close((costs[:, None], grads.cpu()), (want[0].float(), want[1] / torch.tensor([[2], [3], [4]])))
+
+
+def test_warpctc_functions_check_their_buffers():
+    x = logits()
+    with pytest.raises(ValueError, match="grads must not overlap"):
+        warpctc.cpu_ctc(x, x, FLAT, LENGTHS, FRAMES, 3, torch.ones(3))
+    with pytest.raises(ValueError, match="minibatch_size is 4"):
+        warpctc.cpu_ctc(x, x.clone(), FLAT, LENGTHS, FRAMES, 4, torch.ones(3))

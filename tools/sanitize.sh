@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Runs the CPU kernels' tests under AddressSanitizer and UndefinedBehaviorSanitizer, in an environment of its own. GCC.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+python3 -m venv "$work"
+"$work/bin/pip" install --quiet -Ccmake.define.CTCFAST_SANITIZE=ON -Cinstall.strip=false ".[test]"
+# Python itself links neither runtime, and keeps much of its memory until it exits.
+LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
+  "$work/bin/pytest" -s -q -m "not emulator and not gpu" \
+  tests/test_{values,edge_cases,forms,errors,properties,alignment,cpu,torch}.py "$@"
