@@ -19,6 +19,8 @@ TARGETS = torch.tensor([[1, 2, 2, 5, 3, 1, 4], [4, 0, 0, 0, 0, 0, 0], [3, 1, 0, 
 FLAT = TARGETS[TARGETS > 0].int()
 FRAMES, LENGTHS = torch.tensor([37, 11, 20]), torch.tensor([7, 1, 2])
 REST = TARGETS, FRAMES, LENGTHS
+# With these targets, the CPU computes the posteriors in the backward pass for 6 classes, and saves them for 9.
+recomputed_and_saved = pytest.mark.parametrize("classes", [6, 9])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +55,7 @@ def device(request, monkeypatch):
     return "cuda" if request.param == "cuda" else "cpu"
 
 
-def logits(device="cpu", dtype=torch.float64, classes=6):
+def logits(device="cpu", dtype=torch.float64, classes=9):
     return torch.randn(37, 3, classes, generator=torch.Generator().manual_seed(0)).to(device, dtype)
 
 
@@ -66,6 +68,14 @@ def loss_and_grad(function, x, scale=1):
 
 def native(x, reduction="none", rest=REST, **options):
     return F.ctc_loss(x.cpu().double().log_softmax(-1), *rest, reduction=reduction, **options)
+
+
+def count_saved(x, rest=REST):
+    """The floats that are kept for the backward pass, besides the logits themselves."""
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor) or tensor, lambda tensor: tensor):
+        ctc_loss(x.detach().requires_grad_(), *rest, use_softmax=True)
+    return sum(tensor.numel() for tensor in saved if tensor.is_floating_point() and tensor.data_ptr() != x.data_ptr())
 
 
 @pytest.mark.parametrize("classes", [6, 40, 1100])
@@ -98,8 +108,9 @@ def test_one_item_without_a_batch_axis(device, lengths):
     assert_close(got, loss_and_grad(lambda x: native(x, rest=rest), x))
 
 
-def test_impossible_nan_and_empty_items(device):
-    x, rest = logits(device), (TARGETS, torch.tensor([7, 11, 0]), torch.tensor([7, 1, 0]))
+@recomputed_and_saved
+def test_impossible_nan_and_empty_items(device, classes):
+    x, rest = logits(device, classes=classes), (TARGETS, torch.tensor([7, 11, 0]), torch.tensor([7, 1, 0]))
     got = loss_and_grad(lambda x: ctc_loss(x, *rest, zero_infinity=True, use_softmax=True), x)
     assert_close(got, loss_and_grad(lambda x: native(x, "mean", rest, zero_infinity=True), x))
     x[3, 1, 2] = torch.nan
@@ -107,7 +118,7 @@ def test_impossible_nan_and_empty_items(device):
     assert_close(loss, torch.tensor([torch.inf, torch.nan, 0]).double(), equal_nan=True)
     assert grad[:11, 1].isnan().all() and not grad[11:].any() and not grad[:, ::2].any()
     loss, grad = loss_and_grad(lambda x: ctc_loss(x, FLAT[:0], FRAMES[:0], LENGTHS[:0]), x[:, :0])
-    assert loss == 0 and grad.shape == (37, 0, 6)
+    assert loss == 0 and grad.shape == (37, 0, classes)
 
 
 @pytest.mark.parametrize("use_softmax", [False, True])
@@ -119,8 +130,9 @@ def test_gradcheck(device, use_softmax):
 
 @pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(("dtype", "reduction"), [(torch.float32, 0), (torch.bfloat16, 2), (torch.float64, 1)])
-def test_opcheck(where, dtype, reduction):
-    x, options = logits(where, dtype).transpose(0, 1), [0, reduction, 0, 1, 1, 1]
+@recomputed_and_saved
+def test_opcheck(where, dtype, reduction, classes):
+    x, options = logits(where, dtype, classes).transpose(0, 1), [0, reduction, 0, 1, 1, 1]
     assert set(torch.library.opcheck(_torch_ops.forward, (x.requires_grad_(), *REST, options)).values()) == {"SUCCESS"}
     loss, *saved = _torch_ops.forward(x.detach(), *REST, options)
     assert set(torch.library.opcheck(_torch_ops.backward, (loss, *saved, x.detach(), *REST, options)).values()) == {
@@ -155,8 +167,9 @@ def test_backward_can_be_repeated_but_not_differentiated(device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_half_precision_is_rounded_after_the_upstream_gradient(device, dtype):
-    x = 5 * logits(device, dtype)
+@recomputed_and_saved
+def test_half_precision_is_rounded_after_the_upstream_gradient(device, dtype, classes):
+    x = 5 * logits(device, dtype, classes)
     loss, grad = loss_and_grad(lambda x: ctc_loss(x, *REST, use_softmax=True), x, 2**14)
     want_loss, want_grad = loss_and_grad(lambda x: native(x, "mean"), x.double(), 2**14)
     assert (loss.dtype, grad.dtype) == (torch.float32, dtype)
@@ -181,12 +194,14 @@ def test_autocast_and_deterministic_mode(device):
     ("frames", "classes", "gap"), [(700, 30, 0), (700, 90, 0), (700, 500, 0), (3000, 30, 0), (700, 30, 2e4)]
 )
 def test_the_two_steps_give_the_bits_of_one_call_within_any_budget(monkeypatch, frames, classes, gap):
-    x = torch.randn(frames, 2, classes, generator=torch.Generator().manual_seed(0))
+    x = torch.randn(frames, 12, classes, generator=torch.Generator().manual_seed(0))
     x[:, 0, 0] += gap
-    rest = torch.arange(400).reshape(2, 200) % 29 + 1, torch.tensor([frames, 531]), torch.tensor([200, 77])
-    want = ctcfast.ctc_loss(x, *rest), ctcfast.ctc_loss_and_grad(x, *rest, weights=[2, 3])[1]
+    # The short items keep the labels fewer than the classes on average, so that the posteriors are saved.
+    rest = torch.arange(287) % 29 + 1, torch.tensor([frames, 531] + [3] * 10), torch.tensor([200, 77] + [1] * 10)
+    want = ctcfast.ctc_loss(x, *rest), ctcfast.ctc_loss_and_grad(x, *rest, weights=range(2, 14))[1]
     for budget in (_driver.budget, 0):
         monkeypatch.setattr(_driver, "budget", budget)
+        assert bool(count_saved(x, rest)) == bool(budget)
         got = loss_and_grad(lambda x: ctc_loss(x, *rest, reduction="none", use_softmax=True), x)
         assert_close(got, tuple(map(torch.from_numpy, want)), rtol=0, atol=0)
 
@@ -212,16 +227,21 @@ def test_the_default_device_is_ignored():
     assert_close(loss, native(x, "mean"))
 
 
-def test_nothing_is_saved_above_the_budget(monkeypatch):
-    monkeypatch.setattr(_driver, "budget", 100)
-    assert not _torch_ops.forward(logits(), *REST, [0, 0, 0, 1, 0, 1])[2].numel()
-
-
 def test_little_is_saved_for_backward(device):
-    x, saved = logits(device, classes=500).requires_grad_(), []
-    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor) or tensor, lambda tensor: tensor):
-        ctc_loss(x, *REST, use_softmax=True)
-    assert 0 < sum(tensor.numel() for tensor in saved if tensor.data_ptr() != x.data_ptr()) < x.numel() / 20
+    x = logits(device, classes=500)
+    assert 0 < count_saved(x) < x.numel() / 20
+
+
+@pytest.mark.parametrize("classes", [6, 8])
+def test_the_cpu_saves_no_posteriors_for_every_class(classes):
+    assert count_saved(logits(classes=classes)) == 0
+
+
+@pytest.mark.emulator
+def test_the_gpu_always_saves_posteriors(monkeypatch):
+    emulate(monkeypatch, torch.is_floating_point)
+    monkeypatch.setattr(_driver, "budget", 0)
+    assert count_saved(logits(classes=6)) > 0
 
 
 def test_it_takes_pytorchs_thread_count(monkeypatch):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import torch
 from torch import Tensor
 
-from . import _driver
+from . import _driver, _tensors
 from ._backends import backend_for, state_size
 from ._problem import Problem, read_problem
 from ._reduction import REDUCTIONS
@@ -90,9 +90,14 @@ def _frames_and_items(logits: Tensor, options: Options) -> tuple[int, int]:
 def _saved_sizes(logits: Tensor, targets: Tensor, options: Options) -> tuple[int, int, torch.dtype]:
     """How many losses and posteriors are saved, and the dtype of the posteriors and of the result."""
     frames, items = _frames_and_items(logits, options)
-    size = state_size(frames, items, logits.shape[-1], targets.numel(), torch.sym_min)
-    dtype = torch.promote_types(logits.dtype, torch.float32)
-    if not options.saves_state or (logits.is_cpu and size * dtype.itemsize > items * _driver.budget):
+    classes, labels, dtype = logits.shape[-1], targets.numel(), torch.promote_types(logits.dtype, torch.float32)
+    on_cpu = _tensors.device_for(logits) is None
+    # Posteriors for every class are as large as the gradient, and the CPU computes them again in about the time that
+    # it takes to store them and read them back.
+    if not options.saves_state or (on_cpu and items * classes <= labels + items):
+        return 0, 0, dtype
+    size = state_size(frames, items, classes, labels, torch.sym_min)
+    if on_cpu and size * dtype.itemsize > items * _driver.budget:
         return 0, 0, dtype
     return items, size, dtype
 
