@@ -19,8 +19,8 @@ TARGETS = torch.tensor([[1, 2, 2, 5, 3, 1, 4], [4, 0, 0, 0, 0, 0, 0], [3, 1, 0, 
 FLAT = TARGETS[TARGETS > 0].int()
 FRAMES, LENGTHS = torch.tensor([37, 11, 20]), torch.tensor([7, 1, 2])
 REST = TARGETS, FRAMES, LENGTHS
-# With these targets, the CPU computes the posteriors in the backward pass for 6 classes, and saves them for 9.
-recomputed_and_saved = pytest.mark.parametrize("classes", [6, 9])
+# With these targets, the CPU computes the posteriors in the backward pass for 6 classes, and saves them for 24.
+recomputed_and_saved = pytest.mark.parametrize("classes", [6, 24])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +43,7 @@ class EmulatedTorchDevice(TorchDevice):
 def emulate(monkeypatch, is_on_device):
     device = EmulatedTorchDevice(torch.device("cpu"), Emulator(MODES[2]))
     monkeypatch.setattr(_tensors, "device_for", lambda tensor: device if is_on_device(tensor) else None)
+    monkeypatch.setattr(_torch_ops, "worth_saving", lambda *args: True)  # as on a GPU
     return device.emulator
 
 
@@ -55,7 +56,7 @@ def device(request, monkeypatch):
     return "cuda" if request.param == "cuda" else "cpu"
 
 
-def logits(device="cpu", dtype=torch.float64, classes=9):
+def logits(device="cpu", dtype=torch.float64, classes=24):
     return torch.randn(37, 3, classes, generator=torch.Generator().manual_seed(0)).to(device, dtype)
 
 
@@ -122,17 +123,18 @@ def test_impossible_nan_and_empty_items(device, classes):
 
 
 @pytest.mark.parametrize("use_softmax", [False, True])
-def test_gradcheck(device, use_softmax):
-    x = logits(device)[:9].clone().requires_grad_()
+@pytest.mark.parametrize("classes", [6, 40])
+def test_gradcheck(device, use_softmax, classes):
+    x = logits(device, classes=classes)[:9].clone().requires_grad_()
     rest = TARGETS, [9, 4, 6], [4, 1, 2]
     assert torch.autograd.gradcheck(lambda x: ctc_loss(x, *rest, 0, "none", use_softmax=use_softmax), x, fast_mode=True)
 
 
 @pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(("dtype", "reduction"), [(torch.float32, 0), (torch.bfloat16, 2), (torch.float64, 1)])
-@recomputed_and_saved
-def test_opcheck(where, dtype, reduction, classes):
-    x, options = logits(where, dtype, classes).transpose(0, 1), [0, reduction, 0, 1, 1, 1]
+@pytest.mark.parametrize("saves_state", [0, 1])
+def test_opcheck(where, dtype, reduction, saves_state):
+    x, options = logits(where, dtype).transpose(0, 1), [0, reduction, 0, 1, 1, saves_state]
     assert set(torch.library.opcheck(_torch_ops.forward, (x.requires_grad_(), *REST, options)).values()) == {"SUCCESS"}
     loss, *saved = _torch_ops.forward(x.detach(), *REST, options)
     assert set(torch.library.opcheck(_torch_ops.backward, (loss, *saved, x.detach(), *REST, options)).values()) == {
@@ -149,14 +151,32 @@ def test_it_compiles_once_for_any_size(where):
     compiled = torch.compile(step, fullgraph=True, dynamic=True, backend="aot_eager")
     for items, stance in [(3, "default"), (2, "fail_on_recompile")]:
         rest = [tensor[:items].clone().to(where) for tensor in REST]
-        x = logits(where, classes=4 + 4 * items)[:, :items].clone()
+        x = logits(where, classes=6 if items == 2 else 40)[:, :items].clone()
         with torch.compiler.set_stance(stance):
             got = loss_and_grad(lambda x, rest=rest: compiled(x, *rest), x)
         assert_close(got, loss_and_grad(lambda x, rest=rest: step(x, *rest), x))
 
 
-def test_backward_can_be_repeated_but_not_differentiated(device):
-    x = logits(device).requires_grad_()
+def test_it_compiles_with_targets_whose_size_depends_on_the_data():
+    def step(x):
+        return ctc_loss(x, TARGETS[TARGETS > 0], FRAMES, LENGTHS, use_softmax=True)
+
+    x, compiled = logits(classes=6), torch.compile(step, fullgraph=True, backend="aot_eager")
+    assert_close(loss_and_grad(compiled, x), loss_and_grad(lambda x: native(x, "mean"), x))
+
+
+def test_it_exports_for_any_size():
+    frames, width = torch.export.Dim("frames"), torch.export.Dim("width")
+    example, sizes = (logits().requires_grad_(), *REST), ({0: frames}, {1: width}, None, None)
+    exported = torch.export.export(CTCLoss(use_softmax=True), example, dynamic_shapes=sizes).module()
+    x, wide = logits().repeat(2, 1, 1), TARGETS.repeat(1, 5)
+    got = loss_and_grad(lambda x: exported(x, wide, FRAMES, LENGTHS), x)
+    assert_close(got, loss_and_grad(lambda x: native(x, "mean"), x))
+
+
+@recomputed_and_saved
+def test_backward_can_be_repeated_but_not_differentiated(device, classes):
+    x = logits(device, classes=classes).requires_grad_()
     loss = ctc_loss(x, *REST, use_softmax=True)
     first, again = (torch.autograd.grad(loss, x, create_graph=True)[0] for _ in range(2))
     assert torch.equal(first, again)
@@ -167,7 +187,7 @@ def test_backward_can_be_repeated_but_not_differentiated(device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@recomputed_and_saved
+@pytest.mark.parametrize("classes", [6, 48])
 def test_half_precision_is_rounded_after_the_upstream_gradient(device, dtype, classes):
     x = 5 * logits(device, dtype, classes)
     loss, grad = loss_and_grad(lambda x: ctc_loss(x, *REST, use_softmax=True), x, 2**14)
@@ -194,11 +214,11 @@ def test_autocast_and_deterministic_mode(device):
     ("frames", "classes", "gap"), [(700, 30, 0), (700, 90, 0), (700, 500, 0), (3000, 30, 0), (700, 30, 2e4)]
 )
 def test_the_two_steps_give_the_bits_of_one_call_within_any_budget(monkeypatch, frames, classes, gap):
-    x = torch.randn(frames, 12, classes, generator=torch.Generator().manual_seed(0))
+    x = torch.randn(frames, 22, classes, generator=torch.Generator().manual_seed(0))
     x[:, 0, 0] += gap
-    # The short items keep the labels fewer than the classes on average, so that the posteriors are saved.
-    rest = torch.arange(287) % 29 + 1, torch.tensor([frames, 531] + [3] * 10), torch.tensor([200, 77] + [1] * 10)
-    want = ctcfast.ctc_loss(x, *rest), ctcfast.ctc_loss_and_grad(x, *rest, weights=range(2, 14))[1]
+    # The short items make the posteriors small beside the logits, so that they are saved.
+    rest = torch.arange(297) % 29 + 1, torch.tensor([frames, 531] + [3] * 20), torch.tensor([200, 77] + [1] * 20)
+    want = ctcfast.ctc_loss(x, *rest), ctcfast.ctc_loss_and_grad(x, *rest, weights=range(2, 24))[1]
     for budget in (_driver.budget, 0):
         monkeypatch.setattr(_driver, "budget", budget)
         assert bool(count_saved(x, rest)) == bool(budget)
@@ -206,8 +226,9 @@ def test_the_two_steps_give_the_bits_of_one_call_within_any_budget(monkeypatch, 
         assert_close(got, tuple(map(torch.from_numpy, want)), rtol=0, atol=0)
 
 
-def test_lengths_may_change_between_the_passes():
-    x, buffers = logits().requires_grad_(), [tensor.numpy().copy() for tensor in REST]
+@recomputed_and_saved
+def test_lengths_may_change_between_the_passes(classes):
+    x, buffers = logits(classes=classes).requires_grad_(), [tensor.numpy().copy() for tensor in REST]
     loss = ctc_loss(x, *map(torch.from_numpy, buffers), reduction="sum", use_softmax=True)
     for buffer in buffers:
         buffer[:] = 1
@@ -232,16 +253,13 @@ def test_little_is_saved_for_backward(device):
     assert 0 < count_saved(x) < x.numel() / 20
 
 
-@pytest.mark.parametrize("classes", [6, 8])
-def test_the_cpu_saves_no_posteriors_for_every_class(classes):
-    assert count_saved(logits(classes=classes)) == 0
-
-
-@pytest.mark.emulator
-def test_the_gpu_always_saves_posteriors(monkeypatch):
-    emulate(monkeypatch, torch.is_floating_point)
-    monkeypatch.setattr(_driver, "budget", 0)
-    assert count_saved(logits(classes=6)) > 0
+@pytest.mark.parametrize(
+    ("dtype", "classes", "saved"),
+    [(torch.float32, 8, False), (torch.float32, 20, False), (torch.float32, 21, True), (torch.float64, 24, True),
+     (torch.bfloat16, 41, False), (torch.bfloat16, 42, True)],
+)  # fmt: skip
+def test_the_cpu_saves_at_most_half_the_bytes_of_the_logits(dtype, classes, saved):
+    assert bool(count_saved(logits(dtype=dtype, classes=classes))) == saved
 
 
 def test_it_takes_pytorchs_thread_count(monkeypatch):
@@ -255,7 +273,7 @@ def test_it_takes_pytorchs_thread_count(monkeypatch):
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
-        ({"targets": TARGETS * 2}, ValueError, "label 10 at position 3 of item 0"),
+        ({"targets": TARGETS * 6}, ValueError, "label 30 at position 3 of item 0"),
         ({"targets": TARGETS / 2}, TypeError, "whole numbers, got 0.5"),
         ({"input_lengths": FRAMES.bfloat16()}, TypeError, "input_lengths must hold integers"),
         ({"log_probs": logits().long()}, TypeError, "log_probs must be one of"),

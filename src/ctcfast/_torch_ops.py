@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import torch
 from torch import Tensor
 
-from . import _driver, _tensors
+from . import _driver
 from ._backends import backend_for, state_size
 from ._problem import Problem, read_problem
 from ._reduction import REDUCTIONS
@@ -45,7 +45,7 @@ def forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, op
             stacklevel=1,
         )
     problem = _read(logits, targets, frames, lengths, options)
-    items, size, dtype = _saved_sizes(logits, targets, options)
+    items, size, dtype = _saved_sizes(logits, targets, options.batch_first, options.saves_state)
     # Short items leave part of the state unused, and an operator's outputs must be the same on every run.
     losses, state = zeros(items, torch.float64, logits.device), zeros(size, dtype, logits.device)
     backend = backend_for(problem.batch)
@@ -62,7 +62,7 @@ def forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, op
 def backward(upstream: Tensor, losses: Tensor, state: Tensor, logits: Tensor, *rest: Any) -> Tensor:
     targets, frames, lengths, options = rest
     options = Options(*options)
-    weights = as_array(upstream.expand(_frames_and_items(logits, options)[1]))
+    weights = as_array(upstream.expand(_frames_and_items(logits, options.batch_first)[1]))
     problem, grad = _read(logits, targets, frames, lengths, options, weights), empty_like(logits)
     if state.numel():
         backend_for(problem.batch).write_grad(problem, as_array(state), as_array(losses), [as_array(grad)])
@@ -82,32 +82,39 @@ def _read(
     )  # fmt: skip
 
 
-def _frames_and_items(logits: Tensor, options: Options) -> tuple[int, int]:
+def _frames_and_items(logits: Tensor, batch_first: int) -> tuple[int, int]:
     shape = logits.shape
-    return (shape[0], 1) if logits.ndim == 2 else (shape[options.batch_first], shape[1 - options.batch_first])
+    return (shape[0], 1) if logits.ndim == 2 else (shape[batch_first], shape[1 - batch_first])
 
 
-def _saved_sizes(logits: Tensor, targets: Tensor, options: Options) -> tuple[int, int, torch.dtype]:
+def _saved_sizes(logits: Tensor, targets: Tensor, batch_first: int, saves_state: int) -> tuple[int, int, torch.dtype]:
     """How many losses and posteriors are saved, and the dtype of the posteriors and of the result."""
-    frames, items = _frames_and_items(logits, options)
-    classes, labels, dtype = logits.shape[-1], targets.numel(), torch.promote_types(logits.dtype, torch.float32)
-    on_cpu = _tensors.device_for(logits) is None
-    # Posteriors for every class are as large as the gradient, and the CPU computes them again in about the time that
-    # it takes to store them and read them back.
-    if not options.saves_state or (on_cpu and items * classes <= labels + items):
+    dtype = torch.promote_types(logits.dtype, torch.float32)
+    if not saves_state:
         return 0, 0, dtype
-    size = state_size(frames, items, classes, labels, torch.sym_min)
-    if on_cpu and size * dtype.itemsize > items * _driver.budget:
-        return 0, 0, dtype
-    return items, size, dtype
+    frames, items = _frames_and_items(logits, batch_first)
+    return items, state_size(frames, items, logits.shape[-1], targets.numel(), torch.sym_min), dtype
+
+
+def worth_saving(logits: Tensor, targets: Tensor, batch_first: bool) -> bool:
+    """The CPU computes the posteriors again in about the time that it takes to store and read them.
+
+    So it saves only small ones, and none in a traced graph, which a branch on sizes would tie to those sizes.
+    """
+    if not logits.is_cpu:
+        return True
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
+        return False
+    items, size, dtype = _saved_sizes(logits, targets, batch_first, saves_state=True)
+    return size * dtype.itemsize <= min(logits.numel() * logits.itemsize // 2, items * _driver.budget)
 
 
 @forward.register_fake
 def _forward_shapes(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, options: Sequence[int]) -> Any:
     options = Options(*options)
-    items, size, dtype = _saved_sizes(logits, targets, options)
+    items, size, dtype = _saved_sizes(logits, targets, options.batch_first, options.saves_state)
     by_item = REDUCTION_NAMES[options.reduction] == "none" and logits.ndim == 3
-    loss = logits.new_empty(_frames_and_items(logits, options)[1:] if by_item else (), dtype=dtype)
+    loss = logits.new_empty(_frames_and_items(logits, options.batch_first)[1:] if by_item else (), dtype=dtype)
     return loss, logits.new_empty(items, dtype=torch.float64), logits.new_empty(size, dtype=dtype)
 
 

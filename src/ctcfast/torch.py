@@ -44,11 +44,12 @@ def ctc_loss(
         raise NotImplementedError("ctcfast's CTC loss has no forward-mode derivative")
     given = {"targets": targets, "input_lengths": input_lengths, "target_lengths": target_lengths}
     labels = [_tensors.to_tensor(value, name) for name, value in given.items()]
-    saves_state = torch.is_grad_enabled() and log_probs.requires_grad
+    needs_grad = torch.is_grad_enabled() and log_probs.requires_grad
     if not log_probs.is_meta:
         # The backward pass reads them again, and by then a loader may have refilled its buffers.
         stays = log_probs.is_cuda and not check_labels
-        labels = [tensor if stays and tensor.is_cuda else tensor.to("cpu", copy=saves_state) for tensor in labels]
+        labels = [tensor if stays and tensor.is_cuda else tensor.to("cpu", copy=needs_grad) for tensor in labels]
+    saves_state = needs_grad and _torch_ops.worth_saving(log_probs, labels[0], bool(batch_first))
     flags = [int(bool(flag)) for flag in (zero_infinity, use_softmax, batch_first, saves_state)]
     options = [read_integer(blank, "blank"), _torch_ops.REDUCTION_NAMES.index(check_reduction(reduction)), *flags]
     loss: Tensor = _torch_ops.forward(log_probs, *labels, options)[0]
