@@ -49,7 +49,7 @@ def read_sequences(samples: Any, name: str) -> list[Sequence[Any]]:
             if not all(isinstance(token, str) for token in row):
                 raise TypeError(f"{name} holds sequences of strings, but item {item} is {row!r}")
         return [list(map(nfc, row)) for row in samples]
-    labels = pack(split_rows(read_targets(samples, name), None, False), None, MAX_CLASSES - 1, name=name)
+    labels = _read_labels(samples, name, MAX_CLASSES)
     return split(labels.values.tolist(), labels.lengths)
 
 
@@ -64,7 +64,12 @@ def read_truth(
         samples = [_encode(text if weights[item] else "", item, vocabulary) for item, text in enumerate(samples)]
     elif not weights.all():
         samples = [row if weight else [] for row, weight in zip(samples, weights, strict=True)]
-    return pack(split_rows(read_targets(samples, "y_true"), None, False), None, batch.classes - 1, blank, "y_true")
+    return _read_labels(samples, "y_true", batch.classes, blank)
+
+
+def _read_labels(samples: Any, name: str, classes: int, blank: int = -1) -> Labels:
+    """A metric's labels come as one row for each item, with no lengths."""
+    return pack(split_rows(read_targets(samples, name), None, False), None, classes - 1, blank, name)
 
 
 def quote(text: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._batch import Batch
 from .._integers import as_int64, read_integers
-from ._device import device_of, to_host
+from ._device import device_of
 
 
 @dataclass(slots=True)
@@ -36,7 +36,7 @@ def read_unchecked(targets: Any, input_lengths: Any, target_lengths: Any, batch:
 
 def _read_array(value: Any, name: str, batch: Batch) -> Any:
     if device_of(value) is None:
-        array = read_integers(to_host(value), name)
+        array = read_integers(value, name)
         return as_int64(array).reshape(array.shape)
     batch.check_device(value, name)
     if value.dtype.kind not in "iu" and 0 not in value.shape:
