@@ -28,23 +28,23 @@ endif()
 
 set(package ${CMAKE_CURRENT_SOURCE_DIR}/src/ctcfast)
 
-function(add_cython_module name)
+function(add_cython_module folder name)
   add_custom_command(
     OUTPUT ${name}.cpp
     COMMAND Python::Interpreter -m cython --cplus -3 -I ${package}/..
             -X boundscheck=False,wraparound=False,cdivision=True
-            ${package}/${name}.pyx -o ${name}.cpp
-    DEPENDS ${package}/${name}.pyx ${package}/_kernels.pxd
+            ${package}/${folder}/${name}.pyx -o ${name}.cpp
+    DEPENDS ${package}/${folder}/${name}.pyx ${package}/simd/kernels.pxd
     VERBATIM)
   Python_add_library(${name} MODULE WITH_SOABI ${name}.cpp ${ARGN})
   target_include_directories(${name} PRIVATE ${package})
   target_link_libraries(${name} PRIVATE Python::NumPy)
   target_compile_definitions(${name} PRIVATE NPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION)
-  install(TARGETS ${name} DESTINATION ctcfast)
+  install(TARGETS ${name} DESTINATION ctcfast/${folder})
 endfunction()
 
-add_cython_module(_scan)
-add_cython_module(_driver ${package}/simd/dispatch.cpp)
+add_cython_module(_arguments scan)
+add_cython_module(. _cpu ${package}/simd/dispatch.cpp)
 
 # One kernel source, built for each instruction set and precision into a namespace of its own.
 # The baseline is linked first, so a standard-library function that they share is one that runs anywhere.
@@ -55,7 +55,7 @@ function(add_kernels isa)
     target_compile_definitions(${build} PRIVATE CTCFAST_BUILD=${build} CTCFAST_BITS=${bits})
     # Without contraction, two inlined copies of one loop round alike; fused multiply-adds are spelt out.
     target_compile_options(${build} PRIVATE ${ARGN} -ffp-contract=off -Wno-psabi)
-    target_link_libraries(_driver PRIVATE ${build})
+    target_link_libraries(_cpu PRIVATE ${build})
   endforeach()
 endfunction()
 

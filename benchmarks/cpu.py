@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from shapes import DOCS, SHAPES, publish, side_by_side, significant, table
 
 import ctcfast
-from ctcfast import _driver
+from ctcfast import _cpu
 
 CORES = sorted(os.sched_getaffinity(0))
 
@@ -50,7 +50,7 @@ def describe_machine():
     names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "torch", "jax", "optax") if find_spec(name))
     processor = names[0] if names else os.uname().machine
-    return f"{processor}, {len(CORES)} cores, {_driver.instruction_set()}; {packages}; {datetime.date.today()}."
+    return f"{processor}, {len(CORES)} cores, {_cpu.instruction_set()}; {packages}; {datetime.date.today()}."
 
 
 def plot(by_shape):
@@ -88,13 +88,13 @@ def variants_of(shape):
 
     def forced(name):
         def run():
-            _driver.use_instruction_set(name)
+            _cpu.use_instruction_set(name)
             call()()
-            _driver.use_instruction_set(best)
+            _cpu.use_instruction_set(best)
 
         return run
 
-    best, wider = _driver.instruction_set(), shape._replace(classes=shape.classes + 1).batch()
+    best, wider = _cpu.instruction_set(), shape._replace(classes=shape.classes + 1).batch()
     return {
         "base": call(),
         "2 threads": call(num_threads=2),
@@ -105,7 +105,7 @@ def variants_of(shape):
         "ragged": call([logits[:count, item].copy() for item, count in enumerate(frames)]),
         "float16": call(logits.astype(np.float16)),
         "float64": call(logits.astype(np.float64)),
-    } | {name: forced(name) for name in reversed(_driver.instruction_sets()) if name != best}
+    } | {name: forced(name) for name in reversed(_cpu.instruction_sets()) if name != best}
 
 
 def variants():

@@ -8,8 +8,8 @@ import numpy as np
 from emulator import MODES, Emulator
 
 import ctcfast
+from ctcfast._arguments.arrays import device_of, to_host
 from ctcfast.cuda import _backend
-from ctcfast.cuda._device import device_of, to_host
 
 
 @functools.cache
@@ -47,7 +47,7 @@ class Cupy:
 def allocate_apart(device, in_bytes):
     """In place of `carve`, so that a guard page or a sanitiser sees one buffer overrun into the next."""
     buffers = [device.empty((size,), "uint8") for size in in_bytes]
-    return buffers, type(in_bytes)(*(device.address(buffer) if buffer.shape[0] else 0 for buffer in buffers))
+    return buffers, list(map(device.address, buffers))
 
 
 def send(device, value):

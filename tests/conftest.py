@@ -7,7 +7,7 @@ import pytest
 from backends import OnEmulator, OnGpu, has_gpu
 
 import ctcfast
-from ctcfast import _driver
+from ctcfast import _cpu
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
@@ -24,16 +24,16 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
 
 
-CPUS = _driver.instruction_sets()
+CPUS = _cpu.instruction_sets()
 GPUS = [pytest.param("emulator", marks=pytest.mark.emulator), pytest.param("gpu", marks=pytest.mark.gpu)]
 
 
 def library_on(backend):
     if backend in CPUS:
-        before = _driver.instruction_set()
-        _driver.use_instruction_set(backend)
+        before = _cpu.instruction_set()
+        _cpu.use_instruction_set(backend)
         yield ctcfast
-        _driver.use_instruction_set(before)
+        _cpu.use_instruction_set(before)
     else:
         yield OnGpu() if backend == "gpu" else OnEmulator()
 

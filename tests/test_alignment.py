@@ -12,7 +12,7 @@ from emulator import Emulator
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from reference import all_paths, by_recursion, collapse, log_alpha, log_softmax, random_item
 
-from ctcfast import Vocabulary, _driver, forced_align
+from ctcfast import Vocabulary, _cpu, forced_align
 from ctcfast.plot import plot_alignment
 
 VOCABULARY = Vocabulary("_ab|", word_gap="|")
@@ -86,7 +86,7 @@ def test_bits_do_not_depend_on_the_budget_or_threads(cpu, monkeypatch, budget):
         return list(map(contents, alignments)), cpu.posteriors(logits, targets, num_threads=threads)
 
     want = run(1)
-    monkeypatch.setattr(_driver, "budget", budget)
+    monkeypatch.setattr(_cpu, "budget", budget)
     assert_equal(run(2), want)
 
 

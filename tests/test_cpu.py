@@ -11,7 +11,7 @@ from numpy.testing import assert_equal
 from reference import assert_accurate, random_item
 
 import ctcfast
-from ctcfast import _driver, _threads
+from ctcfast import _cpu, _cpu_threads
 
 measures_memory = pytest.mark.skipif(
     sys.platform != "linux" or "asan" in os.environ.get("LD_PRELOAD", ""), reason="needs Linux's own allocator"
@@ -44,7 +44,7 @@ def test_calls_from_threads_that_come_and_go():
 def test_bits_do_not_depend_on_the_memory_budget(cpu, monkeypatch, budget, dtype):
     items = [random_item(1003, classes, labels, dtype=dtype) for classes, labels in [(20, 400), (90, 30), (500, 930)]]
     want = [cpu.ctc_loss_and_grad(*item) for item in items]
-    monkeypatch.setattr(_driver, "budget", budget)
+    monkeypatch.setattr(_cpu, "budget", budget)
     assert_equal([cpu.ctc_loss_and_grad(*item) for item in items], want)
 
 
@@ -52,7 +52,7 @@ def test_bits_do_not_depend_on_the_memory_budget(cpu, monkeypatch, budget, dtype
 def test_bits_do_not_depend_on_bypassing_the_cache(cpu, monkeypatch, dtype):
     x, target = random_item(40, 531, 9, dtype=dtype)
     want = cpu.ctc_loss_and_grad(x, target, 33)
-    monkeypatch.setattr(_driver, "LARGER_THAN_CACHE", 0)
+    monkeypatch.setattr(_cpu, "LARGER_THAN_CACHE", 0)
     wider = np.full((40, 540), 7, dtype)
     assert_equal(cpu.ctc_loss_and_grad(x, target, 33, out=wider[:, 3:534]), want)
     assert (wider[:, :3] == 7).all() and (wider[:, 534:] == 7).all()
@@ -92,7 +92,7 @@ def test_a_forked_child_runs_after_its_parent_used_threads(python):
 
 def test_threadpoolctl_sets_the_default():
     with threadpoolctl.threadpool_limits(1):
-        assert _driver.allowed_threads(None) == 1
+        assert _cpu.allowed_threads(None) == 1
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_container_quota(tmp_path, files, quota):
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert _threads.cpu_quota(tmp_path) == quota
+    assert _cpu_threads.cpu_quota(tmp_path) == quota
 
 
 @measures_memory

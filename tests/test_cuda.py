@@ -162,7 +162,7 @@ def test_the_emulator_catches_a_planted_fault(fault):
     assert source("float32").count(right) == 1
     x, target = EXPOSING
     with pytest.raises((KernelFault, AssertionError)):
-        faulty = OnEmulator(source=lambda dtype: source(dtype).replace(right, wrong))
+        faulty = OnEmulator(edit=lambda text: text.replace(right, wrong))
         assert_accurate(faulty.ctc_loss_and_grad(x, target, reduction="sum"), x, target)
 
 

@@ -1,8 +1,7 @@
 """Seeded random batches: odd sizes, strides, masks and junk."""
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_equal
 from reference import assert_accurate
 

@@ -9,7 +9,8 @@ from backends import OnGpu
 from numpy.testing import assert_equal
 from reference import collapse
 
-from ctcfast import Vocabulary, _decode, greedy_decode
+from ctcfast import Vocabulary, greedy_decode
+from ctcfast._decoding import greedy
 
 WORDS = Vocabulary(["_", "|", "a", "b", "\u00e9", "ab", "\u4e2d"], word_gap="|")
 
@@ -99,7 +100,7 @@ def decode(request):
 @pytest.mark.parametrize("piece", [1, 50, 10**6])
 @pytest.mark.parametrize("dtype", [np.int8, np.float16, ml_dtypes.bfloat16, np.float32])
 def test_greedy_decoding_in_every_layout(decode, dtype, piece, monkeypatch):
-    monkeypatch.setattr(_decode, "PIECE", piece)
+    monkeypatch.setattr(greedy, "PIECE", piece)
     x, frames = np.random.default_rng(0).integers(0, 2, (30, 6, 3)).astype(dtype), [0, 30, 1, 0, 17, 0]
     ragged = [x[:count, item] for item, count in enumerate(frames)]
     want = [collapse([row.index(max(row)) for row in item.tolist()], blank=2) for item in ragged]

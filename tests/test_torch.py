@@ -11,16 +11,16 @@ from emulator import MODES, Emulator
 from torch.testing import assert_close
 
 import ctcfast
-from ctcfast import _driver, _tensors, _torch_ops, warpctc
-from ctcfast.cuda._torch import DeviceTensor, TorchDevice
-from ctcfast.torch import CTCLoss, ctc_loss
+from ctcfast import warpctc
+from ctcfast.torch import CTCLoss, _operators, _tensors, ctc_loss
+from ctcfast.torch._device import TorchDevice
 
 TARGETS = torch.tensor([[1, 2, 2, 5, 3, 1, 4], [4, 0, 0, 0, 0, 0, 0], [3, 1, 0, 0, 0, 0, 0]])
 FLAT = TARGETS[TARGETS > 0].int()
 FRAMES, LENGTHS = torch.tensor([37, 11, 20]), torch.tensor([7, 1, 2])
 REST = TARGETS, FRAMES, LENGTHS
-# With these targets, the CPU computes the posteriors in the backward pass for 6 classes, and saves them for 24.
-recomputed_and_saved = pytest.mark.parametrize("classes", [6, 24])
+# With these targets, a GPU saves a posterior for each class if there are 6, and for each label if there are 24.
+narrow_and_wide = pytest.mark.parametrize("classes", [6, 24])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +34,7 @@ class EmulatedTorchDevice(TorchDevice):
 
     def upload(self, words):
         self.emulator.log.append("upload")
-        return DeviceTensor(torch.tensor(words), self)
+        return self.wrap(torch.tensor(words))
 
     def launch(self, *args):
         self.emulator.launch(*args)
@@ -42,8 +42,8 @@ class EmulatedTorchDevice(TorchDevice):
 
 def emulate(monkeypatch, is_on_device):
     device = EmulatedTorchDevice(torch.device("cpu"), Emulator(MODES[2]))
-    monkeypatch.setattr(_tensors, "device_for", lambda tensor: device if is_on_device(tensor) else None)
-    monkeypatch.setattr(_torch_ops, "worth_saving", lambda *args: True)  # as on a GPU
+    for module in (_tensors, _operators):
+        monkeypatch.setattr(module, "device_for", lambda tensor: device if is_on_device(tensor) else None)
     return device.emulator
 
 
@@ -109,7 +109,7 @@ def test_one_item_without_a_batch_axis(device, lengths):
     assert_close(got, loss_and_grad(lambda x: native(x, rest=rest), x))
 
 
-@recomputed_and_saved
+@narrow_and_wide
 def test_impossible_nan_and_empty_items(device, classes):
     x, rest = logits(device, classes=classes), (TARGETS, torch.tensor([7, 11, 0]), torch.tensor([7, 1, 0]))
     got = loss_and_grad(lambda x: ctc_loss(x, *rest, zero_infinity=True, use_softmax=True), x)
@@ -132,12 +132,12 @@ def test_gradcheck(device, use_softmax, classes):
 
 @pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(("dtype", "reduction"), [(torch.float32, 0), (torch.bfloat16, 2), (torch.float64, 1)])
-@pytest.mark.parametrize("saves_state", [0, 1])
-def test_opcheck(where, dtype, reduction, saves_state):
-    x, options = logits(where, dtype).transpose(0, 1), [0, reduction, 0, 1, 1, saves_state]
-    assert set(torch.library.opcheck(_torch_ops.forward, (x.requires_grad_(), *REST, options)).values()) == {"SUCCESS"}
-    loss, *saved = _torch_ops.forward(x.detach(), *REST, options)
-    assert set(torch.library.opcheck(_torch_ops.backward, (loss, *saved, x.detach(), *REST, options)).values()) == {
+@pytest.mark.parametrize("needs_grad", [0, 1])
+def test_opcheck(where, dtype, reduction, needs_grad):
+    x, options = logits(where, dtype).transpose(0, 1), [0, reduction, 0, 1, 1, needs_grad]
+    assert set(torch.library.opcheck(_operators.forward, (x.requires_grad_(), *REST, options)).values()) == {"SUCCESS"}
+    loss, *saved = _operators.forward(x.detach(), *REST, options)
+    assert set(torch.library.opcheck(_operators.backward, (loss, *saved, x.detach(), *REST, options)).values()) == {
         "SUCCESS"
     }
 
@@ -174,7 +174,7 @@ def test_it_exports_for_any_size():
     assert_close(got, loss_and_grad(lambda x: native(x, "mean"), x))
 
 
-@recomputed_and_saved
+@narrow_and_wide
 def test_backward_can_be_repeated_but_not_differentiated(device, classes):
     x = logits(device, classes=classes).requires_grad_()
     loss = ctc_loss(x, *REST, use_softmax=True)
@@ -210,25 +210,18 @@ def test_autocast_and_deterministic_mode(device):
     assert_close(got, want, check_dtype=False, rtol=1e-2, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("frames", "classes", "gap"), [(700, 30, 0), (700, 90, 0), (700, 500, 0), (3000, 30, 0), (700, 30, 2e4)]
-)
-def test_the_two_steps_give_the_bits_of_one_call_within_any_budget(monkeypatch, frames, classes, gap):
-    x = torch.randn(frames, 22, classes, generator=torch.Generator().manual_seed(0))
+@pytest.mark.parametrize(("frames", "classes", "gap"), [(700, 30, 0), (700, 500, 0), (3000, 30, 0), (700, 30, 2e4)])
+def test_the_two_passes_give_the_bits_of_one_call(frames, classes, gap):
+    x = torch.randn(frames, 2, classes, generator=torch.Generator().manual_seed(0))
     x[:, 0, 0] += gap
-    # The short items make the posteriors small beside the logits, so that they are saved.
-    rest = torch.arange(297) % 29 + 1, torch.tensor([frames, 531] + [3] * 20), torch.tensor([200, 77] + [1] * 20)
-    want = ctcfast.ctc_loss(x, *rest), ctcfast.ctc_loss_and_grad(x, *rest, weights=range(2, 24))[1]
-    for budget in (_driver.budget, 0):
-        monkeypatch.setattr(_driver, "budget", budget)
-        assert bool(count_saved(x, rest)) == bool(budget)
-        got = loss_and_grad(lambda x: ctc_loss(x, *rest, reduction="none", use_softmax=True), x)
-        assert_close(got, tuple(map(torch.from_numpy, want)), rtol=0, atol=0)
+    rest = torch.arange(277) % 29 + 1, torch.tensor([frames, 531]), torch.tensor([200, 77])
+    want = ctcfast.ctc_loss(x, *rest), ctcfast.ctc_loss_and_grad(x, *rest, weights=[2, 3])[1]
+    got = loss_and_grad(lambda x: ctc_loss(x, *rest, reduction="none", use_softmax=True), x)
+    assert_close(got, tuple(map(torch.from_numpy, want)), rtol=0, atol=0)
 
 
-@recomputed_and_saved
-def test_lengths_may_change_between_the_passes(classes):
-    x, buffers = logits(classes=classes).requires_grad_(), [tensor.numpy().copy() for tensor in REST]
+def test_lengths_may_change_between_the_passes():
+    x, buffers = logits().requires_grad_(), [tensor.numpy().copy() for tensor in REST]
     loss = ctc_loss(x, *map(torch.from_numpy, buffers), reduction="sum", use_softmax=True)
     for buffer in buffers:
         buffer[:] = 1
@@ -248,24 +241,18 @@ def test_the_default_device_is_ignored():
     assert_close(loss, native(x, "mean"))
 
 
-def test_little_is_saved_for_backward(device):
+def test_a_gpu_saves_little_for_backward_and_the_cpu_nothing(device, request):
     x = logits(device, classes=500)
-    assert 0 < count_saved(x) < x.numel() / 20
-
-
-@pytest.mark.parametrize(
-    ("dtype", "classes", "saved"),
-    [(torch.float32, 8, False), (torch.float32, 20, False), (torch.float32, 21, True), (torch.float64, 24, True),
-     (torch.bfloat16, 41, False), (torch.bfloat16, 42, True)],
-)  # fmt: skip
-def test_the_cpu_saves_at_most_half_the_bytes_of_the_logits(dtype, classes, saved):
-    assert bool(count_saved(logits(dtype=dtype, classes=classes))) == saved
+    if request.node.callspec.params["device"] == "cpu":
+        assert count_saved(x) == 0
+    else:
+        assert 0 < count_saved(x) < x.numel() / 20
 
 
 def test_it_takes_pytorchs_thread_count(monkeypatch):
     asked = []
     monkeypatch.setattr(torch, "get_num_threads", lambda: 7)
-    monkeypatch.setattr(ctcfast._threads, "allowed", lambda requested, *limits: asked.append(requested) or 1)
+    monkeypatch.setattr(ctcfast._cpu_threads, "allowed", lambda requested, *limits: asked.append(requested) or 1)
     loss_and_grad(lambda x: ctc_loss(x, *REST), logits(classes=9000))
     assert asked == [7, 7]
 

@@ -7,11 +7,10 @@ from backends import Cupy, allocate_apart
 from emulator import Emulator
 
 import ctcfast
-from ctcfast._backends import state_size
-from ctcfast._batch import read_batch
-from ctcfast._problem import read_problem
+from ctcfast._arguments.arrays import to_host
+from ctcfast._arguments.batch import read_batch
+from ctcfast._arguments.problem import Options, read_problem
 from ctcfast.cuda import _backend
-from ctcfast.cuda._device import to_host
 
 if "--rehearse" in sys.argv:
     put = Emulator().put
@@ -32,13 +31,11 @@ for dtype in (np.float16, np.float32, np.float64):
         logits = put(x)
         fused = ctcfast.ctc_loss_and_grad(logits, targets, *lengths, reduction="mean")[1]
 
-        problem = read_problem(
-            read_batch(logits, False), targets, *lengths, blank=0, use_softmax=True, reduction="mean"
-        )
-        state = put(np.zeros(state_size(frames, 2, classes, 2 * labels), problem.batch.loss_dtype))
-        losses, in_two_steps = put(np.zeros(2)), put(np.zeros_like(x))
-        _backend.forward(problem, state, losses)
-        _backend.write_grad(problem, state, losses, [in_two_steps])
+        problem = read_problem(read_batch(logits, False), targets, *lengths, Options(reduction="mean"))
+        state = put(np.zeros(_backend.state_size(frames, 2, classes, 2 * labels), problem.batch.loss_dtype))
+        saved, in_two_steps = (state, put(np.zeros(2))), put(np.zeros_like(x))
+        _backend.Launcher(problem).forward(saved)
+        _backend.Launcher(problem, [in_two_steps]).write_grad(saved)
         for got in (fused, in_two_steps):
             np.testing.assert_allclose(to_host(got), want, atol=1e-3 if dtype is np.float16 else 2e-5)
 

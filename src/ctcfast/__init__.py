@@ -1,23 +1,13 @@
 """Fast, exact Connectionist Temporal Classification."""
 
-from ._align import forced_align, posteriors
-from ._alignment import Alignment
+from ._alignment import Alignment, Word, forced_align, posteriors
+from ._arguments.labels import min_frames
 from ._config import __version__, show_config
-from ._decode import greedy_decode
-from ._labels import min_frames
+from ._decoding.greedy import greedy_decode
 from ._loss import ctc_loss, ctc_loss_and_grad, log_softmax
 from ._vocabulary import Vocabulary
 
 __all__ = [
-    "Alignment",
-    "Vocabulary",
-    "__version__",
-    "ctc_loss",
-    "ctc_loss_and_grad",
-    "forced_align",
-    "greedy_decode",
-    "log_softmax",
-    "min_frames",
-    "posteriors",
-    "show_config",
-]
+    "Alignment", "Vocabulary", "Word", "__version__", "ctc_loss", "ctc_loss_and_grad", "forced_align", "greedy_decode",
+    "log_softmax", "min_frames", "posteriors", "show_config",
+]  # fmt: skip

@@ -1,23 +1,35 @@
-"""The result of a forced alignment."""
+"""Forced alignment, its result, and posteriors."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ._integers import Integers
-from ._vocabulary import Vocabulary, check_vocabulary
-
-# As `Token` in kernels.hpp.
-TOKEN = np.dtype([("label", "i8"), ("start", "i8"), ("end", "i8"), ("confidence", "f8")])
+from . import _cpu
+from ._arguments.arrays import Array, Floats, Integers, to_host
+from ._arguments.batch import read_batch
+from ._arguments.labels import Labels, explain_failure
+from ._arguments.problem import Options, read_problem
+from ._dispatch import backend_for
+from ._text.vocabulary import Vocabulary, check_vocabulary
 
 
 class Word(NamedTuple):
+    """A word of an alignment, as `Alignment.words` gives it. `end` is exclusive.
+
+    Examples
+    --------
+    >>> import ctcfast
+    >>> word = ctcfast.Word("hello", start=0.5, end=1.25, confidence=0.9)
+    >>> word.end - word.start
+    0.75
+    """
+
     text: str
     start: float
     end: float
@@ -36,26 +48,48 @@ class Alignment:
         Their log-probabilities, or their raw scores without softmax.
     score
         The sum of those.
+
+    Examples
+    --------
+    >>> import numpy as np, ctcfast
+    >>> alignment = ctcfast.forced_align(np.log([[0.2, 0.8], [0.5, 0.5], [0.9, 0.1]]), [1])
+    >>> print(np.exp(alignment.score).round(2))
+    0.36
     """
 
     path: Integers
-    frame_scores: NDArray[np.floating[Any]]
+    frame_scores: Floats
     score: float
     _tokens: NDArray[np.void] = field(repr=False)
     _blank: int = field(repr=False)
 
     @cached_property
-    def tokens(self) -> np.recarray[Any, Any]:
+    def tokens(self) -> np.recarray[tuple[int], np.dtype[np.record]]:
         """A (label, start, end, confidence) record for each label of the target.
 
         `end` is exclusive, and `confidence` is the mean of exp(frame score) over the span.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> tokens = ctcfast.forced_align(9 * np.eye(3)[[0, 1, 1, 0, 2]], [1, 2]).tokens
+        >>> tokens.start, tokens.end
+        (array([1, 4]), array([3, 5]))
         """
-        return self._tokens.view(np.recarray)
+        return cast("np.recarray[tuple[int], np.dtype[np.record]]", self._tokens.view(np.recarray))
 
     def words(self, vocabulary: Vocabulary, frame_seconds: float | None = None) -> list[Word]:
         """A (text, start, end, confidence) for each run of tokens between gaps, in frames or in seconds.
 
         A word's confidence is the mean of exp(frame score) over the frames of its tokens.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> vocabulary = ctcfast.Vocabulary("_|ab", word_gap="|")
+        >>> alignment = ctcfast.forced_align(9 * np.eye(4)[[2, 3, 1, 0, 3]], vocabulary.encode("ab b"))
+        >>> [word[:3] for word in alignment.words(vocabulary, frame_seconds=0.5)]
+        [('ab', 0.0, 1.0), ('b', 2.0, 2.5)]
         """
         check_vocabulary(vocabulary, optional=False)
         if vocabulary.blank != self._blank:
@@ -64,21 +98,96 @@ class Alignment:
             )
         scale = read_frame_seconds(frame_seconds)
         labels, starts, ends, confidences = (self._tokens[name] for name in ("label", "start", "end", "confidence"))
-        breaks, is_gap = np.flatnonzero(np.isin(labels, vocabulary._word_starts())), np.isin(labels, vocabulary._gaps())
+        breaks = np.flatnonzero(np.isin(labels, vocabulary._word_starts())).tolist()
+        is_gap = np.isin(labels, vocabulary._gaps())
         words = []
-        for begin, end in pairwise([0, *breaks.tolist(), len(labels)]):
-            if not is_gap[begin:end].all():
-                span = slice(begin + is_gap[begin], end)
-                confidence = float(np.average(confidences[span], weights=ends[span] - starts[span]))
-                times = int(starts[span.start]) * scale, int(ends[end - 1]) * scale
-                words.append(Word(vocabulary.decode(labels[span]), *times, confidence))
+        for begin, end in pairwise([0, *breaks, len(labels)]):
+            if is_gap[begin:end].all():
+                continue
+            first = begin + 1 if is_gap[begin] else begin
+            span = slice(first, end)
+            confidence = float(np.average(confidences[span], weights=ends[span] - starts[span]))
+            text = vocabulary.decode(labels[span])
+            words.append(Word(text, int(starts[first]) * scale, int(ends[end - 1]) * scale, confidence))
         return words
 
 
-def read_frame_seconds(frame_seconds: Any) -> float:
+def read_frame_seconds(frame_seconds: float | None) -> float:
     """The length of a frame; the integer 1 for None, so that times in frames stay integers."""
     if frame_seconds is None:
         return 1
     if not isinstance(frame_seconds, Real) or not 0 < float(frame_seconds) < math.inf:
         raise ValueError(f"frame_seconds must be a positive number, got {frame_seconds!r}")
     return float(frame_seconds)
+
+
+def forced_align(
+    logits: ArrayLike,
+    targets: ArrayLike,
+    input_lengths: ArrayLike | None = None,
+    target_lengths: ArrayLike | None = None,
+    *,
+    blank: int = 0,
+    use_softmax: bool = True,
+    batch_first: bool = False,
+    skip_infeasible: bool = False,
+    num_threads: int | None = None,
+) -> Alignment | list[Alignment | None] | None:
+    """The most probable path that spells each target: a list of `Alignment`, or one for one (T, V) item.
+
+    The arguments are those of `ctc_loss`. The search is exact, and runs on the CPU wherever the logits are.
+
+    An item with no path raises a `ValueError`, or with `skip_infeasible` gives None. One whose loss would be NaN
+    always raises.
+
+    Examples
+    --------
+    >>> import numpy as np, ctcfast
+    >>> logits = 9 * np.eye(3)[[0, 1, 1, 0, 2]]
+    >>> ctcfast.forced_align(logits, [1, 2]).path
+    array([0, 1, 1, 0, 2])
+    """
+    batch = read_batch(logits, batch_first)
+    if batch.device:
+        batch = replace(batch, arrays=cast(list[Array], to_host(batch.arrays)), device=None)
+    options = Options(blank, use_softmax=use_softmax, num_threads=num_threads)
+    problem = read_problem(batch, targets, input_lengths, target_lengths, options)
+    labels = cast(Labels, problem.labels)
+    alignments: list[Alignment | None] = []
+    for item, (loss, path, frame_scores, tokens) in enumerate(_cpu.align(problem)):
+        if math.isnan(loss) or (loss == math.inf and not skip_infeasible):
+            raise ValueError(explain_failure(item, loss, problem.batch, labels))
+        alignments.append(None if loss == math.inf else Alignment(path, frame_scores, 0 - loss, tokens, labels.blank))
+    return alignments[0] if batch.layout.single else alignments
+
+
+def posteriors(
+    logits: ArrayLike,
+    targets: ArrayLike,
+    input_lengths: ArrayLike | None = None,
+    target_lengths: ArrayLike | None = None,
+    *,
+    blank: int = 0,
+    use_softmax: bool = True,
+    batch_first: bool = False,
+    num_threads: int | None = None,
+) -> Array | list[Array]:
+    """The probability that each frame emits each class, given the target, in the form and float dtype of `logits`.
+
+    The arguments are those of `ctc_loss`. Counted frames sum to 1. Padded frames and impossible items are 0, and an
+    item whose loss would be NaN holds NaN.
+
+    Examples
+    --------
+    >>> import numpy as np, ctcfast
+    >>> ctcfast.posteriors(np.zeros((2, 3)), [1]).round(2).tolist()
+    [[0.33, 0.67, 0.0], [0.33, 0.67, 0.0]]
+    """
+    batch = read_batch(logits, batch_first)
+    # Without the softmax's term, the gradient is minus the posteriors.
+    options = Options(blank, use_softmax=use_softmax, weights=np.full(batch.size, -1.0), num_threads=num_threads)
+    problem = read_problem(batch, targets, input_lengths, target_lengths, options)
+    backend = backend_for(batch.device)
+    arrays = backend.empty_like(batch)
+    backend.loss(problem, arrays, with_softmax=False)
+    return batch.in_given_form(arrays)

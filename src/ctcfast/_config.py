@@ -1,29 +1,39 @@
 """What this installation is and what it runs on."""
 
-from . import _driver
+from . import _cpu
 
 __version__ = "0.1.0"
 
 
 def show_config() -> None:
-    """Print the version, the instruction set in use, OpenMP, the thread count, CuPy and the GPU."""
-    openmp = _driver.openmp_version()
-    lines = {
-        "ctcfast": __version__,
-        "instruction set": f"{_driver.instruction_set()} (this CPU has: {', '.join(_driver.instruction_sets())})",
-        "OpenMP": openmp or "not in this build",
-        "threads": _driver.allowed_threads(None),
-        **_describe_cupy(),
-    }
-    for name, value in lines.items():
-        print(f"{name + ':':17}{value}")
+    """Print the version, the instruction set in use, OpenMP, the thread count, CuPy and the GPU.
+
+    Examples
+    --------
+    >>> import ctcfast
+    >>> ctcfast.show_config()  # doctest: +ELLIPSIS
+    ctcfast:         ...
+    instruction set: ...
+    """
+    cupy, gpu = _describe_cupy_and_gpu()
+    print(f"ctcfast:         {__version__}")
+    print(f"instruction set: {_cpu.instruction_set()} (this CPU has: {', '.join(_cpu.instruction_sets())})")
+    print(f"OpenMP:          {_cpu.OPENMP_VERSION or 'not in this build'}")
+    print(f"threads:         {_cpu.allowed_threads(None)}")
+    print(f"CuPy:            {cupy}")
+    print(f"GPU:             {gpu}")
 
 
-def _describe_cupy() -> dict[str, str]:
+def _describe_cupy_and_gpu() -> tuple[str, str]:
     try:
         import cupy
     except ImportError as error:
-        return {"CuPy": f"none ({error}); the extras cuda12 and cuda13 bring it", "GPU": "none without CuPy"}
-    from .cuda._cupy import describe_gpu
-
-    return {"CuPy": cupy.__version__, "GPU": describe_gpu()}
+        return f"none ({error}); the extras cuda12 and cuda13 bring it", "none without CuPy"
+    runtime = cupy.cuda.runtime
+    if runtime.driverGetVersion() == 0:
+        return cupy.__version__, "none: there is no NVIDIA driver"
+    try:
+        properties = runtime.getDeviceProperties(runtime.getDevice())
+    except runtime.CUDARuntimeError as error:
+        return cupy.__version__, f"none: {error}"
+    return cupy.__version__, f"{properties['name'].decode()} (sm_{properties['major']}{properties['minor']})"

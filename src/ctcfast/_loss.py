@@ -1,31 +1,30 @@
 """The loss, its gradient and the log-softmax."""
 
-from typing import Any
+from numpy.typing import ArrayLike
 
-from . import _cpu
-from ._backends import backend_for
-from ._batch import floats, read_batch
-from ._out import check_out
-from ._problem import read_problem
-from .cuda import _backend as _gpu
-from .cuda._device import device_of
+from ._arguments.arrays import Array, device_of
+from ._arguments.batch import floats, read_batch
+from ._arguments.out import check_out
+from ._arguments.problem import Options, read_problem
+from ._arguments.reduction import ReductionName
+from ._dispatch import backend_for
 
 
 def ctc_loss(
-    logits: Any,
-    targets: Any,
-    input_lengths: Any = None,
-    target_lengths: Any = None,
+    logits: ArrayLike,
+    targets: ArrayLike,
+    input_lengths: ArrayLike | None = None,
+    target_lengths: ArrayLike | None = None,
     *,
     blank: int = 0,
-    reduction: str = "none",
+    reduction: ReductionName = "none",
     zero_infinity: bool = False,
     use_softmax: bool = True,
     batch_first: bool = False,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
     check_labels: bool = True,
     num_threads: int | None = None,
-) -> Any:
+) -> Array:
     """The CTC loss, -log p(target), of each item or reduced over the batch.
 
     Parameters
@@ -63,52 +62,71 @@ def ctc_loss(
     loss
         (B,) for a batch with reduction "none", else a scalar; float64 for float64 logits, else float32.
         An item that has no alignment, or whose loss is above 1e8, has an infinite loss.
+
+    Examples
+    --------
+    Three of the four paths through two frames of two equally likely classes spell [1]:
+
+    >>> import numpy as np, ctcfast
+    >>> loss = ctcfast.ctc_loss(np.zeros((2, 2)), [1])
+    >>> print(np.exp(-loss).round(2))
+    0.75
     """
-    batch = read_batch(logits, batch_first)
-    problem = read_problem(
-        batch, targets, input_lengths, target_lengths, blank=blank, reduction=reduction, zero_infinity=zero_infinity,
-        use_softmax=use_softmax, weights=weights, check_labels=check_labels, num_threads=num_threads,
-    )  # fmt: skip
-    return backend_for(batch).loss(problem)
+    options = Options(blank, reduction, zero_infinity, use_softmax, weights, check_labels, num_threads)
+    problem = read_problem(read_batch(logits, batch_first), targets, input_lengths, target_lengths, options)
+    return backend_for(problem.batch.device).loss(problem)
 
 
 def ctc_loss_and_grad(
-    logits: Any,
-    targets: Any,
-    input_lengths: Any = None,
-    target_lengths: Any = None,
+    logits: ArrayLike,
+    targets: ArrayLike,
+    input_lengths: ArrayLike | None = None,
+    target_lengths: ArrayLike | None = None,
     *,
     blank: int = 0,
-    reduction: str = "none",
+    reduction: ReductionName = "none",
     zero_infinity: bool = False,
     use_softmax: bool = True,
     batch_first: bool = False,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
     check_labels: bool = True,
     num_threads: int | None = None,
-    out: Any = None,
-) -> tuple[Any, Any]:
+    out: Array | None = None,
+) -> tuple[Array, Array | list[Array]]:
     """The loss of `ctc_loss`, which describes the arguments, and its derivative by `logits`.
 
     The gradient has the shape and float dtype of `logits`, and is a list for a ragged batch. For reduction "none"
     it is that of the sum. It is exactly 0 in padded frames and for an item whose loss is infinite.
 
     `out` is an array to write the gradient to. It may not overlap `logits`.
+
+    Examples
+    --------
+    >>> import numpy as np, ctcfast
+    >>> logits = np.zeros((3, 1, 2), np.float32)  # (frames, items, classes)
+    >>> loss, grad = ctcfast.ctc_loss_and_grad(logits, [[1]], input_lengths=[1])
+    >>> grad[:, 0].tolist()
+    [[0.5, -0.5], [0.0, 0.0], [0.0, 0.0]]
     """
     batch = read_batch(logits, batch_first)
-    problem = read_problem(
-        batch, targets, input_lengths, target_lengths, blank=blank, reduction=reduction, zero_infinity=zero_infinity,
-        use_softmax=use_softmax, weights=weights, check_labels=check_labels, num_threads=num_threads,
-    )  # fmt: skip
-    backend = backend_for(batch)
+    options = Options(blank, reduction, zero_infinity, use_softmax, weights, check_labels, num_threads)
+    problem = read_problem(batch, targets, input_lengths, target_lengths, options)
+    backend = backend_for(batch.device)
     grads = backend.empty_like(batch) if out is None else [check_out(out, logits, batch)]
     return backend.loss(problem, grads), batch.in_given_form(grads)
 
 
-def log_softmax(x: Any) -> Any:
-    """Log-probabilities over the last axis, in the float dtype of `x`. A large common offset loses nothing."""
+def log_softmax(x: ArrayLike) -> Array:
+    """Log-probabilities over the last axis, in the float dtype of `x`. A large common offset loses nothing.
+
+    Examples
+    --------
+    >>> import ctcfast
+    >>> ctcfast.log_softmax([1e16, 1e16]).round(3)
+    array([-0.693, -0.693])
+    """
     device = device_of(x)
     array = floats(x, "x", device)
     if not array.ndim or not array.shape[-1]:
         raise ValueError(f"x must have at least one class on its last axis, got shape {array.shape}")
-    return _gpu.log_softmax(array, device) if device else _cpu.log_softmax(array)
+    return backend_for(device).log_softmax(array)

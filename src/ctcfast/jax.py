@@ -1,15 +1,16 @@
 """A replacement for `optax.ctc_loss`. It runs on the CPU, as a callback, wherever the arrays are."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from . import _loss
+from ._arguments.arrays import Array, Integers
+from ._arguments.integers import read_integer
 from ._extras import needs_extra
-from ._integers import read_integer
 
 with needs_extra("jax", __name__):
     import jax
@@ -19,10 +20,10 @@ __all__ = ["ctc_loss"]
 
 
 def ctc_loss(
-    logits: Any,
-    logit_paddings: Any,
-    labels: Any,
-    label_paddings: Any,
+    logits: ArrayLike,
+    logit_paddings: ArrayLike,
+    labels: ArrayLike,
+    label_paddings: ArrayLike,
     *,
     blank_id: int = 0,
     log_epsilon: float | None = None,
@@ -44,6 +45,14 @@ def ctc_loss(
         Ignored: an item with no alignment has an infinite loss, not a large one, and a gradient of 0.
     zero_infinity
         Count an infinite loss as 0.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp, ctcfast.jax
+    >>> logits, labels = jnp.zeros((1, 3, 2)), jnp.array([[1, 0]])
+    >>> losses = ctcfast.jax.ctc_loss(logits, jnp.array([[0, 0, 1]]), labels, jnp.array([[0, 1]]))
+    >>> print(jnp.exp(-losses).round(2))
+    [0.75]
     """
     logits, logit_paddings, labels, label_paddings = map(jnp.asarray, (logits, logit_paddings, labels, label_paddings))
     if logits.ndim != 3 or logit_paddings.shape != logits.shape[:2]:
@@ -69,7 +78,9 @@ def _losses(blank: int, *arrays: jax.Array) -> jax.Array:
 
 
 @_losses.defjvp
-def _losses_and_tangents(blank: int, arrays: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+def _losses_and_tangents(
+    blank: int, arrays: Sequence[jax.Array], tangents: Sequence[jax.Array]
+) -> tuple[jax.Array, jax.Array]:
     losses, grad = _call_host(blank, True, *arrays)
     return losses, (grad * tangents[0]).sum((1, 2))
 
@@ -78,14 +89,15 @@ def _call_host(blank: int, with_grad: bool, logits: jax.Array, *rest: jax.Array)
     compute = partial(_compute, blank, with_grad)
     if not any(isinstance(array, jax.core.Tracer) for array in (logits, *rest)):
         return [jnp.asarray(result) for result in compute(logits, *rest)]  # and an error keeps its type
-    shapes = [jax.ShapeDtypeStruct(shape, logits.dtype) for shape in (logits.shape[:1], logits.shape)[: 1 + with_grad]]
+    loss_type, grad_type = (jax.ShapeDtypeStruct(shape, logits.dtype) for shape in (logits.shape[:1], logits.shape))
+    shapes = [loss_type, grad_type] if with_grad else [loss_type]
     results = jax.pure_callback(compute, shapes, logits, *rest, vmap_method="broadcast_all")
     # Inside shard_map a callback's results count as the same on all shards. This zero varies wherever an input does.
     zero = sum(jnp.zeros_like(array, logits.dtype, shape=()) for array in (logits, *rest))
     return [result + zero for result in results]
 
 
-def _compute(blank: int, with_grad: bool, *arrays: Any) -> list[NDArray[Any]]:
+def _compute(blank: int, with_grad: bool, *arrays: jax.Array) -> list[Array]:
     """The axes that `vmap` adds in front are folded into the batch."""
     shape, items = arrays[0].shape, arrays[0].shape[:-2]
     logits, labels, *masks = (np.asarray(a).reshape(math.prod(items), *a.shape[len(items) :]) for a in arrays)
@@ -93,11 +105,11 @@ def _compute(blank: int, with_grad: bool, *arrays: Any) -> list[NDArray[Any]]:
     if not with_grad:
         return [_loss.ctc_loss(*batch, blank=blank, batch_first=True).reshape(items)]
     losses, grad = _loss.ctc_loss_and_grad(*batch, blank=blank, batch_first=True)
-    return [losses.reshape(items), grad.reshape(shape)]
+    return [losses.reshape(items), np.reshape(grad, shape)]
 
 
-def _lengths(paddings: NDArray[Any], name: str) -> NDArray[np.int64]:
-    lengths: NDArray[np.int64] = (paddings == 0).sum(1)
+def _lengths(paddings: Array, name: str) -> Integers:
+    lengths: Integers = (paddings == 0).sum(1)
     wrong = np.argwhere(paddings != (np.arange(paddings.shape[1]) >= lengths[:, None]))
     if len(wrong):
         item, at = wrong[0]

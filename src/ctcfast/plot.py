@@ -1,14 +1,13 @@
 """A picture of an alignment."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ._alignment import Alignment, Word, read_frame_seconds
+from ._arguments.arrays import to_host
 from ._extras import needs_extra
 from ._loss import log_softmax
-from ._vocabulary import Vocabulary
-from .cuda._device import to_host
+from ._text.vocabulary import Vocabulary
 
 with needs_extra("plot", __name__):
     from matplotlib import pyplot
@@ -23,7 +22,7 @@ _WORD_LINES = 3  # neighbouring words take turns, so that long ones don't collid
 
 
 def plot_alignment(
-    logits: Any,
+    logits: ArrayLike,
     alignment: Alignment,
     *,
     vocabulary: Vocabulary | None = None,
@@ -34,6 +33,14 @@ def plot_alignment(
 
     `logits` is the aligned item's (T, V) array, padded or not. Words need a `vocabulary`. Time is in frames unless
     `frame_seconds` is given. Without `ax`, a new figure is made.
+
+    Examples
+    --------
+    >>> import numpy as np, ctcfast.plot
+    >>> logits, vocabulary = 9 * np.eye(3)[[0, 1, 1, 0, 2]], ctcfast.Vocabulary("_hi")
+    >>> alignment = ctcfast.forced_align(logits, vocabulary.encode("hi"))
+    >>> ax = ctcfast.plot.plot_alignment(logits, alignment, vocabulary=vocabulary, frame_seconds=0.02)
+    >>> ax.figure.savefig("alignment.png")
     """
     if not isinstance(alignment, Alignment):
         raise TypeError(f"alignment must be one item's Alignment, got a {type(alignment).__name__}")
@@ -59,18 +66,11 @@ def plot_alignment(
     row_of_class = np.zeros(classes.max() + 1, int)
     row_of_class[classes] = np.arange(rows)
     # The path is drawn under each row, so that it hides none of the probabilities.
-    ax.stairs(
-        row_of_class[path] - 0.5, np.arange(len(path) + 1) * scale, baseline=None, color=_PATH_COLOUR, lw=0.4, alpha=0.5
-    )
+    frame_edges = np.arange(len(path) + 1) * scale
+    ax.stairs(row_of_class[path] - 0.5, frame_edges, baseline=None, color=_PATH_COLOUR, lw=0.4, alpha=0.5)
     tokens = alignment.tokens
-    ax.hlines(
-        row_of_class[tokens.label] - 0.5,
-        tokens.start * scale,
-        tokens.end * scale,
-        _PATH_COLOUR,
-        lw=2.5,
-        label="best path",
-    )
+    starts, ends = tokens.start * scale, tokens.end * scale
+    ax.hlines(row_of_class[tokens.label] - 0.5, starts, ends, _PATH_COLOUR, lw=2.5, label="best path")
 
     names = [str(label) if vocabulary is None else vocabulary.decode([label]) or "gap" for label in classes[1:]]
     ax.set_yticks(range(rows), ["blank", *names], fontsize=8, parse_math=False)

@@ -1,23 +1,22 @@
 """A replacement for `warpctc_pytorch`: raw (T, B, V) activations and concatenated labels."""
 
 import warnings
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ._backends import backend_for
+from ._arguments.arrays import Array
+from ._arguments.labels import min_frames
+from ._arguments.out import check_out
+from ._arguments.problem import Options, read_problem
+from ._arguments.reduction import read_reduction
+from ._dispatch import backend_for
 from ._extras import needs_extra
-from ._labels import min_frames
-from ._out import check_out
-from ._problem import read_problem
 
 with needs_extra("torch", __name__):
     import torch
     from torch import Tensor
 
-    from . import _tensors
-    from .torch import ctc_loss
+    from .torch import _tensors, ctc_loss
 
 __all__ = ["CTCLoss", "cpu_ctc", "gpu_ctc"]
 
@@ -27,6 +26,13 @@ class CTCLoss(torch.nn.Module):
 
     It is divided by the number of frames if `length_average`, or else by that of items if `size_average`. Without
     `reduce` it is each item's loss, with shape (B, 1). An item that is too short for its target costs 0, and warns.
+
+    Examples
+    --------
+    >>> import torch, ctcfast.warpctc
+    >>> acts = torch.zeros(2, 1, 2)  # (frames, items, classes)
+    >>> ctcfast.warpctc.CTCLoss()(acts, torch.IntTensor([1]), torch.IntTensor([2]), torch.IntTensor([1]))
+    tensor([0.2877])
     """
 
     def __init__(
@@ -41,8 +47,8 @@ class CTCLoss(torch.nn.Module):
         costs = _forgive_short_items(losses, *arrays)
         if not self.reduce:
             return costs[:, None]
-        divisor = int(arrays[1].sum()) if self.length_average else len(costs) if self.size_average else 1
-        return costs.sum(0, keepdim=True) / max(divisor, 1)
+        reduction = "frame_mean" if self.length_average else "batch_mean" if self.size_average else "sum"
+        return costs.sum(0, keepdim=True) / read_reduction(reduction).denominator(*arrays[1:])
 
 
 def cpu_ctc(
@@ -55,7 +61,17 @@ def cpu_ctc(
     costs: Tensor,
     blank: int = 0,
 ) -> None:
-    """Fills `costs` with each item's loss, and `grads`, unless it is empty, with the gradient of their sum."""
+    """Fills `costs` with each item's loss, and `grads`, unless it is empty, with the gradient of their sum.
+
+    Examples
+    --------
+    >>> import torch, ctcfast.warpctc
+    >>> acts, grads, costs = torch.zeros(2, 1, 2), torch.empty(2, 1, 2), torch.empty(1)
+    >>> labels, label_lens, act_lens = torch.IntTensor([1]), torch.IntTensor([1]), torch.IntTensor([2])
+    >>> ctcfast.warpctc.cpu_ctc(acts, grads, labels, label_lens, act_lens, 1, costs)
+    >>> costs
+    tensor([0.2877])
+    """
     _tensors.check_logits(acts, "acts")
     for name, buffer in {"grads": grads, "costs": costs}.items():
         if not isinstance(buffer, Tensor) or not buffer.is_floating_point():
@@ -63,14 +79,14 @@ def cpu_ctc(
     batch, arrays = _tensors.as_batch(acts, False), _host_arrays(labels, act_lens, label_lens)
     if minibatch_size != batch.size or costs.numel() != batch.size:
         raise ValueError(f"acts has {batch.size} items, minibatch_size is {minibatch_size}, costs has {costs.numel()}")
-    problem = read_problem(batch, *arrays, blank=blank, use_softmax=True, num_threads=torch.get_num_threads())
+    problem = read_problem(batch, *arrays, Options(blank, num_threads=torch.get_num_threads()))
     outs = None
     if grads.numel():
         if grads.dtype != acts.dtype:
             raise ValueError(f"grads must have the dtype of acts, {acts.dtype}, got {grads.dtype}")
         outs = [check_out(_tensors.as_array(grads), batch.arrays[0], batch, "grads")]
         torch.autograd.graph.increment_version(grads)
-    losses = _tensors.as_tensor(backend_for(batch).loss(problem, outs))
+    losses = _tensors.as_tensor(backend_for(batch.device).loss(problem, outs))
     costs.detach().copy_(_forgive_short_items(losses, *arrays).reshape(costs.shape))
 
 
@@ -78,14 +94,14 @@ def cpu_ctc(
 gpu_ctc = cpu_ctc
 
 
-def _host_arrays(labels: Any, act_lens: Any, label_lens: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    given = {"labels": labels, "act_lens": act_lens, "label_lens": label_lens}
-    labels, act_lens, label_lens = (_tensors.to_tensor(value, name).cpu() for name, value in given.items())
+def _host_arrays(labels: Tensor, act_lens: Tensor, label_lens: Tensor) -> tuple[Array, Array, Array]:
+    tensors = _tensors.to_tensors(labels=labels, act_lens=act_lens, label_lens=label_lens)
+    labels, act_lens, label_lens = (tensor.cpu() for tensor in tensors)
     return _tensors.as_labels(labels, label_lens), _tensors.as_lengths(act_lens), _tensors.as_lengths(label_lens)
 
 
-def _forgive_short_items(losses: Tensor, labels: NDArray[Any], frames: NDArray[Any], lengths: NDArray[Any]) -> Tensor:
-    needed = min_frames(labels, lengths)
+def _forgive_short_items(losses: Tensor, labels: Array, frames: Array, lengths: Array) -> Tensor:
+    needed = np.asarray(min_frames(labels, lengths))
     too_short = frames < needed
     if too_short.any():
         items = ", ".join(f"item {i} has {frames[i]} frames and needs {needed[i]}" for i in np.flatnonzero(too_short))

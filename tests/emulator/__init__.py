@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ctcfast.cuda import _backend, _source
+from ctcfast.cuda import _backend
 
 HERE = Path(__file__).parent
 LIBC = ctypes.CDLL(None)
@@ -90,10 +90,10 @@ class Array:
 
 
 class Emulator:
-    """A `Device`. `log` lists what the host code asked of it."""
+    """A `Device`. `log` lists what the host code asked of it, and `edit` can plant a fault in the source."""
 
-    def __init__(self, mode=MODES[0], source=_source.source, capacity=2**31):
-        self.mode, self.source, self.capacity = mode, functools.cache(source), capacity
+    def __init__(self, mode=MODES[0], edit=str, capacity=2**31):
+        self.mode, self.edit, self.capacity = mode, functools.cache(edit), capacity
         self.log, self.active, self.buffers = [], False, []
 
     @contextlib.contextmanager
@@ -124,8 +124,8 @@ class Emulator:
         self.log.append("download")
         return array._memory.copy()
 
-    def launch(self, dtype, kernel, blocks, threads, call):
-        library = build(self.source(dtype))
+    def launch(self, source, kernel, blocks, threads, call):
+        library = build(self.edit(source))
         assert self.active and type(blocks) is type(threads) is int
         assert 0 < blocks < 2**31 and 0 < threads <= MODES[0].scan_threads and threads % 32 == 0
         assert isinstance(call, np.ndarray) and call.size == 1 and call.nbytes == library.argument_size()

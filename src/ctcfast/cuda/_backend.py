@@ -1,177 +1,173 @@
-"""The GPU back end: the functions that `_backends` describes, as launches. None of them waits for the GPU."""
+"""The GPU back end: a problem as a few launches. None of them waits for the GPU.
 
+Under autograd the upstream gradient comes later, so the loss also comes in two steps: `Launcher.forward` saves each
+frame's posteriors for the item's own classes, and `Launcher.write_grad` scales them as it writes.
+"""
+
+import math
+from collections.abc import Callable, Iterable
 from itertools import accumulate
-from typing import Any, cast, get_args
+from typing import cast, get_args
 
 import numpy as np
 
-from .._batch import MAX_FRAMES, Batch, describe
-from .._labels import Labels
-from .._problem import Problem
-from .._reduction import LOSS_LIMIT, BatchDivisor
-from ._call import Addresses, Packer, Settings
-from ._device import Device
+from .._arguments.arrays import Array, Device, device_of
+from .._arguments.batch import MAX_FRAMES, Batch, describe
+from .._arguments.labels import Labels
+from .._arguments.problem import Problem
+from .._arguments.reduction import LOSS_LIMIT, BatchDivisor
+from ._call import Packer
+from ._source import source
 
 # As in the CUDA source.
 WARP, THREADS, STEP = 32, 256, 8
+WARPS = THREADS // WARP
 DIVISORS = get_args(BatchDivisor)
 
 SCAN_THREADS = 384  # the most; a wider target takes further passes
 MOST_CLASSES_FOR_A_WARP = 1024
+ALIGNMENT = 256  # of each buffer of a workspace, in bytes
 
 
-def empty_like(batch: Batch) -> list[Any]:
+def empty_like(batch: Batch) -> list[Array]:
     device = cast(Device, batch.device)
     with device.activate():
         return [device.empty(array.shape, batch.dtype) for array in batch.arrays]
 
 
-def loss(problem: Problem[Any], grads: list[Any] | None = None, with_softmax: bool = True) -> Any:
-    return _Launcher(problem, grads, with_softmax=with_softmax).forward()
+def loss(problem: Problem, grads: list[Array] | None = None, with_softmax: bool = True) -> Array:
+    return Launcher(problem, grads, with_softmax).forward()
 
 
-def forward(problem: Problem[Any], state: Any, losses: Any) -> Any:
-    return _Launcher(problem, None, state, losses).forward()
+def state_size(frames: int, items: int, classes: int, labels: int, minimum: Callable[[int, int], int] = min) -> int:
+    """The posteriors that are saved for `labels` labels in all. A tracer passes a `minimum` for its symbols."""
+    return frames * minimum(items * classes, labels + items)
 
 
-def write_grad(problem: Problem[Any], state: Any, losses: Any, grads: list[Any]) -> None:
-    _Launcher(problem, grads, state, losses).write_grad()
-
-
-def log_softmax(x: Any, device: Device) -> Any:
+def log_softmax(x: Array) -> Array:
+    device = cast(Device, device_of(x))
     with device.activate():
-        batch = describe(x.reshape(-1, x.shape[-1]), False, device)
-        out = device.empty(batch.arrays[0].shape, batch.dtype)
+        rows = x.reshape(-1, x.shape[-1])
+        batch = describe(rows, False, device)
+        out = device.empty(rows.shape, batch.dtype)
         packer = Packer(device)
-        packer.matrices(batch, batch.arrays)
-        packer.matrices(batch, [out])
-        for _ in range(4):
-            packer.numbers(None)
-        for _ in range(3):
-            packer.starts(0)
-        call = packer.finish(Settings(max_frames=out.shape[0], classes=batch.classes), Addresses())
-        _launch_by_row(device, batch, "log_softmax", out.shape[0], call)
+        packer.matrices(packer.call.logits, [rows], batch.layout)
+        packer.matrices(packer.call.grad, [out], batch.layout)
+        packer.call.max_frames, packer.call.classes = rows.shape
+        _launch_by_row(device, batch, "log_softmax", rows.shape[0], packer.finish())
         return out.reshape(x.shape)
 
 
-def _launch_by_row(device: Device, batch: Batch, kernel: str, rows: int, call: Any) -> None:
+def _launch_by_row(device: Device, batch: Batch, kernel: str, rows: int, call: Array) -> None:
     if rows and batch.classes <= MOST_CLASSES_FOR_A_WARP:
-        device.launch(batch.dtype, f"{kernel}_by_warp", _ceil_div(rows, THREADS // WARP), THREADS, call)
+        device.launch(source(batch.dtype), f"{kernel}_by_warp", math.ceil(rows / WARPS), THREADS, call)
     elif rows:
-        device.launch(batch.dtype, f"{kernel}_by_block", rows, THREADS, call)
+        device.launch(source(batch.dtype), f"{kernel}_by_block", rows, THREADS, call)
 
 
-def carve(device: Device, in_bytes: Addresses) -> tuple[Any, Addresses]:
-    """One allocation that holds buffers of these sizes, and their addresses; 0 for an empty one."""
-    *offsets, total = accumulate(((size + 255) & -256 for size in in_bytes), initial=0)
+def carve(device: Device, in_bytes: Iterable[int]) -> tuple[Array, list[int]]:
+    """One allocation that holds buffers of these sizes, and their addresses."""
+    *offsets, total = accumulate((size + -size % ALIGNMENT for size in in_bytes), initial=0)
     workspace = device.empty((total,), "uint8")
     start = device.address(workspace)
-    return workspace, Addresses(*(start + at if size else 0 for at, size in zip(offsets, in_bytes, strict=True)))
+    return workspace, [start + offset for offset in offsets]
 
 
-def _ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-class _Launcher:
-    def __init__(
-        self, problem: Problem[Any], grads: Any, state: Any = None, losses: Any = None, with_softmax: bool = True
-    ) -> None:
+class Launcher:
+    def __init__(self, problem: Problem, grads: list[Array] | None = None, with_softmax: bool = True) -> None:
         batch, labels, reduction = problem.batch, problem.labels, problem.reduction
-        self.batch, self.state, self.losses = batch, state, losses
-        self.device = cast(Device, batch.device)
-        frames = max((array.shape[batch.layout == "batch_first"] for array in batch.arrays), default=0)
-
+        self.batch, self.device = batch, cast(Device, batch.device)
         packer = self.packer = Packer(self.device)
-        packer.matrices(batch, batch.arrays)
-        packer.matrices(batch, grads)
+        call = self.call = packer.call
+        frames = max((array.shape[batch.layout.frame_axis] for array in batch.arrays), default=0)
+
+        packer.matrices(call.logits, batch.arrays, batch.layout)
+        if grads:
+            packer.matrices(call.grad, grads, batch.layout)
+        if reduction.weights is not None:
+            packer.numbers(call.weights, reduction.weights)
         if isinstance(labels, Labels):
-            arrays = labels.values.astype(np.int64), batch.frames, labels.lengths
-            max_length = int(labels.lengths.max(initial=0))
+            targets, input_lengths, target_lengths = labels.values.astype(np.int64), batch.frames, labels.lengths
+            call.max_length = labels.lengths.max(initial=0)
             positions = np.minimum(labels.lengths, batch.frames) + 1  # a longer target has no lattice
             cells = batch.frames * positions
-            sizes: tuple[Any, ...] = labels.lengths, cells, batch.frames * np.minimum(positions, batch.classes)
+            packer.starts(call.label_starts, labels.lengths)
+            packer.starts(call.table_starts, cells)
+            packer.starts(call.state_starts, batch.frames * np.minimum(positions, batch.classes))
             self.cells = int(cells.sum())
         else:  # only shapes are known
-            arrays = labels.targets, labels.input_lengths, labels.target_lengths
-            max_length = labels.targets.shape[-1]
-            widest = min(max_length, frames) + 1
-            sizes = 0, frames * widest, frames * min(widest, batch.classes)
+            targets, input_lengths, target_lengths = labels.targets, labels.input_lengths, labels.target_lengths
+            call.max_length = targets.shape[-1]
+            widest = min(call.max_length, frames) + 1
+            call.table_starts.size = frames * widest
+            call.state_starts.size = frames * min(widest, batch.classes)
             self.cells = batch.size * frames * widest
-        packer.numbers(arrays[0], by_position=True)
-        for array in (*arrays[1:], reduction.weights):
-            packer.numbers(array)
-        for size in sizes:
-            packer.starts(size)
+        packer.numbers(call.targets, targets, by_position=True)
+        packer.numbers(call.input_lengths, input_lengths)
+        packer.numbers(call.target_lengths, target_lengths)
 
-        warps = min(max_length, frames) // WARP + 1
+        call.items, call.max_frames, call.classes, call.blank = batch.size, frames, batch.classes, labels.blank
+        call.use_softmax, call.softmax_in_grad = problem.use_softmax, problem.use_softmax and with_softmax
+        call.writes_grad = grads is not None
+        call.summed, call.per_label, call.zero_infinity = reduction.summed, reduction.per_label, reduction.zero_infinity
+        call.divisor = DIVISORS.index(reduction.divisor)
+        call.frame_limit, call.loss_limit = MAX_FRAMES, int(LOSS_LIMIT)
+        warps = min(call.max_length, frames) // WARP + 1
         self.scan_threads = min(warps * WARP, SCAN_THREADS)
-        self.settings = Settings(
-            items=batch.size,
-            max_frames=frames,
-            max_length=max_length,
-            classes=batch.classes,
-            blank=labels.blank,
-            use_softmax=problem.use_softmax,
-            softmax_in_grad=problem.use_softmax and with_softmax,
-            writes_grad=grads is not None,
-            summed=reduction.summed,
-            per_label=reduction.per_label,
-            zero_infinity=reduction.zero_infinity,
-            divisor=DIVISORS.index(reduction.divisor),
-            frame_limit=MAX_FRAMES,
-            loss_limit=int(LOSS_LIMIT),
-            edge_pitch=frames + STEP if warps * WARP > SCAN_THREADS else 0,
-        )
+        call.edge_pitch = frames + STEP if warps * WARP > SCAN_THREADS else 0
+        self.rows = batch.size * frames
 
-    def forward(self) -> Any:
-        device, batch, settings = self.device, self.batch, self.settings
-        rows, both_ways = batch.size * settings.max_frames, settings.writes_grad or self.state is not None
-        sweeps = batch.size * (1 + both_ways)
+    def forward(self, saved: tuple[Array, Array] | None = None) -> Array:
+        """The reduced loss. Fills `saved`: the state, of `state_size` and the loss's dtype, and (B,) float64 losses."""
+        device, batch, call = self.device, self.batch, self.call
+        both_ways = call.writes_grad or saved is not None
+        sweeps = 2 * batch.size if both_ways else batch.size
         with device.activate():
-            workspace, addresses = self._allocate(rows, sweeps, self.cells if both_ways else 0)
-            scalar = settings.summed or batch.layout == "single"
-            result = device.empty(() if scalar else (batch.size,), batch.loss_dtype.__name__)
-            call = self.packer.finish(settings, self._with_saved(addresses)._replace(result=device.address(result)))
+            workspace = self._allocate(sweeps, self.cells if both_ways else 0)
+            shape = () if call.summed or batch.layout.single else (batch.size,)
+            result = device.empty(shape, batch.loss_dtype.__name__)
+            call.result = device.address(result)
+            if saved is not None:
+                call.state, call.losses = map(device.address, saved)
+            argument, code = self.packer.finish(), source(batch.dtype)
 
             # An empty batch still has a sum, and the first kernel starts the count that leads to it.
-            device.launch(batch.dtype, "find_shifts", max(_ceil_div(rows, THREADS // WARP), 1), THREADS, call)
+            device.launch(code, "find_shifts", max(math.ceil(self.rows / WARPS), 1), THREADS, argument)
             if sweeps:
-                device.launch(batch.dtype, "scan", sweeps, self.scan_threads, call)
-            if both_ways or settings.use_softmax:
-                _launch_by_row(device, batch, "finish_row", rows, call)
-            device.launch(batch.dtype, "reduce", max(batch.size, 1), THREADS, call)
+                device.launch(code, "scan", sweeps, self.scan_threads, argument)
+            if both_ways or call.use_softmax:
+                _launch_by_row(device, batch, "finish_row", self.rows, argument)
+            device.launch(code, "reduce", max(batch.size, 1), THREADS, argument)
             device.retain(workspace, result)
         return result
 
-    def write_grad(self) -> None:
+    def write_grad(self, saved: tuple[Array, Array]) -> None:
+        """The gradient from what `forward` saved. The problem's weights may have changed since."""
+        self.call.state, self.call.losses = map(self.device.address, saved)
         with self.device.activate():
-            call = self.packer.finish(self.settings, self._with_saved(Addresses()))
-            _launch_by_row(self.device, self.batch, "write_grad", self.batch.size * self.settings.max_frames, call)
+            _launch_by_row(self.device, self.batch, "write_grad", self.rows, self.packer.finish())
 
-    def _with_saved(self, addresses: Addresses) -> Addresses:
-        if self.state is None:
-            return addresses
-        return addresses._replace(state=self.device.address(self.state), losses=self.device.address(self.losses))
-
-    def _allocate(self, rows: int, sweeps: int, cells: int) -> tuple[Any, Addresses]:
-        real, items = 8 if self.batch.dtype == "float64" else 4, self.batch.size
-        in_bytes = Addresses(
-            shifts=rows * real,
-            denominators=rows * 16 * self.settings.use_softmax,
-            totals=items * 16,
-            alpha=cells * 4 * real,
-            beta=cells * 4 * real,
-            edges=sweeps * self.settings.edge_pitch * 16,
-            finished=4,
-            terms=items * 8,
-            losses=items * 8,
-        )
+    def _allocate(self, sweeps: int, cells: int) -> Array:
+        call, real = self.call, 8 if self.batch.dtype == "float64" else 4
+        in_bytes = {
+            "shifts": self.rows * real,
+            "denominators": self.rows * 16 if call.use_softmax else 0,
+            "totals": call.items * 16,
+            "alpha": cells * 4 * real,
+            "beta": cells * 4 * real,
+            "edges": sweeps * call.edge_pitch * 16,
+            "finished": 4,
+            "terms": call.items * 8,
+            "losses": call.items * 8,
+        }
         try:
-            return carve(self.device, in_bytes)
+            workspace, addresses = carve(self.device, in_bytes.values())
         except MemoryError as error:
             raise MemoryError(
-                f"no GPU memory for a workspace of {sum(in_bytes):,} bytes ({items} items of up to "
-                f"{self.settings.max_frames} frames and {self.settings.max_length} labels): "
+                f"no GPU memory for a workspace of {sum(in_bytes.values()):,} bytes ({call.items} items of up to "
+                f"{call.max_frames} frames and {call.max_length} labels): "
                 "use fewer items, or the CPU, whose memory is bounded"
             ) from error
+        for member, address in zip(in_bytes, addresses, strict=True):
+            setattr(call, member, address if in_bytes[member] else 0)  # the kernels skip a null table
+        return workspace

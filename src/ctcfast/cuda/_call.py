@@ -1,12 +1,33 @@
-"""Packs the `Call` of call.cu, and gathers all that it needs from the host into one upload."""
+"""The `Call` of call.cu, filled in by name. All that it needs from the host goes up in one upload."""
 
-from typing import Any, NamedTuple
+from ctypes import Structure
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
-from .._batch import Batch, dtype_name
-from ._device import Device
+from .._arguments.arrays import Array, Device, Integers
+from .._arguments.batch import Layout, dtype_name
+
+
+def _members(names: str, dtype: DTypeLike = np.int64) -> list[tuple[str, DTypeLike]]:
+    return [(name, dtype) for name in names.split()]
+
+
+# The structs of the CUDA source. The tests compare every member with its `offsetof`.
+MATRIX = np.dtype(_members("data frame_stride class_stride frames"))
+MATRICES = np.dtype(_members("first", MATRIX) + _members("item_stride ragged"))
+NUMBERS = np.dtype(_members("data item_stride position_stride type"))
+STARTS = np.dtype(_members("listed size"))
+CALL = np.dtype(
+    _members("logits grad", MATRICES)
+    + _members("targets input_lengths target_lengths weights", NUMBERS)
+    + _members("label_starts table_starts state_starts", STARTS)
+    + _members("items max_frames max_length classes blank use_softmax softmax_in_grad writes_grad")
+    + _members("summed per_label zero_infinity divisor frame_limit loss_limit edge_pitch")
+    + _members("shifts denominators totals alpha beta edges finished terms losses state result")
+)
+# The same struct, with members that are set several times as fast as a NumPy record's. They start as 0, or null.
+Call: type[Structure] = np.ctypeslib.as_ctypes_type(CALL)  # type: ignore[assignment,arg-type]
 
 # Numbers::Type. A uint64 that isn't also an int64 reads as negative, and is out of range either way.
 NUMBER_TYPES = {
@@ -15,91 +36,42 @@ NUMBER_TYPES = {
 }  # fmt: skip
 
 
-class Settings(NamedTuple):
-    items: int = 0
-    max_frames: int = 0
-    max_length: int = 0
-    classes: int = 0
-    blank: int = 0
-    use_softmax: bool = False
-    softmax_in_grad: bool = False
-    writes_grad: bool = False
-    summed: bool = False
-    per_label: bool = False
-    zero_infinity: bool = False
-    divisor: int = 0
-    frame_limit: int = 0
-    loss_limit: int = 0
-    edge_pitch: int = 0
-
-
-class Addresses(NamedTuple):
-    shifts: int = 0
-    denominators: int = 0
-    totals: int = 0
-    alpha: int = 0
-    beta: int = 0
-    edges: int = 0
-    finished: int = 0
-    terms: int = 0
-    losses: int = 0
-    state: int = 0
-    result: int = 0
-
-
 class Packer:
-    """Each method appends one member of the `Call`, so they are called in the order of its members."""
+    """Each of its first three methods fills in a member of `call`."""
 
     def __init__(self, device: Device) -> None:
-        self.device = device
-        self.words: list[int] = []
-        self.staged: dict[int, NDArray[np.int64]] = {}  # by the word that will point to it
-        self.uploaded: Any = None  # has to outlive the launches' queueing
+        self.device, self.call = device, Call()
+        self.staged: list[tuple[Structure, str, Array]] = []  # each with the pointer that will lead to it
+        self.uploaded: Array | None = None  # has to outlive the launches' queueing
 
-    def matrices(self, batch: Batch, arrays: list[Any] | None) -> None:
-        if not arrays:
-            self.words += (0,) * 6
-        elif batch.layout == "ragged":
-            self.words += (0,) * 5
-            self._stage(np.array([(self.device.address(a), *a.strides, a.shape[0]) for a in arrays], np.int64))
-        else:
-            array, frame_axis = arrays[0], int(batch.layout == "batch_first")
-            strides = array.strides
-            item_stride = 0 if batch.layout == "single" else strides[1 - frame_axis]
-            self.words += (self.device.address(array), strides[frame_axis], strides[-1], array.shape[frame_axis])
-            self.words += (item_stride, 0)
-
-    def numbers(self, array: Any, by_position: bool = False) -> None:
-        """An array on the device, or a contiguous one of 8-byte numbers on the host. Missing leading axes repeat."""
-        if array is None:
-            self.words += (0,) * 4
+    def matrices(self, member: Structure, arrays: list[Array], layout: Layout) -> None:
+        if layout.ragged:
+            matrices = [(self.device.address(array), *array.strides, array.shape[0]) for array in arrays]
+            self.staged.append((member, "ragged", np.array(matrices, MATRIX).view(np.int64)))
             return
+        array, first = arrays[0], member.first
+        first.data, first.frames = self.device.address(array), array.shape[layout.frame_axis]
+        first.frame_stride, first.class_stride = array.strides[layout.frame_axis], array.strides[-1]
+        member.item_stride = 0 if layout.item_axis is None else array.strides[layout.item_axis]
+
+    def numbers(self, member: Structure, array: Array, by_position: bool = False) -> None:
+        """An array on the device, or a contiguous one of 8-byte numbers on the host. Missing leading axes repeat."""
         if isinstance(array, np.ndarray):
-            self._stage(array.view(np.int64))
+            self.staged.append((member, "data", array.view(np.int64)))
         else:
-            self.words.append(self.device.address(array))
+            member.data = self.device.address(array)
         strides = (0, 0, *array.strides)
-        self.words += strides[-2:] if by_position else (strides[-1], 0)
-        self.words.append(NUMBER_TYPES[dtype_name(array.dtype)])
+        member.item_stride, member.position_stride = strides[-2:] if by_position else (strides[-1], 0)
+        member.type = NUMBER_TYPES[dtype_name(array.dtype)]
 
-    def starts(self, sizes: NDArray[np.int64] | int) -> None:
-        """`sizes` is by item, or the same for all."""
-        if isinstance(sizes, int):
-            self.words += (0, sizes)
-        else:
-            self._stage(sizes.cumsum() - sizes)
-            self.words.append(0)
+    def starts(self, member: Structure, sizes: Integers) -> None:
+        self.staged.append((member, "listed", sizes.cumsum() - sizes))
 
-    def finish(self, settings: Settings, addresses: Addresses) -> NDArray[np.void]:
+    def finish(self) -> Array:
         if self.staged:
-            self.uploaded = self.device.upload(np.concatenate(list(self.staged.values()), axis=None))
+            self.uploaded = self.device.upload(np.concatenate([array for _, _, array in self.staged], axis=None))
             address = self.device.address(self.uploaded)
-            for word, array in self.staged.items():
-                self.words[word] = address
+            for member, pointer, array in self.staged:
+                setattr(member, pointer, address)
                 address += array.nbytes
-        words = np.array([*self.words, *settings, *addresses], np.int64)
-        return words.view((np.void, words.nbytes))
-
-    def _stage(self, array: NDArray[np.int64]) -> None:
-        self.staged[len(self.words)] = array
-        self.words.append(0)
+        return np.frombuffer(memoryview(self.call), CALL)

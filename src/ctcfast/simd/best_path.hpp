@@ -47,11 +47,11 @@ CTCFAST_INLINE Traced operator+(Traced a, Traced b) { return select(b.log > a.lo
 CTCFAST_INLINE Traced operator*(Traced a, Score b) { return {a.log + b.log, a.trail}; }
 CTCFAST_INLINE Traced normalised(Traced x) { return x; }
 
-// Sets item.path, from the last frame back.
+// Writes the path, from the last frame back.
 class Tracer {
  public:
-  Tracer(const Sweep<Score>& sweep, const Item& item, Index last_state, Arena& arena)
-      : sweep_(sweep), item_(item), row_(arena.take<Cells<Traced>>(sweep.target.tiles)),
+  Tracer(const Sweep<Score>& sweep, const Item& item, const Path& path, Index last_state, Arena& arena)
+      : sweep_(sweep), item_(item), path_(path), row_(arena.take<Cells<Traced>>(sweep.target.tiles)),
         class_of_state_(arena.filled(2 * item.length + 1, sweep.job.blank)),
         starts_(arena.filled<std::int32_t>(2 * item.length + 2, item.frames)), state_(last_state) {
     for (Index i = 0; i < item.length; ++i) class_of_state_[2 * i + 1] = item.labels[i];
@@ -78,7 +78,7 @@ class Tracer {
     auto trail = std::uint64_t((state % 2 ? last.label : last.blank).trail[state / 2 % kLanes]);
     const Span frames = block_frames(block, item_.frames);
     for (Index frame = frames.end - 1; frame >= frames.begin; --frame) {
-      item_.path[frame] = class_of_state_[state];
+      path_.classes[frame] = class_of_state_[state];
       starts_[state] = frame;
       trail >>= 2;
       state -= (state - trail) & 3;  // back to the nearest state that has those low bits
@@ -90,21 +90,22 @@ class Tracer {
   // A label ends where the blank after it starts, or if the path skips that, where the next label does.
   void write_tokens() const {
     for (Index i = 0; i < item_.length; ++i)
-      item_.tokens[i] = {item_.labels[i], starts_[2 * i + 1], min(starts_[2 * i + 2], starts_[2 * i + 3]), 0};
+      path_.tokens[i] = {item_.labels[i], starts_[2 * i + 1], min(starts_[2 * i + 2], starts_[2 * i + 3]), 0};
   }
 
  private:
   const Sweep<Score>& sweep_;
   const Item& item_;
+  const Path& path_;
   Cells<Traced>* const row_;
   std::int32_t *const class_of_state_, *const starts_;  // by state
   Index state_;
 };
 
-// Sets item.loss to 0 if there is a path, and otherwise to infinity or NaN, as the loss would be.
-inline void find_best_path(const Job& job, Item& item) {
-  item.loss = item.frames < item.min_frames ? INFINITY : 0;
-  if (item.loss || !item.frames) return;
+// Sets `loss` to 0 if there is a path, and otherwise to infinity or NaN, as the loss would be.
+inline Status find_path(const Job& job, const Item& item, const Path& path, double& loss) {
+  loss = item.frames < item.min_frames ? INFINITY : 0;
+  if (loss || !item.frames) return kDone;
 
   Arena arena(thread_workspace());
   const Target target(job, item, arena);
@@ -119,32 +120,30 @@ inline void find_best_path(const Job& job, Item& item) {
   };
   Index last = 2 * item.length;
   if (last && score(last - 1) > score(last)) --last;
-  if (emissions.saw_nan_or_infinity()) {
-    item.loss = NAN;
-  } else if (score(last) == -kInfinity) {
-    item.loss = INFINITY;
-  } else {
-    Tracer tracer(sweep, item, last, arena);
-    checkpoints.unwind(tracer.wanted(), tracer);
-    tracer.write_tokens();
-  }
+  if (emissions.saw_nan_or_infinity()) return loss = NAN, kDone;
+  if (score(last) == -kInfinity) return loss = INFINITY, kDone;
+
+  Tracer tracer(sweep, item, path, last, arena);
+  checkpoints.unwind(tracer.wanted(), tracer);
+  tracer.write_tokens();
+  return kDone;
 }
 
-// After `find_best_path`, sets item.frame_scores, each token's confidence, and item.loss to minus the path's score.
-inline void score_path(const Job& job, Item& item) {
-  if (item.frames < item.min_frames) return;
-  const bool has_path = item.loss == 0;  // without one, a NaN in the softmax still has to be found
+// After `find_path`, sets the path's scores, each token's confidence, and `loss` to minus the path's score.
+inline Status score_path(const Job& job, const Item& item, const Path& path, double& loss) {
+  if (item.frames < item.min_frames) return kDone;
+  const bool has_path = loss == 0;  // without one, a NaN in the softmax still has to be found
   Arena arena(thread_workspace());
   Softmax softmax(job, item, arena);
-  Real* const scores = reinterpret_cast<Real*>(item.frame_scores);
+  Real* const scores = reinterpret_cast<Real*>(path.scores);
   double sum = 0;
-  bool saw_nan = std::isnan(item.loss);
+  bool saw_nan = std::isnan(loss);
   for_each_strip({0, item.frames}, [&](int, Span strip) {
     throw_if_stopped(job);
     const Denominators denominators = job.use_softmax ? softmax.denominators(strip) : Denominators{};
     Vec raw{};
     if (has_path)
-      with_rows(item.logits, job.classes, [&](auto rows) { raw = rows.pick(strip, item.path + strip.begin); });
+      with_rows(item.logits, job.classes, [&](auto rows) { raw = rows.pick(strip, path.classes + strip.begin); });
     for (int i = 0; i < strip.size(); ++i) {
       const Real log_sum = job.use_softmax ? std::log(Real(denominators.sum[i])) : 0;
       scores[strip.begin + i] = (raw[i] - denominators.highest[i]) - log_sum;
@@ -152,14 +151,15 @@ inline void score_path(const Job& job, Item& item) {
       saw_nan |= std::isnan(log_sum);
     }
   });
-  item.loss = saw_nan ? NAN : !has_path || -sum > job.loss_limit ? INFINITY : -sum;
+  loss = saw_nan ? NAN : !has_path || -sum > job.loss_limit ? INFINITY : -sum;
 
   for (Index i = 0; has_path && i < item.length; ++i) {
-    Token& token = item.tokens[i];
+    Token& token = path.tokens[i];
     for (Index frame = token.start; frame < token.end; ++frame)  // a raw score can overflow a float
       token.confidence += job.use_softmax ? std::exp(scores[frame]) : std::exp(double(scores[frame]));
     token.confidence /= token.end - token.start;
   }
+  return kDone;
 }
 
 }  // namespace ctcfast::CTCFAST_BUILD

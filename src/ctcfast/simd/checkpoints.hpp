@@ -8,7 +8,7 @@ namespace ctcfast::CTCFAST_BUILD {
 struct Stopped {};
 
 inline void throw_if_stopped(const Job& job) {
-  if (__atomic_load_n(job.stop, __ATOMIC_RELAXED)) throw Stopped();
+  if (__atomic_load_n(&job.stop, __ATOMIC_RELAXED)) throw Stopped();
 }
 
 // A row of the lattice and what it takes to move it.

@@ -11,7 +11,8 @@ namespace ctcfast::CTCFAST_BUILD {
 //
 // A sweep needs them by frame, with a tile's labels along the lanes. In general they are held by class, with frames
 // along the lanes, and `spread` picks a tile's classes and transposes them. Where a whole row fits in two vectors
-// and one instruction can permute those, they are held as rows, and a `Lookup` picks the labels as they are needed.
+// and one instruction can permute those, they are held as rows, and a `Lookup` picks the labels as they are needed,
+// which is as fast as storing them permuted.
 template <class Number>
 class Emissions {
  public:

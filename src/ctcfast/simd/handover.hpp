@@ -41,7 +41,7 @@ class Handover {
  private:
   enum State { kNothing, kOffered, kTaken, kClosed };
 
-  // A std::atomic member would keep an item from being copied.
+  // A std::atomic member would keep a handover from being copied.
   State state() const { return State(__atomic_load_n(&state_, __ATOMIC_ACQUIRE)); }
   void set(State state) { __atomic_store_n(&state_, state, __ATOMIC_RELEASE); }
   bool change(int from, State to) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "handover.hpp"
 
@@ -9,7 +10,7 @@ namespace ctcfast {
 
 using Index = std::int64_t;
 
-// Frames that a sweep takes at once: the unit of renormalisation, checkpoints and saved posteriors.
+// Frames that a sweep takes at once: the unit of renormalisation and of checkpoints.
 constexpr int kBlock = 16;
 
 enum Dtype { kFloat16, kBfloat16, kFloat32, kFloat64 };
@@ -17,7 +18,7 @@ enum Dtype { kFloat16, kBfloat16, kFloat32, kFloat64 };
 // A (frames, classes) array. Strides are in bytes.
 struct Matrix {
   char* data;
-  Index frame_stride, class_stride;
+  Index frame_stride, class_stride, frames;
   Dtype dtype;
 };
 
@@ -30,7 +31,21 @@ struct Job {
   bool bypass_cache;         // the gradient is too large to stay in cache
   double loss_limit;         // a loss above this is reported as infinite
   Index budget;              // bytes that one table of checkpoints or emissions may take
-  const std::int32_t* stop;  // another thread sets this to abandon the call
+  std::int32_t stop;         // another thread sets this to abandon the call
+};
+
+// What a kernel reads of one item.
+struct Item {
+  Matrix logits;
+  Index frames;  // those that count
+  const std::int32_t* labels;
+  Index length, min_frames;
+};
+
+// Receives factor * gradient, unless its data is null.
+struct Gradient {
+  Matrix matrix;
+  double factor;
 };
 
 // The frames [start, end) that the best path spends on one label.
@@ -39,22 +54,11 @@ struct Token {
   double confidence;
 };
 
-struct Item {
-  Matrix logits;
-  Index frames, padded_frames;
-  const std::int32_t* labels;
-  Index length, min_frames;
-  Handover handover;
-  double loss;
-
-  Matrix grad;  // receives factor * gradient, unless its data is null
-  double factor;
-  char* state;  // receives the posteriors, unless null: float64 for float64 logits, else float32
-
-  // These receive an alignment.
-  Index* path;
-  char* frame_scores;  // of the same type as `state`
-  Token* tokens;
+// Receives an alignment.
+struct Path {
+  Index* classes;  // by frame
+  char* scores;    // by frame: float64 for float64 logits, else float32
+  Token* tokens;   // by label
 };
 
 struct Workspace {
@@ -67,21 +71,20 @@ Workspace thread_workspace();
 
 enum Status { kDone, kNeedsDouble, kPosteriorsNeedDouble, kOutOfMemory, kStopped };
 
-enum Task { kForward, kWriteGrad, kLogSoftmax, kFindBestPath, kScorePath };
-
-using Kernel = Status (*)(Task, const Job&, Item&) noexcept;
+// One build: an instruction set and a precision. None of its kernels throws.
+struct Kernels {
+  Status (*loss)(const Job&, const Item&, const Gradient&, Handover&, double& loss);
+  Status (*find_path)(const Job&, const Item&, const Path&, double& loss);  // null in float32
+  Status (*score_path)(const Job&, const Item&, const Path&, double& loss);
+  Status (*log_softmax)(const Job&, const Item&, const Matrix& out);
+};
 
 struct InstructionSet {
   const char* name;
-  bool supported;
-  Kernel in_float32, in_float64;
+  Kernels in_float32, in_float64;
 };
 
-// The builds in this binary, slowest first; null past the last.
-const InstructionSet* instruction_set(int index);
-
-int openmp_version();  // 0 without OpenMP
-int openmp_threads();
-int openmp_processors();
+// Those that this processor can run, slowest first.
+std::vector<InstructionSet> supported_sets();
 
 }  // namespace ctcfast

@@ -55,7 +55,8 @@ constexpr Index nth(Span span, Index n) {
   return kDirection == kAlpha ? span.begin + n : span.end - 1 - n;
 }
 
-// Tiles that go through a block together, held in registers. One alone would wait on its own latency.
+// Tiles that go through a block together, held in registers. One alone would wait on its own latency, and
+// under AVX-512 four gain nothing over three.
 template <class Number>
 constexpr int kGroupOf = (kVectorBytes == 64 ? 6 : 4) * sizeof(Vec) / sizeof(Number);
 

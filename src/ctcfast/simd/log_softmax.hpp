@@ -7,12 +7,12 @@
 
 namespace ctcfast::CTCFAST_BUILD {
 
-// Writes the log-softmax of item.logits to item.grad, which has the same dtype and adjacent classes.
-inline void log_softmax(const Job& job, const Item& item) {
+// Writes the log-softmax of item.logits to `result`, which has the same dtype and adjacent classes.
+inline Status log_softmax(const Job& job, const Item& item, const Matrix& result) {
   Arena arena(thread_workspace());
   Softmax softmax(job, item, arena);
   with_rows(item.logits, job.classes, [&](const auto logits) {
-    const decltype(logits) out(item.grad, job.classes);
+    const decltype(logits) out(result, job.classes);
     for_each_strip({0, item.frames}, [&](int, Span strip) {
       throw_if_stopped(job);
       const Denominators denominators = softmax.denominators(strip);
@@ -24,6 +24,7 @@ inline void log_softmax(const Job& job, const Item& item) {
       }
     });
   });
+  return kDone;
 }
 
 }  // namespace ctcfast::CTCFAST_BUILD

@@ -10,7 +10,6 @@
 #include "checkpoints.hpp"
 #include "posteriors.hpp"
 #include "softmax.hpp"
-#include "state.hpp"
 #include "tasks.hpp"
 #include "total.hpp"
 
@@ -24,16 +23,17 @@ template <Direction kDirection>
 class Half {
  public:
   // log_scales[block] receives the loss that the block's frames add outside the lattice.
-  Half(const Job& job, const Item& item, const Target& target, Span blocks, double* log_scales, Arena& arena)
-      : job_(job), item_(item), target_(target), blocks_(blocks), log_scales_(log_scales),
-        replay_(item.grad.data || item.state),
+  Half(const Job& job, const Item& item, const Gradient& grad, const Target& target, Span blocks, double* log_scales,
+       Arena& arena)
+      : job_(job), grad_(grad), target_(target), blocks_(blocks), log_scales_(log_scales),
+        with_grad_(grad.matrix.data),
         softmax_(job, item, arena),
-        emissions_(job, item, target, blocks, softmax_.shares_numerators(target), replay_, arena),
+        emissions_(job, item, target, blocks, softmax_.shares_numerators(target), with_grad_, arena),
         row_(first_row<kDirection, Scaled>(target, arena)),
-        checkpoints_({job, target, emissions_, row_}, blocks, target.all_tiles(), replay_, arena) {}
+        checkpoints_({job, target, emissions_, row_}, blocks, target.all_tiles(), with_grad_, arena) {}
 
   // Writing the gradient gives the softmax's denominators, so the first pass can leave them to the second.
-  bool defers_softmax() const { return item_.grad.data && job_.softmax_in_grad; }
+  bool defers_softmax() const { return with_grad_ && job_.softmax_in_grad; }
 
   void first_pass() {
     softmax_.backwards = kDirection == kBeta;
@@ -75,14 +75,13 @@ class Half {
         replayed[tile] = row_[tile];
         if (!live.contains(tile)) opposite[tile] = Cells<Scaled>::zero();
       }
-      const Prefetcher prefetcher = item_.grad.data && softmax_.by_columns()
-                                        ? Prefetcher(item_.grad, job_.classes, emissions_.frames(), tiles)
-                                        : Prefetcher();
+      const Prefetcher prefetcher =
+          softmax_.by_columns() ? Prefetcher(grad_.matrix, job_.classes, emissions_.frames(), tiles) : Prefetcher();
       meeting.posteriors.compute(kDirection == kAlpha ? replayed : opposite, kDirection == kAlpha ? opposite : replayed,
                                  tiles, emissions_, total.exponent, prefetcher);
       live = pruning.significant(row_, opposite, tiles);
       meeting.doubt.add(row_, opposite, live, total);
-      deliver(block, meeting.posteriors);
+      write_grad(block, meeting.posteriors);
       return live;
     };
     checkpoints_.unwind(live, visit);
@@ -91,17 +90,11 @@ class Half {
  private:
   Softmax::Known known(int strip) const { return {softmax_.shares_numerators(target_) ? &emissions_ : nullptr, strip}; }
 
-  void deliver(Index block, const Posteriors& posteriors) {
+  void write_grad(Index block, const Posteriors& posteriors) {
     const auto write = [&](int index, Span strip) {
-      return softmax_.write_grad(strip, target_, posteriors.strip(index), known(index));
+      return softmax_.write_grad(grad_, strip, target_, posteriors.strip(index), known(index));
     };
-    const auto save = [&](int index, Span strip) { State(item_, target_).save(strip, posteriors.strip(index)); };
-    if (defers_softmax())
-      record_scale(block, write);
-    else if (item_.grad.data)
-      for_each_strip(emissions_.frames(), write);
-    else
-      for_each_strip(emissions_.frames(), save);
+    defers_softmax() ? record_scale(block, write) : for_each_strip(emissions_.frames(), write);
   }
 
   void record_scale(Index block) {
@@ -125,11 +118,11 @@ class Half {
   }
 
   const Job& job_;
-  const Item& item_;
+  const Gradient& grad_;
   const Target& target_;
   const Span blocks_;
   double* const log_scales_;
-  const bool replay_;
+  const bool with_grad_;
   Softmax softmax_;
   Emissions<Scaled> emissions_;
   Cells<Scaled>* const row_;
@@ -137,77 +130,72 @@ class Half {
 };
 
 // Turns the lattice's total into the item's loss, unless this precision can't hold it.
-inline Status settle_loss(const Job& job, Item& item, const Total& total, const double* log_scales, Index blocks) {
+inline Status settle_loss(const Job& job, const Total& total, const double* log_scales, Index blocks, double& loss) {
   constexpr long double kLog2 = 0.693147180559945309417232121458L;
   long double outside = 0;
   for (Index block = 0; block < blocks; ++block) outside += log_scales[block];
-  const double loss = outside - total.exponent * kLog2 - std::log(double(total.mantissa));
+  const double found = outside - total.exponent * kLog2 - std::log(double(total.mantissa));
   if (outside != outside) {
-    item.loss = NAN;
+    loss = NAN;
   } else if (total.exponent > -kExactExponent) {
-    item.loss = loss > job.loss_limit ? INFINITY : job.use_softmax && loss <= 0 ? 0 : loss;
+    loss = found > job.loss_limit ? INFINITY : job.use_softmax && found <= 0 ? 0 : found;
   } else {
     // An inexact exponent is off by at most one rounding a frame: well under a quarter of itself.
     if (kSingle && total.exponent > kImpossible && outside - 0.75 * kLog2 * total.exponent <= job.loss_limit)
       return kNeedsDouble;
-    item.loss = INFINITY;
+    loss = INFINITY;
   }
   return kDone;
 }
 
-// Sets item.loss. Where that is finite, also writes the counted frames of item.grad, or saves item.state.
-inline Status forward(const Job& job, Item& item) {
-  if (item.frames < item.min_frames || item.frames == 0) return item.loss = item.length ? INFINITY : 0, kDone;
+// Sets the loss. Where that is finite, also writes the counted frames of the gradient.
+inline Status sweep_item(const Job& job, const Item& item, const Gradient& grad, Handover& handover, double& loss) {
+  if (item.frames < item.min_frames || item.frames == 0) return loss = item.length ? INFINITY : 0, kDone;
   if (item.frames > kExactExponent) return kNeedsDouble;
 
   Arena arena(thread_workspace());
   const Target target(job, item, arena);
   double* log_scales = arena.take<double>(target.blocks);
-  Half<kAlpha> early(job, item, target, {0, target.blocks / 2}, log_scales, arena);
-  Half<kBeta> late(job, item, target, {target.blocks / 2, target.blocks}, log_scales, arena);
-  run_both(item.handover, [&] { early.first_pass(); }, [&] { late.first_pass(); });
-  if (early.saw_nan_or_infinity() || late.saw_nan_or_infinity()) return item.loss = NAN, kDone;
+  Half<kAlpha> early(job, item, grad, target, {0, target.blocks / 2}, log_scales, arena);
+  Half<kBeta> late(job, item, grad, target, {target.blocks / 2, target.blocks}, log_scales, arena);
+  run_both(handover, [&] { early.first_pass(); }, [&] { late.first_pass(); });
+  if (early.saw_nan_or_infinity() || late.saw_nan_or_infinity()) return loss = NAN, kDone;
 
   const Total total(early.row(), late.row(), target.tiles);
   bool doubtful = false;
   if (total.exponent > -kExactExponent) {
-    if (item.grad.data || item.state) {
+    if (grad.matrix.data) {
       const Pruning pruning(total, target);
       const Span live = pruning.significant(early.row(), late.row(), target.all_tiles());
       Half<kAlpha>::Meeting for_early(target, late.row(), live, arena);
       Half<kBeta>::Meeting for_late(target, early.row(), live, arena);
-      run_both(item.handover, [&] { early.second_pass(for_early, total, pruning, live); },
+      run_both(handover, [&] { early.second_pass(for_early, total, pruning, live); },
                [&] { late.second_pass(for_late, total, pruning, live); });
       doubtful = Doubt::excessive(for_early.doubt, for_late.doubt);
     }
   } else if (early.defers_softmax()) {
     // There is no second pass to find the denominators, and a NaN among them outranks an infinite loss.
-    run_both(item.handover, [&] { early.catch_up_on_softmax(); }, [&] { late.catch_up_on_softmax(); });
+    run_both(handover, [&] { early.catch_up_on_softmax(); }, [&] { late.catch_up_on_softmax(); });
   }
-  const Status status = settle_loss(job, item, total, log_scales, target.blocks);
+  const Status status = settle_loss(job, total, log_scales, target.blocks, loss);
   return doubtful ? kPosteriorsNeedDouble : status;
 }
 
-// Writes the counted frames of item.grad from item.state, with the bits that `forward` would have given them.
-inline void write_grad(const Job& job, Item& item) {
-  Arena arena(thread_workspace());
-  const Target target(job, item, arena);
-  const auto half = [&](Span blocks) {
-    const Softmax softmax(job, item, arena);
-    const bool shared = softmax.shares_numerators(target);
-    return [&, blocks, shared, softmax = softmax, posteriors = arena.take<Vec>(target.columns),
-            emissions = Emissions<Scaled>(job, item, target, blocks, shared, false, arena)]() mutable {
-      for (Index block = blocks.begin; block < blocks.end; ++block) {
-        throw_if_stopped(job);
-        if (shared) emissions.read(block);
-        for_each_strip(block_frames(block, item.frames), [&](int index, Span strip) {
-          State(item, target).restore(strip, posteriors);
-          softmax.write_grad(strip, target, posteriors, {shared ? &emissions : nullptr, index});
-        });
-      }
-    };
+inline Status loss_and_grad(const Job& job, const Item& item, const Gradient& grad, Handover& handover, double& loss) {
+  const Status status = sweep_item(job, item, grad, handover, loss);
+  if (status != kDone || !grad.matrix.data) return status;
+
+  // The sweep leaves out the padded frames, and all of an item that has no gradient.
+  const auto fill = [&](Span frames, Real value) {
+    with_rows(grad.matrix, job.classes, [&](auto rows) {
+      for (Index frame = frames.begin; frame < frames.end; ++frame)
+        rows.write_row(frame, job.bypass_cache, [=](Index) { return broadcast(value); });
+    });
   };
-  run_both(item.handover, half({0, target.blocks / 2}), half({target.blocks / 2, target.blocks}));
+  const bool counts = grad.factor != 0;
+  if (!counts || !std::isfinite(loss)) fill({0, item.frames}, counts && std::isnan(loss) ? NAN : 0);
+  fill({item.frames, grad.matrix.frames}, 0);
+  return kDone;
 }
 
 }  // namespace ctcfast::CTCFAST_BUILD

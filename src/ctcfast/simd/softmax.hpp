@@ -56,8 +56,9 @@ class Softmax {
   }
 
   // Writes factor * (softmax - posterior) over a strip, or without the softmax if the job has none in its gradient.
-  Denominators write_grad(Span strip, const Target& target, const Vec* posteriors, Known known = Known{}) {
-    return by_columns_ ? write_columns(strip, target, posteriors, known) : write_rows(strip, target, posteriors);
+  Denominators write_grad(const Gradient& grad, Span strip, const Target& target, const Vec* posteriors, Known known) {
+    if (by_columns_) return write_columns(grad, strip, target, posteriors, known);
+    return write_rows(grad, strip, target, posteriors);
   }
 
  private:
@@ -84,7 +85,8 @@ class Softmax {
     return result;
   }
 
-  Denominators write_columns(Span strip, const Target& target, const Vec* posteriors, Known known) {
+  Denominators write_columns(const Gradient& grad, Span strip, const Target& target, const Vec* posteriors,
+                             Known known) {
     Vec* const exps = exps_;
     Denominators result{};
     Vec sum = broadcast(1);
@@ -95,9 +97,9 @@ class Softmax {
       for (Index c = 0; c < job_.classes; ++c) exps[c] = Vec{};
     }
     for (Index k = 0; k < target.columns; ++k) exps[target.class_of[k]] -= posteriors[k] * sum;
-    const Vec scale = Real(item_.factor) / sum;
-    with_rows(item_.grad, job_.classes, [&](auto grad) {
-      grad.write_columns(strip, [=](Index c) CTCFAST_INLINE_LAMBDA { return scaled(exps[c], scale); });
+    const Vec scale = Real(grad.factor) / sum;
+    with_rows(grad.matrix, job_.classes, [&](auto rows) {
+      rows.write_columns(strip, [=](Index c) CTCFAST_INLINE_LAMBDA { return scaled(exps[c], scale); });
     });
     return result;
   }
@@ -135,7 +137,7 @@ class Softmax {
     });
   }
 
-  Denominators write_rows(Span strip, const Target& target, const Vec* posteriors) {
+  Denominators write_rows(const Gradient& grad, Span strip, const Target& target, const Vec* posteriors) {
     Real* const exps = reinterpret_cast<Real*>(exps_);
     Index present = 0;
     for (Index k = 0; k < target.columns; ++k) {
@@ -153,10 +155,11 @@ class Softmax {
         std::memset(exps, 0, job_.classes * sizeof(Real));
       }
       for (Index i = 0; i < present; ++i) exps[target.class_of[present_[i]]] -= posteriors[present_[i]][lane] * sum;
-      const Vec scale = broadcast(Real(item_.factor) / sum);
-      with_rows(item_.grad, job_.classes, [&](const auto grad) {
-        grad.prefetch_ends(ahead(frame));
-        grad.write_row(frame, job_.bypass_cache,
+      const Vec scale = broadcast(Real(grad.factor) / sum);
+      with_rows(grad.matrix, job_.classes, [&](const auto rows) {
+        // Prefetching the whole row for writing is no faster.
+        rows.prefetch_ends(ahead(frame));
+        rows.write_row(frame, job_.bypass_cache,
                        [=](Index c) CTCFAST_INLINE_LAMBDA { return scaled(load<Real>(exps + c), scale); });
       });
     }

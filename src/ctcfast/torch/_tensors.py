@@ -1,43 +1,38 @@
 """PyTorch tensors as the back ends' arrays and back, without a copy."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
-from ._batch import FLOAT_TYPES, Batch, describe
-from .cuda._device import Device
-from .cuda._torch import DeviceTensor, TorchDevice, describe_dtype
+from .._arguments.arrays import Array
+from .._arguments.batch import FLOAT_TYPES, Batch, describe
+from ._device import DeviceTensor, TorchDevice
 
 DTYPES = tuple(getattr(torch, name) for name in FLOAT_TYPES)
 
 
-def device_for(tensor: torch.Tensor) -> Device | None:
+def device_for(tensor: torch.Tensor) -> TorchDevice | None:
     return TorchDevice(tensor.device) if tensor.is_cuda else None
 
 
-def as_array(tensor: torch.Tensor) -> Any:
+def as_array(tensor: torch.Tensor) -> Array:
     """On the CPU, bfloat16 comes as int16: the kernels go by the batch's dtype."""
     if device := device_for(tensor):
-        return DeviceTensor(tensor, device)
+        return device.wrap(tensor)
     if tensor.requires_grad:
         tensor = tensor.detach()
     return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
-def as_tensor(result: Any) -> torch.Tensor:
+def as_tensor(result: Array) -> torch.Tensor:
     return result.tensor if isinstance(result, DeviceTensor) else torch.from_numpy(np.asarray(result))
 
 
-# On the CPU both allocate through NumPy, which asks for huge pages. Faulting in a large tensor from PyTorch's
-# allocator, 4 KB at a time, takes several times as long as computing the gradient that fills it.
-def zeros(size: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    if device.type != "cpu":
-        return torch.zeros(size, dtype=dtype, device=device)
-    return torch.from_numpy(np.zeros(size, describe_dtype(dtype).name))
-
-
 def empty_like(tensor: torch.Tensor) -> torch.Tensor:
+    # NumPy asks for huge pages. Faulting in a large tensor from PyTorch's allocator, 4 KB at a time, takes several
+    # times as long as computing the gradient that fills it.
     if not tensor.is_cpu or not tensor.numel():
         return torch.empty_like(tensor)
     memory = np.empty(tensor.numel(), f"i{tensor.itemsize}")
@@ -45,7 +40,7 @@ def empty_like(tensor: torch.Tensor) -> torch.Tensor:
     return torch.from_numpy(np.ndarray(tensor.shape, memory.dtype, memory, 0, strides)).view(tensor.dtype)
 
 
-def check_logits(logits: Any, name: str) -> None:
+def check_logits(logits: object, name: str) -> None:
     if not isinstance(logits, torch.Tensor):
         raise TypeError(f"{name} must be a tensor, got a {type(logits).__name__}")
     if logits.dtype not in DTYPES:
@@ -56,18 +51,18 @@ def check_logits(logits: Any, name: str) -> None:
 
 def as_batch(logits: torch.Tensor, batch_first: bool) -> Batch:
     batch = describe(as_array(logits), batch_first, device_for(logits))
-    batch.dtype = describe_dtype(logits.dtype).name
-    return batch
+    return replace(batch, dtype="bfloat16") if logits.dtype == torch.bfloat16 else batch
 
 
-def to_tensor(value: Any, name: str) -> torch.Tensor:
+def to_tensors(**given: ArrayLike | None) -> list[torch.Tensor]:
     """Whatever the default device, a tensor stays where it is and anything else goes to the CPU."""
-    if value is None:
-        raise TypeError(f"{name} must hold integers, got None")
-    return value if isinstance(value, torch.Tensor) else torch.as_tensor(value, device="cpu")
+    for name, value in given.items():
+        if value is None:
+            raise TypeError(f"{name} must hold integers, got None")
+    return [each if isinstance(each, torch.Tensor) else torch.as_tensor(each, device="cpu") for each in given.values()]
 
 
-def as_labels(targets: torch.Tensor, lengths: torch.Tensor) -> Any:
+def as_labels(targets: torch.Tensor, lengths: torch.Tensor) -> Array:
     """PyTorch takes floats for labels. Whole ones are taken here too, if they are on the CPU."""
     if not (targets.is_floating_point() and targets.is_cpu):
         return as_array(targets)
@@ -76,12 +71,13 @@ def as_labels(targets: torch.Tensor, lengths: torch.Tensor) -> Any:
         values = np.where(np.arange(values.shape[1]) < counts[:, None], values, 0)
     elif values.ndim == 1:
         values = np.where(np.arange(len(values)) < counts.sum(), values, 0)
-    if len(fractions := values[~(abs(values) < 2**63) | (values != values.round())]):
-        raise TypeError(f"targets must hold whole numbers, got {fractions[0]}")
+    is_whole = (abs(values) < 2**63) & (values == values.round())
+    if not is_whole.all():
+        raise TypeError(f"targets must hold whole numbers, got {values[~is_whole][0]}")
     return values.astype(np.int64)
 
 
-def as_lengths(lengths: torch.Tensor) -> Any:
+def as_lengths(lengths: torch.Tensor) -> Array:
     if lengths.dtype == torch.bfloat16:  # to be refused as floats, and not read as int16
         lengths = lengths.float()
     return as_array(lengths if lengths.ndim == 1 else lengths.reshape(-1))

@@ -1,20 +1,21 @@
 """The checks on an array that is to receive the gradient."""
 
-from types import SimpleNamespace
-from typing import Any
+import ctypes
+from typing import cast
 
 import numpy as np
 
-from ._batch import Batch
-from .cuda._device import Device
+from .arrays import Array, Device, check_device
+from .batch import Batch
 
 
-def check_out(out: Any, logits: Any, batch: Batch, name: str = "out") -> Any:
-    if batch.layout == "ragged":
+def check_out(given: object, logits: object, batch: Batch, name: str = "out") -> Array:
+    out = cast(Array, given)
+    if batch.layout.ragged:
         raise ValueError(f"{name} can't be used with a ragged batch")
-    if isinstance(out, list | tuple) or not hasattr(out, "strides"):
+    if isinstance(out, (list, tuple)) or not hasattr(out, "strides"):
         raise ValueError(f"{name} must be a NumPy or CuPy array, got a {type(out).__name__}")
-    batch.check_device(out, name)
+    check_device(out, name, batch.device)
     if not batch.device and not (isinstance(out, np.ndarray) and out.flags.writeable):
         raise ValueError(f"{name} must be a writable NumPy array")
     like = batch.arrays[0]
@@ -24,18 +25,15 @@ def check_out(out: Any, logits: Any, batch: Batch, name: str = "out") -> Any:
         return out
     if any(stride == 0 and size > 1 for size, stride in zip(out.shape, out.strides, strict=True)):
         raise ValueError(f"{name} must not be a broadcast array")
-    if np.shares_memory(*(_addresses(array, batch.device) if batch.device else array for array in (out, logits))):
+    if np.shares_memory(_addresses(out, batch.device), _addresses(cast(Array, logits), batch.device)):
         raise ValueError(f"{name} must not overlap logits")
     return out
 
 
-def _addresses(array: Any, device: Device) -> Any:
+def _addresses(array: Array, device: Device | None) -> Array:
     """A host array at the same addresses, never to be read. CuPy's own test for overlap waits for the GPU."""
-    interface = {
-        "data": (device.address(array), True),
-        "shape": array.shape,
-        "strides": array.strides,
-        "typestr": f"|V{array.dtype.itemsize}",
-        "version": 3,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
+    if device is None:
+        return array
+    first_element = (ctypes.c_char * array.dtype.itemsize).from_address(device.address(array))
+    base = np.frombuffer(memoryview(first_element), (np.void, array.dtype.itemsize))
+    return np.lib.stride_tricks.as_strided(base, array.shape, array.strides, writeable=False)

@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from .._arguments.arrays import Array, Device, Integers
 from .._extras import needs_extra
-from ._device import Device
 
 
 class Dtype(NamedTuple):
@@ -29,6 +27,8 @@ def describe_dtype(dtype: torch.dtype) -> Dtype:
 
 
 class DeviceTensor:
+    """As much of an `Array` as a back end reads."""
+
     def __init__(self, tensor: torch.Tensor, device: Device) -> None:
         self.tensor, self._ctcfast_device = tensor, device
         self.shape, self.ndim, self.dtype = tuple(tensor.shape), tensor.ndim, describe_dtype(tensor.dtype)
@@ -53,23 +53,26 @@ class TorchDevice:
         ):
             yield
 
-    def address(self, array: DeviceTensor) -> int:
-        return array.tensor.data_ptr()
+    def wrap(self, tensor: torch.Tensor) -> Array:
+        return cast(Array, DeviceTensor(tensor, self))
 
-    def empty(self, shape: tuple[int, ...], dtype: str) -> DeviceTensor:
-        return DeviceTensor(torch.empty(shape, dtype=getattr(torch, dtype), device=self.device), self)
+    def address(self, array: Array) -> int:
+        return cast(DeviceTensor, array).tensor.data_ptr()
 
-    def upload(self, words: NDArray[np.int64]) -> DeviceTensor:
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+        return self.wrap(torch.empty(shape, dtype=getattr(torch, dtype), device=self.device))
+
+    def upload(self, words: Integers) -> Array:
         # A copy from pageable memory may wait for the stream.
-        return DeviceTensor(torch.from_numpy(words).pin_memory().to(self.device, non_blocking=True), self)
+        return self.wrap(torch.from_numpy(words).pin_memory().to(self.device, non_blocking=True))
 
-    def download(self, array: DeviceTensor) -> NDArray[Any]:
-        return array.tensor.numpy(force=True)
+    def download(self, array: Array) -> Array:
+        return cast(DeviceTensor, array).tensor.numpy(force=True)
 
-    def launch(self, dtype: str, kernel: str, blocks: int, threads: int, call: NDArray[np.void]) -> None:
-        from ._cupy import CupyDevice
+    def launch(self, source: str, kernel: str, blocks: int, threads: int, argument: Array) -> None:
+        from .._arguments.cupy_device import CupyDevice
 
-        CupyDevice(self.device.index).launch(dtype, kernel, blocks, threads, call)
+        CupyDevice.launch(source, kernel, blocks, threads, argument)
 
-    def retain(self, workspace: Any, result: Any) -> None:
+    def retain(self, workspace: Array, result: Array) -> None:
         """Nothing to do: a PyTorch graph keeps the memory that was allocated while it was captured."""

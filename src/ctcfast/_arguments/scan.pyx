@@ -53,28 +53,21 @@ def first_outside(cnp.ndarray lengths, cnp.ndarray limits):
     return -1
 
 
-def unpadded_lengths(cnp.ndarray values, cnp.ndarray sizes):
-    """The length of each of the rows laid end to end in `values`, without its trailing negative values."""
-    result = empty(cnp.PyArray_SIZE(sizes))
-    cdef const int64_t* row = integers(values)
-    cdef const int64_t* size = integers(sizes)
-    cdef int64_t* length = integers(result)
-    for item in range(cnp.PyArray_SIZE(sizes)):
-        length[item] = size[item]
-        while length[item] and row[length[item] - 1] < 0:
-            length[item] -= 1
-        row += size[item]
-    return result
+def pack(cnp.ndarray values, cnp.ndarray sizes, cnp.ndarray given_lengths, int64_t last_class, int64_t blank):
+    """The counted labels end to end as int32, each item's length and fewest frames, and the first bad (item, position).
 
-
-def pack(cnp.ndarray values, cnp.ndarray sizes, cnp.ndarray lengths, int64_t last_class, int64_t blank):
-    """The counted labels end to end as int32, each item's fewest frames, and the first bad (item, position)."""
+    `values` holds rows of these sizes, end to end. Without `given_lengths`, all but trailing negative values count.
+    """
+    lengths = sizes.copy() if given_lengths is None else given_lengths
     cdef Py_ssize_t items = cnp.PyArray_SIZE(sizes), total = 0
     cdef const int64_t* row = integers(values)
     cdef const int64_t* size = integers(sizes)
-    cdef const int64_t* length = integers(lengths)
-    cdef int64_t position
+    cdef int64_t* length = integers(lengths)
+    cdef int64_t position, start = 0
     for item in range(items):
+        while given_lengths is None and length[item] and row[start + length[item] - 1] < 0:
+            length[item] -= 1
+        start += size[item]
         total += length[item]
     packed, min_frames = empty(total, cnp.NPY_INT32), empty(items)
     cdef int32_t* out = <int32_t*> cnp.PyArray_DATA(packed)
@@ -83,9 +76,9 @@ def pack(cnp.ndarray values, cnp.ndarray sizes, cnp.ndarray lengths, int64_t las
         needed[item] = length[item]
         for position in range(length[item]):
             if not 0 <= row[position] <= last_class or row[position] == blank:
-                return packed, min_frames, (item, position)
+                return packed, lengths, min_frames, (item, position)
             out[position] = <int32_t> row[position]
             needed[item] += position > 0 and row[position] == row[position - 1]
         row += size[item]
         out += length[item]
-    return packed, min_frames, None
+    return packed, lengths, min_frames, None

@@ -1,27 +1,27 @@
 """Replacements for PyTorch's CTC loss and for that of Hugging Face's models."""
 
-from typing import Any
+from numpy.typing import ArrayLike
 
-from ._extras import needs_extra
-from ._integers import read_integer
-from ._reduction import check_reduction
+from .._arguments.integers import read_integer
+from .._arguments.reduction import ReductionName, check_choice
+from .._extras import needs_extra
 
 with needs_extra("torch", __name__):
     import torch
     from torch import Tensor
 
-    from . import _tensors, _torch_ops
+    from . import _operators, _tensors
 
 __all__ = ["CTCLoss", "ctc_loss", "transformers_loss"]
 
 
 def ctc_loss(
     log_probs: Tensor,
-    targets: Any,
-    input_lengths: Any,
-    target_lengths: Any,
+    targets: ArrayLike,
+    input_lengths: ArrayLike,
+    target_lengths: ArrayLike,
     blank: int = 0,
-    reduction: str = "mean",
+    reduction: ReductionName = "mean",
     zero_infinity: bool = False,
     *,
     use_softmax: bool = False,
@@ -38,31 +38,45 @@ def ctc_loss(
         Take (B, T, V).
     check_labels
         If false, targets and lengths that are on the GPU stay there: nothing waits, and a bad item's loss is NaN.
+
+    Examples
+    --------
+    >>> import torch, ctcfast.torch
+    >>> logits = torch.zeros(1, 1, 2, requires_grad=True)  # (frames, items, classes)
+    >>> ctcfast.torch.ctc_loss(logits, torch.tensor([[1]]), [1], [1], use_softmax=True).backward()
+    >>> logits.grad
+    tensor([[[ 0.5000, -0.5000]]])
     """
     _tensors.check_logits(log_probs, "log_probs")
     if torch.autograd.forward_ad.unpack_dual(log_probs).tangent is not None:  # an operator would drop it silently
         raise NotImplementedError("ctcfast's CTC loss has no forward-mode derivative")
-    given = {"targets": targets, "input_lengths": input_lengths, "target_lengths": target_lengths}
-    labels = [_tensors.to_tensor(value, name) for name, value in given.items()]
+    labels = _tensors.to_tensors(targets=targets, input_lengths=input_lengths, target_lengths=target_lengths)
     needs_grad = torch.is_grad_enabled() and log_probs.requires_grad
     if not log_probs.is_meta:
         # The backward pass reads them again, and by then a loader may have refilled its buffers.
         stays = log_probs.is_cuda and not check_labels
         labels = [tensor if stays and tensor.is_cuda else tensor.to("cpu", copy=needs_grad) for tensor in labels]
-    saves_state = needs_grad and _torch_ops.worth_saving(log_probs, labels[0], bool(batch_first))
-    flags = [int(bool(flag)) for flag in (zero_infinity, use_softmax, batch_first, saves_state)]
-    options = [read_integer(blank, "blank"), _torch_ops.REDUCTION_NAMES.index(check_reduction(reduction)), *flags]
-    loss: Tensor = _torch_ops.forward(log_probs, *labels, options)[0]
+    reduction_index = _operators.REDUCTION_NAMES.index(check_choice(reduction, "reduction", _operators.REDUCTION_NAMES))
+    flags = [int(bool(flag)) for flag in (zero_infinity, use_softmax, batch_first, needs_grad)]
+    loss: Tensor = _operators.forward(log_probs, *labels, [read_integer(blank, "blank"), reduction_index, *flags])[0]
     return loss
 
 
 class CTCLoss(torch.nn.Module):
-    """`torch.nn.CTCLoss`, with the options of `ctc_loss`."""
+    """`torch.nn.CTCLoss`, with the options of `ctc_loss`.
+
+    Examples
+    --------
+    >>> import torch, ctcfast.torch
+    >>> log_probs = torch.zeros(2, 1, 2).log_softmax(2)  # (frames, items, classes)
+    >>> ctcfast.torch.CTCLoss()(log_probs, torch.tensor([[1]]), [2], [1])
+    tensor(0.2877)
+    """
 
     def __init__(
         self,
         blank: int = 0,
-        reduction: str = "mean",
+        reduction: ReductionName = "mean",
         zero_infinity: bool = False,
         *,
         use_softmax: bool = False,
@@ -73,7 +87,9 @@ class CTCLoss(torch.nn.Module):
         self.blank, self.reduction, self.zero_infinity = blank, reduction, zero_infinity
         self.use_softmax, self.batch_first, self.check_labels = use_softmax, batch_first, check_labels
 
-    def forward(self, log_probs: Tensor, targets: Any, input_lengths: Any, target_lengths: Any) -> Tensor:
+    def forward(
+        self, log_probs: Tensor, targets: ArrayLike, input_lengths: ArrayLike, target_lengths: ArrayLike
+    ) -> Tensor:
         return ctc_loss(
             log_probs, targets, input_lengths, target_lengths, self.blank, self.reduction, self.zero_infinity,
             use_softmax=self.use_softmax, batch_first=self.batch_first, check_labels=self.check_labels,
@@ -85,14 +101,21 @@ def transformers_loss(
     labels: Tensor,
     logit_lengths: Tensor,
     blank_token_id: int,
-    reduction: str = "mean",
+    reduction: ReductionName = "mean",
     zero_infinity: bool = False,
     ignore_index: int = -100,
-    **kwargs: Any,
+    **kwargs: object,
 ) -> Tensor:
     """For a Hugging Face CTC model's `loss_function`: (B, T, V) logits, and (B, L) labels.
 
     `ignore_index` and the blank are dropped from the labels wherever they stand.
+
+    Examples
+    --------
+    >>> import torch, ctcfast.torch
+    >>> logits, labels = torch.zeros(1, 2, 2), torch.tensor([[1, -100]])
+    >>> ctcfast.torch.transformers_loss(logits, labels, torch.tensor([2]), blank_token_id=0)
+    tensor(0.2877)
     """
     labels = labels if labels.is_floating_point() else labels.long()  # in 8 bits, -100 would be a class
     dropped = (labels == ignore_index) | (labels == blank_token_id)

@@ -1,4 +1,4 @@
-// The one argument of every kernel, and what it says about an item. _call.py packs it, 8 bytes to a field.
+// The one argument of every kernel, and what it says about an item. `CALL` in _call.py is its dtype.
 
 // A (frames, classes) array. Strides are in bytes.
 struct Matrix {

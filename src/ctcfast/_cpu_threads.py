@@ -9,21 +9,13 @@ from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 
-_forked = False
-
-
-def _note_fork() -> None:
-    global _forked
-    _forked = True
-    _jobs.cache_clear()
-
-
-os.register_at_fork(after_in_child=_note_fork)
+_forked = threading.Event()
+os.register_at_fork(after_in_child=_forked.set)
 
 
 def allowed(requested: int | None, default: int, processors: int) -> int:
     """`default` and `processors` are OpenMP's."""
-    if _forked:  # libgomp would wait for ever for the threads that the parent's team had
+    if _forked.is_set():  # libgomp would wait for ever for the threads that the parent's team had
         return 1
     return int(min(requested, processors) if requested else min(default, processors, cpu_quota()))
 
@@ -50,6 +42,7 @@ def _jobs() -> SimpleQueue[Callable[[], None]]:
         while True:
             jobs.get()()
 
+    os.register_at_fork(after_in_child=_jobs.cache_clear)  # a child doesn't inherit the thread
     threading.Thread(target=serve, name="ctcfast", daemon=True).start()
     return jobs
 

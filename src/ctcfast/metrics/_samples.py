@@ -1,20 +1,21 @@
 """The arguments of a metric, in scikit-learn's forms: lists, arrays and pandas Series with one entry for each item."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ._batch import MAX_CLASSES, Batch, count_frames, read_batch
-from ._integers import Integers, split
-from ._labels import Labels, pack, read_targets, split_rows
-from ._reduction import host_weights
-from ._vocabulary import Vocabulary, check_vocabulary, nfc
-from .cuda._device import to_host
+from .._arguments.arrays import Array, Floats, Integers, to_host
+from .._arguments.batch import MAX_CLASSES, Batch, count_frames, read_batch
+from .._arguments.integers import split
+from .._arguments.labels import Labels, pack, read_targets, split_rows
+from .._arguments.reduction import read_weights
+from .._text.vocabulary import Vocabulary, check_vocabulary, nfc
+
+Samples = Sequence[Any] | Array  # a string, or a sequence of strings or labels, for each item
 
 
-def read_samples(y: Any, name: str) -> Any:
+def read_samples(y: object, name: str) -> Samples:
     """A list of strings, or whatever else there is one of for each item. A lone string is one item."""
     if isinstance(y, str):
         return [y]
@@ -38,12 +39,14 @@ def read_samples(y: Any, name: str) -> Any:
     return y
 
 
-def is_text(samples: Any) -> bool:
+def is_text(samples: Samples) -> bool:
     return isinstance(samples[0], str)
 
 
-def read_sequences(samples: Any, name: str) -> list[Sequence[Any]]:
-    """Each item's strings in NFC, or its labels without their padding."""
+def read_sequences(samples: Samples, name: str, units: Callable[[str], Sequence[str]]) -> Sequence[Sequence[object]]:
+    """The units of each item's text or its strings, in NFC, or else its labels without their padding."""
+    if is_text(samples):
+        return [units(nfc(text)) for text in samples]
     if any(isinstance(next(iter(row), None), str) for row in samples):
         for item, row in enumerate(samples):
             if not all(isinstance(token, str) for token in row):
@@ -54,7 +57,7 @@ def read_sequences(samples: Any, name: str) -> list[Sequence[Any]]:
 
 
 def read_truth(
-    samples: Any, weights: NDArray[np.float64], batch: Batch, blank: int | None, vocabulary: Vocabulary | None
+    samples: Samples, weights: Floats, batch: Batch, blank: int | None, vocabulary: Vocabulary | None
 ) -> Labels:
     """The checked labels of the items that count; the others have none."""
     blank = _read_blank(blank, vocabulary, batch)
@@ -67,14 +70,14 @@ def read_truth(
     return _read_labels(samples, "y_true", batch.classes, blank)
 
 
-def _read_labels(samples: Any, name: str, classes: int, blank: int = -1) -> Labels:
+def _read_labels(samples: Samples, name: str, classes: int, blank: int = -1) -> Labels:
     """A metric's labels come as one row for each item, with no lengths."""
     return pack(split_rows(read_targets(samples, name), None, False), None, classes - 1, blank, name)
 
 
 def quote(text: str) -> str:
     """For an error: in a search an item's number is its place in a fold, and its text is easier to find."""
-    return f"; its text is {text[:80]!r}" + "..." * (len(text) > 80)
+    return f"; its text is {text[:80]!r}" + ("..." if len(text) > 80 else "")
 
 
 def _encode(text: str, item: int, vocabulary: Vocabulary) -> Integers:
@@ -84,20 +87,19 @@ def _encode(text: str, item: int, vocabulary: Vocabulary) -> Integers:
         raise ValueError(f"item {item} of y_true: {error}{quote(text)}") from None
 
 
-def read_predictions(y_pred: Any, input_lengths: Any, items: int) -> Batch:
+def read_predictions(y_pred: object, input_lengths: object, items: int) -> Batch:
     if isinstance(y_pred, list | tuple) and len(y_pred) and isinstance(y_pred[0], list | tuple):
         y_pred = [np.asarray(item) for item in y_pred]  # batch first, so a nested list has one meaning
     batch = read_batch(y_pred, True)
-    if batch.layout == "single":
+    if batch.layout.single:
         raise ValueError(
             f"y_pred must be (B, T, V) or have a (T, V) array for each item, got shape {batch.arrays[0].shape}"
         )
     if batch.size != items:
-        time_major = batch.layout != "ragged" and batch.arrays[0].shape[1] == items
-        hint = "; if it is (T, B, V), swap its first two axes" * time_major
+        time_major = not batch.layout.ragged and batch.arrays[0].shape[1] == items
+        hint = "; if it is (T, B, V), swap its first two axes" if time_major else ""
         raise ValueError(f"y_true has {items} items, but y_pred has {batch.size}{hint}")
-    count_frames(batch, input_lengths)
-    return batch
+    return count_frames(batch, input_lengths)
 
 
 def _read_blank(blank: int | None, vocabulary: Vocabulary | None, batch: Batch) -> int:
@@ -109,10 +111,10 @@ def _read_blank(blank: int | None, vocabulary: Vocabulary | None, batch: Batch) 
     return batch.read_blank(vocabulary.blank)
 
 
-def read_sample_weight(sample_weight: Any, items: int) -> NDArray[np.float64]:
+def read_sample_weight(sample_weight: object, items: int) -> Floats:
     if sample_weight is None:
         return np.ones(items)
-    weights = host_weights(sample_weight, items, "sample_weight")
+    weights = read_weights(sample_weight, items, name="sample_weight")
     bad = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
     if len(bad):
         raise ValueError(f"sample_weight[{bad[0]}] = {weights[bad[0]]} is not a finite number of at least 0")

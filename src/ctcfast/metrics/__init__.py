@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .._arguments.arrays import Floats, activated, to_host
+from .._arguments.batch import Batch
+from .._arguments.integers import read_integer, split
+from .._arguments.labels import Labels, explain_failure
+from .._arguments.problem import Problem
+from .._arguments.reduction import Aggregate, check_choice, read_reduction
+from .._decoding.greedy import decode_batch
+from .._dispatch import backend_for
+from .._extras import needs_extra
+from .._text.vocabulary import Vocabulary, check_vocabulary
 from . import _samples
-from ._backends import backend_for
-from ._batch import Batch
-from ._decode import decode_batch
-from ._extras import needs_extra
-from ._integers import read_integer, split
-from ._labels import explain_failure
-from ._problem import Problem
-from ._reduction import Reduction, read_reduction
-from ._vocabulary import Vocabulary, check_vocabulary, nfc
-from .cuda._device import to_host
+from ._samples import Samples
 
 with needs_extra("sklearn", __name__):
     import sklearn
@@ -25,20 +27,21 @@ with needs_extra("sklearn", __name__):
 
 __all__ = ["ctc_log_loss", "ctc_scorer", "label_error_rate", "word_error_rate"]
 
-_METRICS = ("log_loss", "label_error_rate", "word_error_rate")
-_RESPONSE_METHODS = ("decision_function", "predict_log_proba", "predict_proba")
+_Metric = Literal["log_loss", "label_error_rate", "word_error_rate"]
+_Method = Literal["decision_function", "predict_log_proba", "predict_proba"]
+_Request = bool | str | None
 
 
 def ctc_log_loss(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    input_lengths: Any = None,
+    input_lengths: ArrayLike | None = None,
     blank: int | None = None,
     vocabulary: Vocabulary | None = None,
     use_softmax: bool = True,
-    reduction: str = "mean",
-    sample_weight: Any = None,
+    reduction: Aggregate = "mean",
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """The CTC loss of a data set; by default, the mean of each item's loss per label.
 
@@ -63,32 +66,55 @@ def ctc_log_loss(
     ------
     ValueError
         If an item that counts has an infinite or NaN loss, which would make all models look alike.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ctcfast.metrics import ctc_log_loss
+    >>> round(ctc_log_loss([[1], [1]], [np.zeros((1, 2)), np.zeros((2, 2))]), 2)
+    0.49
     """
     truth = _samples.read_samples(y_true, "y_true")
     batch = _samples.read_predictions(y_pred, input_lengths, len(truth))
-    return _log_loss(truth, batch, blank, vocabulary, use_softmax, _read_average(reduction), sample_weight)
+    _check_aggregate(reduction)
+    weights = _samples.read_sample_weight(sample_weight, batch.size)
+    labels = _samples.read_truth(truth, weights, batch, blank, vocabulary)
+    return _log_loss(truth, batch, labels, weights, reduction, bool(use_softmax))
 
 
-def label_error_rate(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+def label_error_rate(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """The sum of the edit distances over the sum of the lengths of `y_true`, whose items are sequences or strings.
 
     Over strings it is the character error rate, in NFC and without whitespace at the ends.
+
+    Examples
+    --------
+    >>> from ctcfast.metrics import label_error_rate
+    >>> label_error_rate(["hello", "world"], ["helo", "world"])
+    0.1
     """
     return _error_rate(y_true, y_pred, sample_weight, str.strip)
 
 
-def word_error_rate(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
-    """As `label_error_rate`, with strings split into words at whitespace. A sequence is one of words already."""
+def word_error_rate(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
+    """As `label_error_rate`, with strings split into words at whitespace. A sequence is one of words already.
+
+    Examples
+    --------
+    >>> from ctcfast.metrics import word_error_rate
+    >>> word_error_rate(["the cat sat down"], ["the cap sat down"])
+    0.25
+    """
     return _error_rate(y_true, y_pred, sample_weight, str.split)
 
 
 def ctc_scorer(
-    metric: str = "log_loss",
+    metric: _Metric = "log_loss",
     *,
     blank: int | None = None,
     vocabulary: Vocabulary | None = None,
-    reduction: str = "mean",
-    response_method: str = "auto",
+    reduction: Aggregate = "mean",
+    response_method: Literal["auto", _Method] = "auto",
 ) -> "_Scorer":
     """A `scorer(estimator, X, y, *, sample_weight=None, input_lengths=None)` that gives a metric, negated.
 
@@ -104,47 +130,71 @@ def ctc_scorer(
     response_method
         The estimator's method that gives per-frame scores. "auto" takes the first that it has of
         "decision_function", "predict_log_proba" and "predict_proba".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ctcfast.metrics import ctc_scorer
+    >>> class Model:
+    ...     def decision_function(self, X):
+    ...         return [np.eye(3)[path] for path in X]
+    >>> ctc_scorer("label_error_rate")(Model(), [[1, 1, 0, 2]], [[1, 1]])
+    -0.5
     """
-    if metric not in _METRICS:
-        raise ValueError(f"metric must be one of {', '.join(map(repr, _METRICS))}, got {metric!r}")
-    if response_method not in (methods := ("auto", *_RESPONSE_METHODS)):
-        raise ValueError(f"response_method must be one of {', '.join(map(repr, methods))}, got {response_method!r}")
+    check_choice(metric, "metric", get_args(_Metric))
+    check_choice(response_method, "response_method", ("auto", *get_args(_Method)))
     if metric == "word_error_rate" and vocabulary is None:
         raise ValueError("word_error_rate needs a vocabulary to tell where words end")
     if blank is not None:
         read_integer(blank, "blank")
     check_vocabulary(vocabulary)
-    _read_average(reduction)
+    _check_aggregate(reduction)
     return _Scorer(metric, blank, vocabulary, reduction, response_method)
 
 
 class _Scorer:
-    """Not one of `make_scorer`'s, which take an estimator's output for class probabilities and reshape it."""
+    """Not one of `make_scorer`'s, which take an estimator's output for class probabilities and reshape it.
+
+    Pickles hold this class's name and those of its attributes.
+    """
 
     def __init__(self, metric: str, blank: int | None, vocabulary: Vocabulary | None, reduction: str, method: str):
         self._metric, self._blank, self._vocabulary = metric, blank, vocabulary
         self._reduction, self._method = reduction, method
-        self._requests: dict[str, Any] = {"sample_weight": None, "input_lengths": None}
+        self._requests: dict[str, _Request] = {"sample_weight": None, "input_lengths": None}
 
     def __call__(
-        self, estimator: Any, X: Any, y: Any, *, sample_weight: Any = None, input_lengths: Any = None
-    ) -> float:
-        candidates = _RESPONSE_METHODS if self._method == "auto" else (self._method,)
+        self, estimator: object, X: object, y: ArrayLike, *,
+        sample_weight: ArrayLike | None = None, input_lengths: ArrayLike | None = None,
+    ) -> float:  # fmt: skip
+        candidates = get_args(_Method) if self._method == "auto" else (self._method,)
         method = next((name for name in candidates if hasattr(estimator, name)), None)
         if method is None:
             raise AttributeError(f"{type(estimator).__name__} has no {' or '.join(candidates)} to give scores by frame")
         truth = _samples.read_samples(y, "y")
         batch = _samples.read_predictions(getattr(estimator, method)(X), input_lengths, len(truth))
+        weights = _samples.read_sample_weight(sample_weight, batch.size)
+        labels = _samples.read_truth(truth, weights, batch, self._blank, self._vocabulary)
         if self._metric != "log_loss":
-            return -self._score_decoding(truth, batch, sample_weight)
+            return -self._score_decoding(truth, batch, labels, weights)
         if method == "predict_proba":
             batch = _logarithm(batch)
-        return -_log_loss(
-            truth, batch, self._blank, self._vocabulary, True, _read_average(self._reduction), sample_weight
-        )
+        return -_log_loss(truth, batch, labels, weights, self._reduction, softmax=True)
 
-    def set_score_request(self, *, sample_weight: Any = UNCHANGED, input_lengths: Any = UNCHANGED) -> "_Scorer":
-        """Ask for metadata to be routed here: True, False, None, or the name under which it is passed."""
+    def set_score_request(
+        self, *, sample_weight: _Request = UNCHANGED, input_lengths: _Request = UNCHANGED
+    ) -> "_Scorer":
+        """Ask for metadata to be routed here: True, False, None, or the name under which it is passed.
+
+        Examples
+        --------
+        >>> import sklearn
+        >>> from ctcfast.metrics import ctc_scorer
+        >>> with sklearn.config_context(enable_metadata_routing=True):
+        ...     scorer = ctc_scorer().set_score_request(input_lengths=True)
+        >>> scorer.get_metadata_routing().score.requests["input_lengths"]
+        True
+        """
         if not sklearn.get_config()["enable_metadata_routing"]:
             raise RuntimeError("set_score_request needs sklearn.set_config(enable_metadata_routing=True)")
         changes = {"sample_weight": sample_weight, "input_lengths": input_lengths}
@@ -154,7 +204,7 @@ class _Scorer:
                 self._requests[name] = alias
         return self
 
-    def get_metadata_routing(self) -> Any:
+    def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=repr(self))
         for name, alias in self._requests.items():
             request.score.add_request(param=name, alias=alias)
@@ -167,10 +217,9 @@ class _Scorer:
     def __repr__(self) -> str:
         return f"ctc_scorer({self._metric!r})"
 
-    def _score_decoding(self, truth: Any, batch: Batch, sample_weight: Any) -> float:
-        weights, vocabulary = _samples.read_sample_weight(sample_weight, batch.size), self._vocabulary
-        batch.frames = batch.frames * (weights > 0)  # an item that doesn't count may hold NaN
-        labels = _samples.read_truth(truth, weights, batch, self._blank, vocabulary)
+    def _score_decoding(self, truth: Samples, batch: Batch, labels: Labels, weights: Floats) -> float:
+        vocabulary = self._vocabulary
+        batch = replace(batch, frames=batch.frames * (weights > 0))  # an item that doesn't count may hold NaN
         references, hypotheses = split(labels.values, labels.lengths), decode_batch(batch, labels.blank)
         rate = word_error_rate if self._metric == "word_error_rate" else label_error_rate
         if vocabulary is None or not (_samples.is_text(truth) or rate is word_error_rate):
@@ -181,62 +230,45 @@ class _Scorer:
 
 
 def _logarithm(batch: Batch) -> Batch:
-    ragged = batch.layout == "ragged"
-    # Ragged items share one array: the pages of thousands of small ones take longer to get than to fill.
-    joined = np.concatenate(batch.arrays, dtype=batch.loss_dtype) if ragged else batch.arrays[0]
-    with np.errstate(divide="ignore", invalid="ignore"):  # 0 is a mask, and padding may hold anything
-        logs = np.log(joined, out=joined if ragged else None, dtype=batch.loss_dtype)
-    arrays = split(logs, np.array(list(map(len, batch.arrays)))) if ragged else [logs]
+    with activated(batch.device), np.errstate(divide="ignore", invalid="ignore"):  # 0 is a mask; padding may be junk
+        if batch.layout.ragged:
+            # Its items share one array: the pages of thousands of small ones take longer to get than to fill.
+            joined = np.concatenate(batch.arrays, dtype=batch.loss_dtype)
+            arrays = split(np.log(joined, out=joined), np.array([array.shape[0] for array in batch.arrays]))
+        else:
+            arrays = [np.log(batch.arrays[0], dtype=batch.loss_dtype)]
     return replace(batch, arrays=arrays, dtype=batch.loss_dtype.__name__)
 
 
-def _read_average(name: str) -> Reduction:
-    reduction = read_reduction(name, False)
-    if not reduction.summed:
+def _check_aggregate(reduction: str) -> None:
+    if not read_reduction(reduction).summed:
         raise ValueError("reduction can't be 'none': a metric is one number. ctcfast.ctc_loss gives each item's loss")
-    return reduction
 
 
-def _log_loss(
-    truth: Any,
-    batch: Batch,
-    blank: int | None,
-    vocabulary: Vocabulary | None,
-    use_softmax: bool,
-    reduction: Reduction,
-    sample_weight: Any,
-) -> float:
-    weights = _samples.read_sample_weight(sample_weight, batch.size)
-    labels = _samples.read_truth(truth, weights, batch, blank, vocabulary)
-    problem = Problem(batch, labels, bool(use_softmax), read_reduction("none", False), None)
-    losses = np.where(weights > 0, to_host(backend_for(batch).loss(problem)), 0).astype(np.float64)
+def _log_loss(truth: Samples, batch: Batch, labels: Labels, weights: Floats, reduction: str, softmax: bool) -> float:
+    problem = Problem(batch, labels, read_reduction("none"), softmax)
+    losses = np.array(to_host(backend_for(batch.device).loss(problem)), np.float64)
+    losses[weights == 0] = 0
     if not np.isfinite(losses).all():
         item = int(np.isfinite(losses).argmin())
         text = _samples.quote(truth[item]) if _samples.is_text(truth) else ""
         raise ValueError(explain_failure(item, losses[item], batch, labels) + text)
-    if reduction.per_label:
-        losses /= np.maximum(labels.lengths, 1)
-    counts = {"items": np.ones(batch.size), "frames": batch.frames, "labels": labels.lengths}
-    return _pool(losses, counts[reduction.divisor], weights) if reduction.divisor in counts else float(weights @ losses)
+    pooling = read_reduction(reduction, weights=weights)
+    return float(pooling.apply(losses, pooling.factors(batch.frames, labels.lengths, counts=weights)))
 
 
-def _error_rate(y_true: Any, y_pred: Any, sample_weight: Any, units: Callable[[str], Sequence[str]]) -> float:
+def _error_rate(y_true: object, y_pred: object, sample_weight: object, units: Callable[[str], Sequence[str]]) -> float:
     truth, predicted = _samples.read_samples(y_true, "y_true"), _samples.read_samples(y_pred, "y_pred")
     if len(truth) != len(predicted):
         raise ValueError(f"y_true has {len(truth)} items, but y_pred has {len(predicted)}")
-    references, hypotheses = (
-        [units(nfc(text)) for text in samples] if _samples.is_text(samples) else _samples.read_sequences(samples, name)
-        for samples, name in ((truth, "y_true"), (predicted, "y_pred"))
-    )
-    kinds = [{isinstance(row[0], str) for row in rows if len(row)} for rows in (references, hypotheses)]
-    if _samples.is_text(truth) != _samples.is_text(predicted) or len(kinds[0] | kinds[1]) > 1:
+    references = _samples.read_sequences(truth, "y_true", units)
+    hypotheses = _samples.read_sequences(predicted, "y_pred", units)
+    holds_strings = {isinstance(row[0], str) for row in (*references, *hypotheses) if len(row)}
+    if _samples.is_text(truth) != _samples.is_text(predicted) or len(holds_strings) > 1:
         raise TypeError(
             "y_true and y_pred must hold the same one of strings, sequences of strings and sequences of labels: "
             "decode or encode one of them first"
         )
+    weights = _samples.read_sample_weight(sample_weight, len(truth))
     distances = list(map(Levenshtein.distance, references, hypotheses))
-    return _pool(distances, list(map(len, references)), _samples.read_sample_weight(sample_weight, len(truth)))
-
-
-def _pool(amounts: Any, counts: Any, weights: Any) -> float:
-    return float(weights @ amounts / (weights @ counts or 1))
+    return float(weights @ distances / (weights @ list(map(len, references)) or 1))

@@ -1,0 +1,143 @@
+# mypy: disable-error-code="overload-overlap"
+# What a type checker sees: how each function's result follows from the type of its logits.
+# fmt: off
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar, overload, type_check_only
+
+import numpy as np
+from numpy.typing import ArrayLike
+from typing_extensions import Never, Unpack
+
+from ._alignment import Alignment as Alignment, Word as Word
+from ._arguments.arrays import Array, Floats, Integers
+from ._arguments.reduction import Aggregate, ReductionName
+from ._config import __version__ as __version__, show_config as show_config
+from ._text.vocabulary import Vocabulary as Vocabulary
+
+_Float: TypeAlias = np.floating[Any]
+_Lengths: TypeAlias = ArrayLike | None
+
+# An array of unknown rank fits several overloads. With type variables mypy takes the first; without, it gives Any.
+_Unranked = TypeVar("_Unranked", bound=np.ndarray[tuple[Never], Any])
+_Item = TypeVar("_Item", bound=np.ndarray[tuple[int, int], Any] | Sequence[Sequence[float]])
+_Ragged = TypeVar("_Ragged", bound=Sequence[Array])
+_Batch = TypeVar("_Batch", bound=np.ndarray[tuple[int, int, int], Any] | Sequence[Array])
+_Logits = TypeVar("_Logits", bound=ArrayLike)
+
+class _CupyArray(Protocol):  # CuPy has no types, so its results are Any
+    def get(self) -> Array: ...
+
+# Where the type doesn't tell one item from a batch, the result may be used as either.
+@type_check_only
+class _AlignmentOrList(Alignment, list[Alignment]): ...
+
+class _Options(TypedDict, total=False):
+    blank: int
+    use_softmax: bool
+    batch_first: bool
+    num_threads: int | None
+
+class _LossOptions(_Options, total=False):
+    zero_infinity: bool
+    weights: ArrayLike | None
+    check_labels: bool
+
+class _GradOptions(_LossOptions, total=False):
+    out: Array | None
+
+@overload
+def ctc_loss(logits: _CupyArray, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
+             *, reduction: ReductionName = "none", **options: Unpack[_LossOptions]) -> Any: ...
+@overload
+def ctc_loss(logits: _Logits, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
+             *, reduction: Aggregate, **options: Unpack[_LossOptions]) -> _Float: ...
+@overload
+def ctc_loss(logits: _Batch, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
+             *, reduction: Literal["none"] = "none", **options: Unpack[_LossOptions]) -> Floats: ...
+@overload
+def ctc_loss(logits: _Item, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
+             *, reduction: ReductionName = "none", **options: Unpack[_LossOptions]) -> _Float: ...
+@overload
+def ctc_loss(logits: _Logits, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
+             *, reduction: ReductionName = "none", **options: Unpack[_LossOptions]) -> Floats | _Float: ...
+
+@overload
+def ctc_loss_and_grad(logits: _CupyArray, targets: ArrayLike, input_lengths: _Lengths = None,
+                      target_lengths: _Lengths = None, *, reduction: ReductionName = "none",
+                      **options: Unpack[_GradOptions]) -> tuple[Any, Any]: ...
+@overload
+def ctc_loss_and_grad(logits: _Ragged, targets: ArrayLike, input_lengths: _Lengths = None,
+                      target_lengths: _Lengths = None, *, reduction: Aggregate,
+                      **options: Unpack[_GradOptions]) -> tuple[_Float, list[Floats]]: ...
+@overload
+def ctc_loss_and_grad(logits: _Ragged, targets: ArrayLike, input_lengths: _Lengths = None,
+                      target_lengths: _Lengths = None, *, reduction: Literal["none"] = "none",
+                      **options: Unpack[_GradOptions]) -> tuple[Floats, list[Floats]]: ...
+@overload
+def ctc_loss_and_grad(logits: _Logits, targets: ArrayLike, input_lengths: _Lengths = None,
+                      target_lengths: _Lengths = None, *, reduction: Aggregate,
+                      **options: Unpack[_GradOptions]) -> tuple[_Float, Floats]: ...
+@overload
+def ctc_loss_and_grad(logits: _Batch, targets: ArrayLike, input_lengths: _Lengths = None,
+                      target_lengths: _Lengths = None, *, reduction: Literal["none"] = "none",
+                      **options: Unpack[_GradOptions]) -> tuple[Floats, Floats]: ...
+@overload
+def ctc_loss_and_grad(logits: _Item, targets: ArrayLike, input_lengths: _Lengths = None,
+                      target_lengths: _Lengths = None, *, reduction: ReductionName = "none",
+                      **options: Unpack[_GradOptions]) -> tuple[_Float, Floats]: ...
+@overload
+def ctc_loss_and_grad(logits: _Logits, targets: ArrayLike, input_lengths: _Lengths = None,
+                      target_lengths: _Lengths = None, *, reduction: ReductionName = "none",
+                      **options: Unpack[_GradOptions]) -> tuple[Floats | _Float, Floats]: ...
+
+@overload
+def forced_align(logits: _Unranked, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
+                 *, skip_infeasible: Literal[False] = False, **options: Unpack[_Options]) -> _AlignmentOrList: ...
+@overload
+def forced_align(logits: _Batch, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None, *,
+                 skip_infeasible: Literal[False] = False, **options: Unpack[_Options]) -> list[Alignment]: ...
+@overload
+def forced_align(logits: _Item, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None, *,
+                 skip_infeasible: Literal[False] = False, **options: Unpack[_Options]) -> Alignment: ...
+@overload
+def forced_align(logits: _Logits, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
+                 *, skip_infeasible: Literal[False] = False, **options: Unpack[_Options]) -> _AlignmentOrList: ...
+@overload
+def forced_align(logits: _Batch, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None, *,
+                 skip_infeasible: bool, **options: Unpack[_Options]) -> list[Alignment | None]: ...
+@overload
+def forced_align(logits: _Item, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None, *,
+                 skip_infeasible: bool, **options: Unpack[_Options]) -> Alignment | None: ...
+@overload
+def forced_align(logits: _Logits, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
+                 *, skip_infeasible: bool,
+                 **options: Unpack[_Options]) -> Alignment | list[Alignment | None] | None: ...
+
+@overload
+def posteriors(logits: _CupyArray, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
+               **options: Unpack[_Options]) -> Any: ...
+@overload
+def posteriors(logits: _Ragged, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
+               **options: Unpack[_Options]) -> list[Floats]: ...
+@overload
+def posteriors(logits: _Logits, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
+               **options: Unpack[_Options]) -> Floats: ...
+
+@overload
+def greedy_decode(logits: _Item, input_lengths: int | None = None, *, blank: int = 0) -> Integers: ...
+@overload
+def greedy_decode(logits: _Batch, input_lengths: _Lengths = None, *, blank: int = 0,
+                  batch_first: bool | None = None) -> list[Integers]: ...
+@overload
+def greedy_decode(logits: _Logits, input_lengths: _Lengths = None, *, blank: int = 0,
+                  batch_first: bool | None = None) -> Integers | list[Integers]: ...
+
+@overload
+def log_softmax(x: _CupyArray) -> Any: ...
+@overload
+def log_softmax(x: ArrayLike) -> Floats: ...
+
+@overload
+def min_frames(targets: Sequence[int], target_lengths: int | None = None) -> np.int64: ...
+@overload
+def min_frames(targets: ArrayLike, target_lengths: _Lengths = None) -> Integers: ...

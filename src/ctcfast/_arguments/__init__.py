@@ -1,0 +1,1 @@
+"""What both back ends share: arguments in any form, read into one checked `Problem`."""

@@ -1,0 +1,69 @@
+"""The kinds of array: those on the host, and those on a GPU, which is reached through a `Device`."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+# On any device. Of one on a GPU, a back end reads only `shape`, `ndim`, `dtype` and `strides`, in bytes.
+Array = NDArray[Any]
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.int64]
+
+
+class Device(Protocol):
+    """A GPU, as an array library reaches it. Two are equal if they stand for the same GPU."""
+
+    def activate(self) -> AbstractContextManager[object]:
+        """Everything below but `address` and `download` is called inside this, as is any arithmetic on its arrays."""
+
+    def address(self, array: Array) -> int: ...
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+        """A contiguous array, at an address that is a multiple of 16 if its size in bytes is."""
+
+    def upload(self, words: Integers) -> Array:
+        """Doesn't wait for the GPU."""
+
+    def download(self, array: Array) -> Array: ...
+
+    def launch(self, source: str, kernel: str, blocks: int, threads: int, argument: Array) -> None:
+        """Queues a kernel of a CUDA source, which is compiled once."""
+
+    def retain(self, workspace: Array, result: Array) -> None:
+        """If the launches may be replayed, keep `workspace` for as long as `result` lives."""
+
+
+def activated(device: Device | None) -> AbstractContextManager[object]:
+    return device.activate() if device else nullcontext()
+
+
+def device_of(value: object) -> Device | None:
+    """The GPU of an array or of a sequence of them; None for anything on the host."""
+    if isinstance(value, np.ndarray):
+        holds_arrays = value.dtype.kind == "O" and value.ndim == 1 and len(value)
+        return device_of(value.item(0)) if holds_arrays else None
+    if isinstance(value, (list, tuple)):
+        return device_of(value[0]) if value else None
+    if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
+        from .cupy_device import CupyDevice
+
+        return CupyDevice(value.device.id)
+    return getattr(value, "_ctcfast_device", None)
+
+
+def check_device(value: object, name: str, device: Device | None, other: str = "logits") -> None:
+    if (found := device_of(value)) != device:
+        raise ValueError(f"{name} is on {found or 'the host'}, but {other} is on {device or 'the host'}")
+
+
+def to_host(value: object) -> object:
+    """`value`, with any arrays that live on a GPU copied from there."""
+    device = device_of(value)
+    if device is None:
+        return value
+    if isinstance(value, (list, tuple, np.ndarray)):
+        return list(map(to_host, value))
+    return device.download(cast(Array, value))

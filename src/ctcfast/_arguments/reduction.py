@@ -1,0 +1,96 @@
+"""Reductions and weights. Their arithmetic on the host is all here; the GPU's is `Item::factor` and `reduce`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal, cast
+
+import numpy as np
+
+from .arrays import Array, Device, Floats, Integers, check_device, device_of, to_host
+from .batch import dtype_name
+
+# An item's loss above this is infinite, so that the usual finite masks, such as -1e9, mean "impossible".
+LOSS_LIMIT = 1e8
+
+Aggregate = Literal["sum", "mean", "batch_mean", "frame_mean", "label_mean"]
+ReductionName = Literal["none", Aggregate]
+BatchDivisor = Literal["one", "items", "frames", "labels"]
+
+# name: (whether each item is divided by its length, what the sum is divided by)
+# Exported PyTorch programs store a reduction as its place here, so new ones go last.
+REDUCTIONS: dict[str, tuple[bool, BatchDivisor]] = {
+    "none": (False, "one"),
+    "sum": (False, "one"),
+    "mean": (True, "items"),
+    "batch_mean": (False, "items"),
+    "frame_mean": (False, "frames"),
+    "label_mean": (False, "labels"),
+}
+
+
+@dataclass(slots=True)
+class Reduction:
+    summed: bool
+    per_label: bool
+    divisor: BatchDivisor
+    zero_infinity: bool
+    weights: Array | None  # (B,); float64 if on the host
+
+    def denominator(self, frames: Integers, lengths: Integers, counts: Floats | None = None) -> float:
+        """What the sum is divided by. `counts` is how many times each item counts in that; by default, once."""
+        if self.divisor == "one":
+            return 1
+        if self.divisor == "items":
+            total = len(frames) if counts is None else counts.sum()
+        else:
+            sizes = frames if self.divisor == "frames" else lengths
+            total = sizes.sum() if counts is None else counts @ sizes
+        return float(total) or 1
+
+    def factors(self, frames: Integers, lengths: Integers, counts: Floats | None = None) -> Floats | None:
+        """The derivative of the result by each item's loss; None if all are 1."""
+        if self.divisor == "one":
+            return self.weights
+        weights = np.ones(len(frames)) if self.weights is None else self.weights
+        if self.per_label:
+            weights = weights / np.maximum(lengths, 1)
+        return weights / self.denominator(frames, lengths, counts)
+
+    def apply(self, losses: Floats, factors: Floats | None) -> Floats | float:
+        # Both select 0 rather than multiply by it: 0 * inf is NaN.
+        if self.zero_infinity:
+            losses = np.where(losses == np.inf, 0, losses)
+        if factors is not None:
+            losses = np.where(factors == 0, 0, losses) * factors
+        return sum(losses.tolist()) if self.summed else losses
+
+
+def check_choice(value: object, name: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+    return value
+
+
+def read_reduction(name: str, zero_infinity: bool = False, weights: Array | None = None) -> Reduction:
+    per_label, divisor = REDUCTIONS[check_choice(name, "reduction", REDUCTIONS)]
+    return Reduction(name != "none", per_label, divisor, bool(zero_infinity), weights)
+
+
+def read_weights(given: object, size: int, device: Device | None = None, name: str = "weights") -> Array:
+    """As float64 on the host, except that an array stays on `device`."""
+    weights = cast(Array, given)
+    stays = device and device_of(given) and not isinstance(given, (list, tuple, np.ndarray))
+    if stays:
+        check_device(weights, name, device)
+    else:
+        try:
+            weights = np.asarray(to_host(given))
+            if weights.dtype.kind == "O":
+                weights = np.array(weights.tolist())
+        except ValueError:
+            raise ValueError(f"{name} must have one number for each of {size} items, got uneven sequences") from None
+    if weights.dtype.kind not in "biuf" and dtype_name(weights.dtype) != "bfloat16":
+        raise ValueError(f"{name} must be real numbers, got {weights.dtype}")
+    if tuple(weights.shape) != (size,) and (size != 1 or weights.ndim):
+        raise ValueError(f"{name} must have one number for each of {size} items, got shape {tuple(weights.shape)}")
+    return weights if stays else weights.astype(np.float64).reshape(size)

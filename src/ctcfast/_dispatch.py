@@ -1,0 +1,22 @@
+"""What the two back ends have in common, and the choice between them."""
+
+from typing import Protocol
+
+from . import _cpu
+from ._arguments.arrays import Array, Device
+from ._arguments.batch import Batch
+from ._arguments.problem import Problem
+from .cuda import _backend as _gpu
+
+
+class Backend(Protocol):
+    def empty_like(self, batch: Batch) -> list[Array]: ...
+
+    def loss(self, problem: Problem, grads: list[Array] | None = None, with_softmax: bool = True) -> Array:
+        """The reduced loss. Also fills `grads`, if given; without the softmax's term unless `with_softmax`."""
+
+    def log_softmax(self, x: Array) -> Array: ...
+
+
+def backend_for(device: Device | None) -> Backend:
+    return _gpu if device else _cpu

@@ -1,0 +1,65 @@
+from libc.stdint cimport int32_t, int64_t
+from libcpp.vector cimport vector
+
+
+cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
+    const int kBlock
+
+    enum Dtype:
+        kFloat16, kBfloat16, kFloat32, kFloat64
+
+    enum Status:
+        kDone, kNeedsDouble, kPosteriorsNeedDouble, kOutOfMemory, kStopped
+
+    struct Matrix:
+        char* data
+        int64_t frame_stride, class_stride, frames
+        Dtype dtype
+
+    struct Job:
+        int64_t classes
+        int32_t blank
+        bint use_softmax, softmax_in_grad, bypass_cache
+        double loss_limit
+        int64_t budget
+        int32_t stop
+
+    struct Item:
+        Matrix logits
+        int64_t frames
+        const int32_t* labels
+        int64_t length, min_frames
+
+    struct Gradient:
+        Matrix matrix
+        double factor
+
+    struct Token
+
+    struct Path:
+        int64_t* classes
+        char* scores
+        Token* tokens
+
+    cppclass Handover:
+        void close()
+        void help()
+
+    cppclass Kernels:
+        Status loss(const Job&, const Item&, const Gradient&, Handover&, double&) const
+        Status find_path(const Job&, const Item&, const Path&, double&) const
+        Status score_path(const Job&, const Item&, const Path&, double&) const
+        Status log_softmax(const Job&, const Item&, const Matrix&) const
+
+    cppclass InstructionSet:
+        const char* name
+        Kernels in_float32, in_float64
+
+    vector[InstructionSet] supported_sets() except +
+
+
+cdef extern from "simd/openmp.hpp" nogil:
+    const int kOpenmpVersion
+    int omp_get_max_threads()
+    int omp_get_num_procs()
+    int omp_get_num_threads()

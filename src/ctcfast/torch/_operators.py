@@ -1,0 +1,139 @@
+"""The loss and its gradient as PyTorch operators, so that autograd and the compiler can see through them.
+
+Exported programs store the operators' names, their schemas and the order of their options, so none of those may change.
+Labels and lengths that reach an operator on the CPU are checked there; those on the GPU stay on it, unchecked.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import torch
+from torch import Tensor
+
+from .._arguments.arrays import Array
+from .._arguments.problem import Options, Problem, read_problem
+from .._arguments.reduction import REDUCTIONS
+from .._dispatch import backend_for
+from ..cuda._backend import Launcher, state_size
+from ._tensors import as_array, as_batch, as_labels, as_lengths, as_tensor, device_for, empty_like
+
+REDUCTION_NAMES = tuple(REDUCTIONS)
+
+Outputs = tuple[Tensor, Tensor, Tensor]
+
+
+class Settings(NamedTuple):
+    """An operator's options, as one list of integers: PyTorch's cost grows with the square of a call's arguments."""
+
+    blank: int
+    reduction: int  # in REDUCTION_NAMES
+    zero_infinity: int
+    use_softmax: int
+    batch_first: int
+    needs_grad: int
+
+
+@torch.library.custom_op(
+    "ctcfast::forward",
+    mutates_args=(),
+    schema="(Tensor logits, Tensor targets, Tensor frames, Tensor lengths, int[] options) -> (Tensor, Tensor, Tensor)",
+)
+def forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, options: Sequence[int]) -> Outputs:
+    """The loss, and what a GPU saves for `backward`: each item's own loss and the posteriors."""
+    settings = Settings(*options)
+    if logits.itemsize == 2 and not settings.use_softmax:
+        warnings.warn(
+            f"the CTC gradient is rounded to {logits.dtype} before log_softmax's backward pass takes a difference of "
+            "nearly equal numbers from it: pass raw logits with use_softmax=True instead",
+            stacklevel=1,
+        )
+    problem = _read(logits, targets, frames, lengths, settings)
+    losses, state = _new_saved(logits, targets, settings)
+    if state.numel():
+        loss = Launcher(problem).forward((as_array(state), as_array(losses)))
+    else:
+        loss = backend_for(problem.batch.device).loss(problem)
+    return as_tensor(loss), losses, state
+
+
+@torch.library.custom_op(
+    "ctcfast::backward",
+    mutates_args=(),
+    schema="(Tensor upstream, Tensor losses, Tensor state, "
+    "Tensor logits, Tensor targets, Tensor frames, Tensor lengths, int[] options) -> Tensor",
+)
+def backward(
+    upstream: Tensor, losses: Tensor, state: Tensor,
+    logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, options: Sequence[int],
+) -> Tensor:  # fmt: skip
+    settings = Settings(*options)
+    weights = as_array(upstream.expand(_frames_and_items(logits, settings)[1]))
+    problem, grad = _read(logits, targets, frames, lengths, settings, weights), empty_like(logits)
+    if state.numel():
+        Launcher(problem, [as_array(grad)]).write_grad((as_array(state), as_array(losses)))
+    else:
+        backend_for(problem.batch.device).loss(problem, [as_array(grad)])
+    return grad
+
+
+def _read(
+    logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, settings: Settings, weights: Array | None = None
+) -> Problem:
+    options = Options(
+        settings.blank, REDUCTION_NAMES[settings.reduction], bool(settings.zero_infinity), bool(settings.use_softmax),
+        weights, check_labels=False, num_threads=torch.get_num_threads(),
+    )  # fmt: skip
+    batch = as_batch(logits, bool(settings.batch_first))
+    return read_problem(batch, as_labels(targets, lengths), as_lengths(frames), as_lengths(lengths), options)
+
+
+def _frames_and_items(logits: Tensor, settings: Settings) -> tuple[int, int]:
+    if logits.ndim == 2:
+        return logits.shape[0], 1
+    return logits.shape[settings.batch_first], logits.shape[1 - settings.batch_first]
+
+
+def _new_saved(logits: Tensor, targets: Tensor, settings: Settings) -> tuple[Tensor, Tensor]:
+    """Room for the losses and the posteriors. The CPU takes none: it computes them as fast as it would read them."""
+    items = size = 0
+    if settings.needs_grad and device_for(logits):
+        frames, items = _frames_and_items(logits, settings)
+        size = state_size(frames, items, logits.shape[-1], targets.numel(), torch.sym_min)
+    # Short items leave part of the state unused, and an operator's outputs must be the same on every run.
+    loss_dtype = torch.promote_types(logits.dtype, torch.float32)
+    return logits.new_zeros(items, dtype=torch.float64), logits.new_zeros(size, dtype=loss_dtype)
+
+
+@forward.register_fake
+def _fake_forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, options: Sequence[int]) -> Outputs:
+    settings = Settings(*options)
+    losses, state = _new_saved(logits, targets, settings)
+    by_item = REDUCTION_NAMES[settings.reduction] == "none" and logits.ndim == 3
+    shape = _frames_and_items(logits, settings)[1:] if by_item else ()
+    return state.new_empty(shape), losses, state
+
+
+@backward.register_fake
+def _fake_backward(upstream: Tensor, losses: Tensor, state: Tensor, logits: Tensor, *rest: object) -> Tensor:
+    return torch.empty_like(logits)
+
+
+def _save(ctx: Any, inputs: tuple[object, ...], output: Outputs) -> None:
+    ctx.options = inputs[-1]
+    ctx.save_for_backward(*output[1:], *inputs[:-1])
+    ctx.mark_non_differentiable(*output[1:])
+    ctx.set_materialize_grads(False)  # or autograd would fill a tensor of zeros for the state
+
+
+def _differentiate(ctx: Any, upstream: Tensor | None, *unused: None) -> tuple[Tensor | None, ...]:
+    grad = None if upstream is None else backward(upstream, *ctx.saved_tensors, ctx.options)
+    return grad, None, None, None, None
+
+
+def _refuse(ctx: Any, upstream: Tensor) -> NoReturn:
+    raise NotImplementedError("ctcfast's CTC loss has no second derivative")
+
+
+forward.register_autograd(_differentiate, setup_context=_save)
+backward.register_autograd(_refuse)

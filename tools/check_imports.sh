@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Checks the direction of imports against the contracts in pyproject.toml, with import-linter.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cp -r src/ctcfast pyproject.toml "$work"
+cd "$work"
+# It reads only Python, so each Cython module is stood in for by its import statements.
+find ctcfast -name '*.pyx' | while read -r module; do
+  sed -nE 's/^ *((from [^ ]+ )?import .*)/\1/p' "$module" > "${module%x}"
+done
+PYTHONPATH=. lint-imports --no-cache
