@@ -5,11 +5,14 @@ import functools
 from unittest import mock
 
 import numpy as np
+import pytest
 from emulator import MODES, Emulator
 
 import ctcfast
 from ctcfast._arguments.arrays import device_of, to_host
 from ctcfast.cuda import _backend
+
+GPUS = [pytest.param("emulator", marks=pytest.mark.emulator), pytest.param("gpu", marks=pytest.mark.gpu)]
 
 
 @functools.cache

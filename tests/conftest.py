@@ -4,7 +4,7 @@ import textwrap
 
 import hypothesis
 import pytest
-from backends import OnEmulator, OnGpu, has_gpu
+from backends import GPUS, OnEmulator, OnGpu, has_gpu
 
 import ctcfast
 from ctcfast import _cpu
@@ -25,7 +25,6 @@ def pytest_runtest_setup(item):
 
 
 CPUS = _cpu.instruction_sets()
-GPUS = [pytest.param("emulator", marks=pytest.mark.emulator), pytest.param("gpu", marks=pytest.mark.gpu)]
 
 
 def library_on(backend):
@@ -54,6 +53,13 @@ def cuda(request):
 def ctc(request):
     """The library on all of those."""
     yield from library_on(request.param)
+
+
+@pytest.fixture
+def two_threads():
+    """For a test that would show nothing on one thread."""
+    if _cpu.allowed_threads(2) < 2:
+        pytest.skip("needs OpenMP and two processors")
 
 
 @pytest.fixture

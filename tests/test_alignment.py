@@ -77,13 +77,16 @@ def test_a_tie_places_labels_early(cpu):
 
 
 @pytest.mark.parametrize("budget", [0, 3000, 100_000])
-def test_bits_do_not_depend_on_the_budget_or_threads(cpu, monkeypatch, budget):
+def test_bits_do_not_depend_on_the_budget_or_threads(cpu, two_threads, monkeypatch, budget):
     items = [random_item(1003, classes, labels) for classes, labels in [(6, 400), (6, 3), (6, 820)]]
     logits, targets = [np.round(x) for x, _ in items], [target for _, target in items]  # rounding makes ties
 
     def run(threads):
         alignments = cpu.forced_align(logits, targets, num_threads=threads)
-        return list(map(contents, alignments)), cpu.posteriors(logits, targets, num_threads=threads)
+        assert _cpu.last_call.threads == threads
+        posteriors = cpu.posteriors(logits, targets, num_threads=threads)
+        assert _cpu.last_call.threads == threads
+        return list(map(contents, alignments)), posteriors
 
     want = run(1)
     monkeypatch.setattr(_cpu, "budget", budget)

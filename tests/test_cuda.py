@@ -1,13 +1,16 @@
 """What is particular to the GPU back end, on the emulator and on a GPU."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from backends import OnEmulator
-from emulator import Emulator, KernelFault
+from emulator import HERE, Emulator, KernelFault
 from numpy.testing import assert_array_equal, assert_equal
 from reference import assert_accurate, random_item
 
 import ctcfast
+from ctcfast.cuda import _backend, _call
 from ctcfast.cuda._source import source
 
 X = np.random.default_rng(0).standard_normal((19, 3, 6), np.float32)
@@ -90,6 +93,26 @@ def test_a_sum_over_more_items_than_a_block_has_threads(cuda):
 def test_a_long_wide_item(cuda):
     x, target = random_item(1300, 5, 70)
     assert_accurate(cuda.ctc_loss_and_grad(x, target), x, target)
+
+
+def members(struct, prefix="", start=0):
+    for name, (dtype, offset) in struct.fields.items():
+        yield prefix + name, start + offset, dtype.itemsize
+        if dtype.names:
+            yield from members(dtype, f"{prefix}{name}.", start + offset)
+
+
+@pytest.mark.emulator
+def test_the_host_lays_the_call_out_as_the_kernels_do():
+    claims = [f"sizeof(Call) == {_call.CALL.itemsize}"]
+    for path, offset, size in members(_call.CALL):
+        claims += [f"offsetof(Call, {path}) == {offset}", f"sizeof(static_cast<Call*>(nullptr)->{path}) == {size}"]
+    claims += [f"k{name.title()} == {number}" for number, name in enumerate(_backend.DIVISORS)]
+    claims += [f"k{name.title()} == {getattr(_backend, name)}" for name in ("WARP", "THREADS", "STEP")]
+    program = source("float32") + "#include <cstddef>\n" + "".join(f'static_assert({c}, "{c}");\n' for c in claims)
+    command = ["g++", "-std=c++17", "-fsyntax-only", f"-I{HERE}", "-xc++", "-"]
+    done = subprocess.run(command, input=program, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def count(log):

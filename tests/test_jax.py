@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 import ctcfast
 from ctcfast.jax import ctc_loss
 
+jax.config.update("jax_num_cpu_devices", 3)  # one for each item: on a single device, nothing is sharded
+
 X = np.random.default_rng(0).standard_normal((3, 20, 6), np.float32)
 LABELS = np.array([[1, 2, 2, 4], [4, 0, 0, 0], [3, 1, 0, 0]])
 FRAME_MASK, LABEL_MASK = np.float32(np.arange(20) >= np.c_[[20, 11, 15]]), np.float32(LABELS == 0)
@@ -48,7 +50,8 @@ def test_a_large_batch_under_jit():
 
 
 def test_inside_shard_map():
-    mesh, by_item = jax.sharding.Mesh(jax.devices()[:1], "items"), jax.sharding.PartitionSpec("items")
+    mesh, by_item = jax.sharding.Mesh(jax.devices("cpu"), "items"), jax.sharding.PartitionSpec("items")
+    assert mesh.size == 3
     sharded = jax.shard_map(ctc_loss, mesh=mesh, in_specs=by_item, out_specs=by_item)
     assert_allclose(jax.jit(weighted(sharded))(X, *REST)[1], weighted(ctc_loss)(X, *REST)[1], atol=1e-6)
 

@@ -27,4 +27,4 @@ def test_kernels_compile_and_stay_in_registers(arch, dtype, monkeypatch):
     assert len(kernels) == 9
     for report in kernels:
         assert " 0 bytes stack frame, 0 bytes spill stores" in report
-        assert all(int(size) <= 48 * 1024 for size in re.findall(r"(\d+) bytes smem", report))
+    assert max(map(int, re.findall(r"(\d+) bytes smem", log))) <= 48 * 1024

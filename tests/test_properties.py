@@ -1,7 +1,7 @@
 """Seeded random batches: odd sizes, strides, masks and junk."""
 
 import numpy as np
-from hypothesis import given, settings, strategies as st
+from hypothesis import example, given, settings, strategies as st
 from numpy.testing import assert_equal
 from reference import assert_accurate
 
@@ -44,6 +44,8 @@ def test_each_item_is_accurate_and_has_the_bits_that_it_has_alone(ctc, batch):
 
 @settings(max_examples=40)
 @given(st.lists(st.integers(-2, 6) | st.integers(), max_size=6), st.integers(-1, 8), st.integers(-1, 7))
+@example([1, 4, 4], 7, 3)  # few random cases are valid
+@example([2, 3, 2**70], 2, 2)
 def test_any_labels_and_lengths_are_either_refused_or_right(ctc, target, frames, length):
     x = np.random.default_rng(0).standard_normal((7, 5))
     valid = 0 <= frames <= 7 and 0 <= length <= len(target) and all(0 < label < 5 for label in target[:length])

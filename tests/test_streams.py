@@ -56,6 +56,8 @@ def test_a_captured_call_replays_on_new_data():
 
 def test_a_call_runs_on_its_arrays_gpu():
     last = cupy.cuda.runtime.getDeviceCount() - 1
+    if last == 0:
+        pytest.skip("needs two GPUs; test_device_arrays.py has the same on two emulated ones")
     with cupy.cuda.Device(last):
         x = cupy.asarray(X)
     loss = ctcfast.ctc_loss(x, *REST)

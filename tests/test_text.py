@@ -5,7 +5,8 @@ import pickle
 import ml_dtypes
 import numpy as np
 import pytest
-from backends import OnGpu
+from backends import GPUS, OnEmulator, OnGpu
+from emulator import Emulator
 from numpy.testing import assert_equal
 from reference import collapse
 
@@ -92,9 +93,9 @@ def test_errors_name_their_cause(call, message):
         call()
 
 
-@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["cpu", *GPUS])
 def decode(request):
-    return greedy_decode if request.param == "cpu" else OnGpu().greedy_decode
+    return {"cpu": greedy_decode, "emulator": OnEmulator().greedy_decode, "gpu": OnGpu().greedy_decode}[request.param]
 
 
 @pytest.mark.parametrize("piece", [1, 50, 10**6])
@@ -123,6 +124,14 @@ def test_nan_is_an_error_only_where_it_counts(decode):
     for logits in (x, list(x.swapaxes(0, 1))):
         with pytest.raises(ValueError, match="frame 3 of item 2 holds NaN"):
             decode(logits, [5, 0, 4])
+
+
+def test_only_the_best_classes_leave_a_gpu(monkeypatch):
+    device, sizes = Emulator(), []
+    download = device.download
+    monkeypatch.setattr(device, "download", lambda array: sizes.append(np.prod(array.shape)) or download(array))
+    assert greedy_decode(device.put(np.eye(50)[[1, 1, 0, 49]])).tolist() == [1, 49]
+    assert max(sizes) == 4
 
 
 def test_the_layout_is_never_guessed():

@@ -11,12 +11,20 @@ def test_stages_carry_on_after_any_failure(tmp_path, capsys):
     plan = {
         "hangs": ([sys.executable, "-c", "import time; time.sleep(600)"], 0),
         "missing": ([str(tmp_path / "nothing")], 0),
-        "fails": ([sys.executable, "-c", "raise SystemExit(3)"], 0),
-        "passes": ([sys.executable, "-c", "print('fine')"], 100),
+        "fails": ([sys.executable, "-c", "raise SystemExit(3)"], 50),
+        "passes": ([sys.executable, "-c", "print('fine')"], 50),
     }
     assert not check_gpu.run_all(plan, os.environ, tmp_path, seconds=102)
-    assert capsys.readouterr().out.splitlines()[-4::3] == ["hangs: ran out of time", "passes: ok"]
+    hangs, missing, fails, passes = capsys.readouterr().out.splitlines()[-4:]
+    assert (hangs, fails, passes) == ("hangs: ran out of time", "fails: failed with status 3", "passes: ok")
+    assert missing.startswith("missing: could not start")
     assert (tmp_path / "passes.log").read_text() == "fine\n"
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_one_stage_decides_the_outcome(tmp_path, status):
+    plan = {"only": ([sys.executable, "-c", f"raise SystemExit({status})"], 0)}
+    assert check_gpu.run_all(plan, os.environ, tmp_path) == (status == 0)
 
 
 @pytest.mark.emulator

@@ -11,7 +11,7 @@ from emulator import MODES, Emulator
 from torch.testing import assert_close
 
 import ctcfast
-from ctcfast import warpctc
+from ctcfast import _cpu, warpctc
 from ctcfast.torch import CTCLoss, _operators, _tensors, ctc_loss
 from ctcfast.torch._device import TorchDevice
 
@@ -130,11 +130,10 @@ def test_gradcheck(device, use_softmax, classes):
     assert torch.autograd.gradcheck(lambda x: ctc_loss(x, *rest, 0, "none", use_softmax=use_softmax), x, fast_mode=True)
 
 
-@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(("dtype", "reduction"), [(torch.float32, 0), (torch.bfloat16, 2), (torch.float64, 1)])
 @pytest.mark.parametrize("needs_grad", [0, 1])
-def test_opcheck(where, dtype, reduction, needs_grad):
-    x, options = logits(where, dtype).transpose(0, 1), [0, reduction, 0, 1, 1, needs_grad]
+def test_opcheck(device, dtype, reduction, needs_grad):
+    x, options = logits(device, dtype).transpose(0, 1), [0, reduction, 0, 1, 1, needs_grad]
     assert set(torch.library.opcheck(_operators.forward, (x.requires_grad_(), *REST, options)).values()) == {"SUCCESS"}
     loss, *saved = _operators.forward(x.detach(), *REST, options)
     assert set(torch.library.opcheck(_operators.backward, (loss, *saved, x.detach(), *REST, options)).values()) == {
@@ -142,16 +141,15 @@ def test_opcheck(where, dtype, reduction, needs_grad):
     }
 
 
-@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_it_compiles_once_for_any_size(where):
+def test_it_compiles_once_for_any_size(device):
     def step(x, *rest):
         return ctc_loss(2 * x, *rest, use_softmax=True, check_labels=False)
 
     torch.compiler.reset()
     compiled = torch.compile(step, fullgraph=True, dynamic=True, backend="aot_eager")
     for items, stance in [(3, "default"), (2, "fail_on_recompile")]:
-        rest = [tensor[:items].clone().to(where) for tensor in REST]
-        x = logits(where, classes=6 if items == 2 else 40)[:, :items].clone()
+        rest = [tensor[:items].clone().to(device) for tensor in REST]
+        x = logits(device, classes=6 if items == 2 else 40)[:, :items].clone()
         with torch.compiler.set_stance(stance):
             got = loss_and_grad(lambda x, rest=rest: compiled(x, *rest), x)
         assert_close(got, loss_and_grad(lambda x, rest=rest: step(x, *rest), x))
@@ -249,12 +247,14 @@ def test_a_gpu_saves_little_for_backward_and_the_cpu_nothing(device, request):
         assert 0 < count_saved(x) < x.numel() / 20
 
 
-def test_it_takes_pytorchs_thread_count(monkeypatch):
-    asked = []
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 7)
-    monkeypatch.setattr(ctcfast._cpu_threads, "allowed", lambda requested, *limits: asked.append(requested) or 1)
-    loss_and_grad(lambda x: ctc_loss(x, *REST), logits(classes=9000))
-    assert asked == [7, 7]
+@pytest.mark.parametrize("threads", [1, 2])
+def test_both_passes_take_pytorchs_thread_count(two_threads, monkeypatch, threads):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    loss = ctc_loss(logits(classes=9000).requires_grad_(), *REST)
+    assert _cpu.last_call.threads == threads
+    del _cpu.last_call.threads
+    loss.backward()
+    assert _cpu.last_call.threads == threads
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import torch
 from torch.testing import assert_close
 
 import ctcfast.torch
+from ctcfast import _cpu
 
 
 def task():
@@ -57,18 +58,19 @@ def test_two_processes_give_the_gradient_of_the_whole_batch(tmp_path, monkeypatc
             rank.kill()
 
 
-def test_forked_loader_workers_can_call_the_loss():
+def test_forked_loader_workers_can_call_the_loss(two_threads):
     x, rest = torch.randn(300, 8, 100), (torch.ones(8, 50, dtype=torch.int64), [300] * 8, [50] * 8)
 
     def loss(_):
         torch.set_num_threads(2)
-        return ctcfast.torch.ctc_loss(x, *rest, use_softmax=True).item()
+        return ctcfast.torch.ctc_loss(x, *rest, use_softmax=True).item(), _cpu.last_call.threads
 
-    want = loss(None)
+    want, threads = loss(None)
+    assert threads == 2
     loader = torch.utils.data.DataLoader(
         range(4), num_workers=2, collate_fn=loss, multiprocessing_context="fork", timeout=60
     )
-    assert list(loader) == [want] * 4
+    assert list(loader) == [(want, 1)] * 4
 
 
 @pytest.mark.parametrize("reduction", ["sum", "mean"])

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-TESTS = "streams cuda values edge_cases forms errors properties alignment text torch"
+TESTS = "streams cuda values edge_cases forms errors properties alignment text device_arrays torch"
 TOTAL_SECONDS = 470
 
 

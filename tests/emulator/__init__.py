@@ -47,16 +47,7 @@ def build(source):
     """
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernels.cpp").write_text(source + glue)
-        command = [
-            "g++",
-            *FLAGS.split(),
-            *TRAPS.split(),
-            f"-I{HERE}",
-            "kernels.cpp",
-            HERE / "runtime.cpp",
-            "-o",
-            "k.so",
-        ]
+        command = ["g++", *FLAGS.split(), *TRAPS.split(), f"-I{HERE}", "kernels.cpp", HERE / "runtime.cpp", "-ok.so"]
         subprocess.run(command, cwd=folder, check=True)
         library = ctypes.CDLL(f"{folder}/k.so")
     library.launch.restype = ctypes.c_char_p
@@ -68,7 +59,7 @@ class KernelFault(Exception):
 
 
 class Array:
-    """Opaque, so that host code can't do by accident what would take a launch or a wait on a GPU."""
+    """Like CuPy's, it can't be taken for a host array. What would take a launch or a wait on a GPU is logged."""
 
     def __init__(self, device, memory):
         self._ctcfast_device, self._memory = device, memory
@@ -77,9 +68,41 @@ class Array:
     def __array__(self, *args, **options):
         raise TypeError("this array is on the emulated GPU")
 
+    def _compute(self, name, function, *args, **options):
+        """By NumPy, from operands that all have to be on this GPU."""
+        device = self._ctcfast_device
+        assert device.active, f"{name} would run on the current GPU, which may be another"
+        device.log.append(name)
+        result = function(*map(self._unwrap, args), **{key: self._unwrap(value) for key, value in options.items()})
+        return options["out"][0] if "out" in options else device.put(np.asarray(result))
+
+    def _unwrap(self, value):
+        assert not isinstance(value, np.ndarray), "CuPy takes no host array as an operand"
+        if isinstance(value, list | tuple):
+            return type(value)(map(self._unwrap, value))
+        return value._memory if isinstance(value, Array) else value
+
+    def __array_ufunc__(self, ufunc, method, *args, **options):
+        return self._compute(ufunc.__name__, getattr(ufunc, method), *args, **options)
+
+    def __array_function__(self, function, types, args, options):
+        return self._compute(function.__name__, function, *args, **options)
+
     def astype(self, dtype):
-        self._ctcfast_device.log.append("astype")
-        return self._ctcfast_device.put(self._memory.astype(dtype))
+        return self._compute("astype", np.ndarray.astype, self, dtype)
+
+    def argmax(self, axis):
+        return self._compute("argmax", np.argmax, self, axis)
+
+    def any(self, axis=None):
+        return self._compute("any", np.any, self, axis)
+
+    def __bool__(self):
+        return bool(self._ctcfast_device.download(self))
+
+    def __getitem__(self, rows):
+        assert isinstance(rows, slice)
+        return Array(self._ctcfast_device, self._memory[rows])
 
     def reshape(self, *shape):
         memory = self._memory.reshape(*shape)

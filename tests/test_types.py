@@ -1,0 +1,32 @@
+"""What mypy makes of a user's program, given the installed package."""
+
+import inspect
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import ctcfast
+
+FUNCTIONS = [name for name in ctcfast.__all__ if inspect.isfunction(getattr(ctcfast, name))]
+
+
+def use_of_every_argument():
+    """The overloads in `__init__.pyi` stand apart from the functions, and could fall behind them."""
+    lines = ["import numpy as np", "import ctcfast", *(f"print(ctcfast.{name})" for name in ctcfast.__all__)]
+    for name in FUNCTIONS:
+        arguments = []
+        for parameter in inspect.signature(getattr(ctcfast, name)).parameters.values():
+            value = "np.zeros((2, 2))" if parameter.default is parameter.empty else repr(parameter.default)
+            arguments.append(f"{parameter.name}={value}")
+        lines.append(f"ctcfast.{name}({', '.join(arguments)})")
+    return "\n".join(lines)
+
+
+def test_mypy_accepts_right_programs_and_finds_slips(tmp_path):
+    assert "ctc_loss" in FUNCTIONS
+    shutil.copy(Path(__file__).with_name("typed_program.py"), tmp_path)
+    (tmp_path / "every_argument.py").write_text(use_of_every_argument())
+    command = [sys.executable, "-m", "mypy", "--strict", "--config-file=", "typed_program.py", "every_argument.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
