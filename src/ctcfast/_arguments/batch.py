@@ -83,7 +83,6 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
 
 def floats(value: object, name: str, device: Device | None) -> Array:
     """An array of one of FLOAT_TYPES in native byte order; the same memory if it is one already."""
-    check_device(value, name, device, "logits[0]")
     if device is not None and isinstance(value, (list, tuple, np.ndarray)):
         raise TypeError(f"{name} is a sequence of rows on the GPU: stack them")
     try:
@@ -124,7 +123,9 @@ def read_batch(logits: object, batch_first: bool) -> Batch:
         return describe(floats(logits, "logits", device), batch_first, device)
     usable_as_they_are = items and scan.alike(items) and floats(items[0], "logits[0]", device) is items[0]
     if not usable_as_they_are:
-        items = [floats(item, f"logits[{index}]", device) for index, item in enumerate(items)]
+        for index, item in enumerate(items):
+            check_device(item, f"logits[{index}]", device, "logits[0]")
+            items[index] = floats(item, f"logits[{index}]", device)
     return describe_ragged(items, device)
 
 
@@ -155,12 +156,12 @@ def describe_ragged(items: list[Array], device: Device | None = None) -> Batch:
 
 def count_frames(batch: Batch, input_lengths: object) -> Batch:
     """The batch in which only the lengths given count, if there are any."""
-    frames = batch.frames
     if input_lengths is not None:
         given = read_lengths(input_lengths, "input_lengths")
         batch.check_count(len(given), "input_lengths")
-        frames = check_lengths(given, frames, "input_lengths", "frames given for that item")
-    item = scan.first_outside(frames, scan.filled(batch.size, MAX_FRAMES))
+        frames = check_lengths(given, batch.frames, "input_lengths", "frames given for that item")
+        batch = Batch(batch.arrays, batch.layout, batch.size, batch.classes, batch.dtype, frames, batch.device)
+    item = scan.first_outside(batch.frames, scan.filled(batch.size, MAX_FRAMES))
     if item >= 0:
-        raise ValueError(f"item {item} of logits has {frames[item]} frames; the limit is {MAX_FRAMES} (2^24)")
-    return Batch(batch.arrays, batch.layout, batch.size, batch.classes, batch.dtype, frames, batch.device)
+        raise ValueError(f"item {item} of logits has {batch.frames[item]} frames; the limit is {MAX_FRAMES} (2^24)")
+    return batch

@@ -55,10 +55,9 @@ def _not_integers(array: Array, name: str) -> TypeError:
 
 def as_int64(array: Array) -> Integers:
     """The values in one contiguous row. Any that don't fit saturate, and so stay out of range."""
-    if array.dtype.char == "O":
-        array = array.ravel().clip(_INT64.min, _INT64.max)
-    elif array.dtype.char in "LQ":  # uint64
-        array = np.minimum(array.ravel(), np.uint64(_INT64.max))
+    if array.dtype.char in "OLQ":  # Python's integers, or uint64
+        row = array.ravel()
+        array = row.clip(_INT64.min, _INT64.max) if row.dtype.kind == "O" else np.minimum(row, np.uint64(_INT64.max))
     return array.astype(np.int64, order="C").ravel()
 
 

@@ -181,20 +181,21 @@ inline Status sweep_item(const Job& job, const Item& item, const Gradient& grad,
   return doubtful ? kPosteriorsNeedDouble : status;
 }
 
+__attribute__((flatten)) inline void fill_grad(const Job& job, const Gradient& grad, Span frames, Real value) {
+  with_rows(grad.matrix, job.classes, [=, bypass_cache = job.bypass_cache](const auto rows) {
+    const Vec values = broadcast(value);
+    for (Index frame = frames.begin, end = frames.end; frame < end; ++frame)
+      rows.write_row(frame, bypass_cache, [=](Index) { return values; });
+  });
+}
+
 inline Status loss_and_grad(const Job& job, const Item& item, const Gradient& grad, Handover& handover, double& loss) {
   const Status status = sweep_item(job, item, grad, handover, loss);
   if (status != kDone || !grad.matrix.data) return status;
-
   // The sweep leaves out the padded frames, and all of an item that has no gradient.
-  const auto fill = [&](Span frames, Real value) {
-    with_rows(grad.matrix, job.classes, [&](auto rows) {
-      for (Index frame = frames.begin; frame < frames.end; ++frame)
-        rows.write_row(frame, job.bypass_cache, [=](Index) { return broadcast(value); });
-    });
-  };
   const bool counts = grad.factor != 0;
-  if (!counts || !std::isfinite(loss)) fill({0, item.frames}, counts && std::isnan(loss) ? NAN : 0);
-  fill({item.frames, grad.matrix.frames}, 0);
+  if (!counts || !std::isfinite(loss)) fill_grad(job, grad, {0, item.frames}, counts && std::isnan(loss) ? NAN : 0);
+  fill_grad(job, grad, {item.frames, grad.matrix.frames}, 0);
   return kDone;
 }
 
