@@ -1,5 +1,6 @@
 """What commit 19b1c46 stored still opens, whole. `stored/write.py` made the files with that commit."""
 
+import inspect
 import io
 import pickle
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 import torch
 from reference import by_recursion
 from stored.write import modules, python_objects
+from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 
 import ctcfast.torch
@@ -90,6 +92,17 @@ def test_an_exported_program():
     }
     assert_close(got, want)
     assert_close(torch.autograd.grad(got["use_softmax"].sum(), x)[0], want["grad"])
+
+
+def test_the_shapes_that_a_compiled_gpu_graph_asserts():
+    with FakeTensorMode():
+        x, targets, lengths = torch.empty(9, 3, 50, device="cuda"), torch.empty(3, 4).long(), torch.empty(3).long()
+        outputs = torch.ops.ctcfast.forward(x, targets, lengths, lengths, [0, 2, 0, 1, 0, 1])
+    assert [output.shape for output in outputs] == [(), (3,), (240,)]
+
+
+def test_the_old_name_does_not_hide_the_source():
+    assert inspect.getsource(ctcfast.Vocabulary).startswith("class Vocabulary:")
 
 
 def names_in(stored):

@@ -148,6 +148,10 @@ def test_an_infinite_item_still_counts_in_the_divisor(ctc):
     assert ctc.ctc_loss(x, [[], []], reduction="label_mean") == ctc.ctc_loss(x, [[], []], reduction="sum")
 
 
+def test_one_items_zero_has_no_sign(ctc):
+    assert not np.signbit(ctc.ctc_loss(np.zeros((3, 1)), [], weights=-1))
+
+
 def test_weight_zero_gives_zero_whatever_the_item_holds(ctc):
     x = batch()
     x[0, 1], x[:, 3, 4] = np.nan, -np.inf

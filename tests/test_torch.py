@@ -218,16 +218,16 @@ def test_the_two_passes_give_the_bits_of_one_call(frames, classes, gap):
     assert_close(got, tuple(map(torch.from_numpy, want)), rtol=0, atol=0)
 
 
-def test_lengths_may_change_between_the_passes():
-    x, buffers = logits().requires_grad_(), [tensor.numpy().copy() for tensor in REST]
+def test_lengths_may_change_between_the_passes(device):
+    x, buffers = logits(device).requires_grad_(), [tensor.numpy().copy() for tensor in REST]
     loss = ctc_loss(x, *map(torch.from_numpy, buffers), reduction="sum", use_softmax=True)
     for buffer in buffers:
         buffer[:] = 1
     assert_close(torch.autograd.grad(loss, x), torch.autograd.grad(native(x, "sum"), x))
 
 
-def test_backward_works_where_forward_could_not_know_that_it_would_come():
-    stacked = torch.stack([logits(), 2 * logits()])
+def test_backward_works_where_forward_could_not_know_that_it_would_come(device):
+    stacked = torch.stack([logits(device), 2 * logits(device)])
     got = loss_and_grad(torch.vmap(lambda x: ctc_loss(x, *REST, use_softmax=True)), stacked)
     assert_close(got, loss_and_grad(lambda x: torch.stack([native(item, "mean") for item in x]), stacked))
 

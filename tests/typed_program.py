@@ -30,6 +30,7 @@ def one_item() -> None:
     assert_type(ctcfast.greedy_decode(item), Labels)
     assert_type(ctcfast.min_frames([1, 1]), np.int64)
     assert_type(ctcfast.forced_align(item, target).words(vocabulary), list[Word])
+    print([end - start for _, start, end, _ in ctcfast.forced_align(item, target).tokens])
 
 
 def a_batch() -> None:
@@ -63,6 +64,11 @@ def any_rank(array: NDArray[np.float32], tensor: torch.Tensor, anything: ArrayLi
     assert_type(ctcfast.forced_align(array, target).score, float)
     assert_type(ctcfast.forced_align(array, targets)[0], Alignment)
     assert_type(ctcfast.forced_align(tensor, target).score, float)
+    assert_type(ctcfast.ctc_loss(tensor, tensor, tensor, tensor), Floats)
+    assert_type(ctcfast.greedy_decode(tensor, blank=np.argmax(array)), Labels)
+    assert_type(ctcfast.greedy_decode(tensor, batch_first=True), list[Labels])
+    assert_type(ctcfast.forced_align(tensor, targets, skip_infeasible=True), list[Alignment | None])
+    assert_type(ctcfast.posteriors([tensor, tensor], targets), list[Floats])
     print(ctcfast.ctc_loss(anything, anything, anything), ctcfast.forced_align(anything, anything).score)
 
 

@@ -1,8 +1,6 @@
-# mypy: disable-error-code="overload-overlap"
 # What a type checker sees: how each function's result follows from the type of its logits.
-# fmt: off
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar, overload, type_check_only
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, TypeVar, overload, type_check_only
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +15,14 @@ from ._text.vocabulary import Vocabulary as Vocabulary
 _Float: TypeAlias = np.floating[Any]
 _Lengths: TypeAlias = ArrayLike | None
 
+class _AnyArray(Protocol):
+    def __array__(self) -> Array: ...
+
 # An array of unknown rank fits several overloads. With type variables mypy takes the first; without, it gives Any.
 _Unranked = TypeVar("_Unranked", bound=np.ndarray[tuple[Never], Any])
 _Item = TypeVar("_Item", bound=np.ndarray[tuple[int, int], Any] | Sequence[Sequence[float]])
-_Ragged = TypeVar("_Ragged", bound=Sequence[Array])
-_Batch = TypeVar("_Batch", bound=np.ndarray[tuple[int, int, int], Any] | Sequence[Array])
+_Ragged = TypeVar("_Ragged", bound=Sequence[_AnyArray])
+_Batch = TypeVar("_Batch", bound=np.ndarray[tuple[int, int, int], Any] | Sequence[_AnyArray])
 _Logits = TypeVar("_Logits", bound=ArrayLike)
 
 class _CupyArray(Protocol):  # CuPy has no types, so its results are Any
@@ -32,7 +33,7 @@ class _CupyArray(Protocol):  # CuPy has no types, so its results are Any
 class _AlignmentOrList(Alignment, list[Alignment]): ...
 
 class _Options(TypedDict, total=False):
-    blank: int
+    blank: SupportsIndex
     use_softmax: bool
     batch_first: bool
     num_threads: int | None
@@ -59,7 +60,7 @@ def ctc_loss(logits: _Item, targets: ArrayLike, input_lengths: _Lengths = None, 
              *, reduction: ReductionName = "none", **options: Unpack[_LossOptions]) -> _Float: ...
 @overload
 def ctc_loss(logits: _Logits, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
-             *, reduction: ReductionName = "none", **options: Unpack[_LossOptions]) -> Floats | _Float: ...
+             *, reduction: ReductionName = "none", **options: Unpack[_LossOptions]) -> Floats: ...
 
 @overload
 def ctc_loss_and_grad(logits: _CupyArray, targets: ArrayLike, input_lengths: _Lengths = None,
@@ -88,7 +89,7 @@ def ctc_loss_and_grad(logits: _Item, targets: ArrayLike, input_lengths: _Lengths
 @overload
 def ctc_loss_and_grad(logits: _Logits, targets: ArrayLike, input_lengths: _Lengths = None,
                       target_lengths: _Lengths = None, *, reduction: ReductionName = "none",
-                      **options: Unpack[_GradOptions]) -> tuple[Floats | _Float, Floats]: ...
+                      **options: Unpack[_GradOptions]) -> tuple[Floats, Floats]: ...
 
 @overload
 def forced_align(logits: _Unranked, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
@@ -111,7 +112,7 @@ def forced_align(logits: _Item, targets: ArrayLike, input_lengths: _Lengths = No
 @overload
 def forced_align(logits: _Logits, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
                  *, skip_infeasible: bool,
-                 **options: Unpack[_Options]) -> Alignment | list[Alignment | None] | None: ...
+                 **options: Unpack[_Options]) -> list[Alignment | None]: ...
 
 @overload
 def posteriors(logits: _CupyArray, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
@@ -124,13 +125,12 @@ def posteriors(logits: _Logits, targets: ArrayLike, input_lengths: _Lengths = No
                **options: Unpack[_Options]) -> Floats: ...
 
 @overload
-def greedy_decode(logits: _Item, input_lengths: int | None = None, *, blank: int = 0) -> Integers: ...
+def greedy_decode(logits: _Ragged, input_lengths: _Lengths = None, *, blank: SupportsIndex = 0) -> list[Integers]: ...
 @overload
-def greedy_decode(logits: _Batch, input_lengths: _Lengths = None, *, blank: int = 0,
+def greedy_decode(logits: _Logits, input_lengths: int | None = None, *, blank: SupportsIndex = 0) -> Integers: ...
+@overload
+def greedy_decode(logits: _Logits, input_lengths: _Lengths = None, *, blank: SupportsIndex = 0,
                   batch_first: bool | None = None) -> list[Integers]: ...
-@overload
-def greedy_decode(logits: _Logits, input_lengths: _Lengths = None, *, blank: int = 0,
-                  batch_first: bool | None = None) -> Integers | list[Integers]: ...
 
 @overload
 def log_softmax(x: _CupyArray) -> Any: ...

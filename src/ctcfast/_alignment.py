@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from numbers import Real
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -64,7 +64,7 @@ class Alignment:
     _blank: int = field(repr=False)
 
     @cached_property
-    def tokens(self) -> np.recarray[tuple[int], np.dtype[np.record]]:
+    def tokens(self) -> np.recarray[Any, Any]:
         """A (label, start, end, confidence) record for each label of the target.
 
         `end` is exclusive, and `confidence` is the mean of exp(frame score) over the span.
@@ -76,7 +76,7 @@ class Alignment:
         >>> tokens.start, tokens.end
         (array([1, 4]), array([3, 5]))
         """
-        return cast("np.recarray[tuple[int], np.dtype[np.record]]", self._tokens.view(np.recarray))
+        return self._tokens.view(np.recarray)
 
     def words(self, vocabulary: Vocabulary, frame_seconds: float | None = None) -> list[Word]:
         """A (text, start, end, confidence) for each run of tokens between gaps, in frames or in seconds.

@@ -1,4 +1,3 @@
-import threading
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,7 +8,6 @@ from ._arguments.batch import Batch
 from ._arguments.problem import Problem
 
 OPENMP_VERSION: int
-last_call: threading.local
 
 def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...

@@ -38,7 +38,7 @@ LARGER_THAN_CACHE = 8 << 20
 cdef double WORTH_A_THREAD = 25e3
 cdef double WORTH_INTERRUPTING = 30e6
 
-# `last_call.threads` is how many threads ran this thread's last call. No result shows that, so tests ask here.
+# The `threads` and `helped` of this thread's last `Work`. No result shows them, so tests ask here.
 last_call = threading.local()
 
 cdef vector[InstructionSet] supported = simd.supported_sets()
@@ -85,7 +85,8 @@ cdef struct Work:
     const Item* items
     const Output* outputs
     double* losses
-    int threads  # to ask for, and afterwards, how many ran
+    int threads  # to ask for, within `allowed_threads`; afterwards, how many ran
+    bint helped  # afterwards, whether a thread took half of another's item
     Py_ssize_t failed_item  # afterwards, one whose workspace couldn't be allocated, or -1
 
 cdef struct Turn:
@@ -153,8 +154,8 @@ cdef void take_turn(Work* work, Turn* turns, Py_ssize_t number) noexcept nogil:
     if number < work.size:
         run_item(work, turns[number].item, turns[number].handover)
         turns[number].handover.close()
-    else:
-        turns[number - work.size].handover.help()
+    elif turns[number - work.size].handover.help():
+        work.helped = True
 
 
 cdef void run_batch(Work* work) noexcept nogil:
@@ -260,7 +261,7 @@ cdef class Call:
             else:
                 self.start()
         finally:
-            last_call.threads = work.threads
+            last_call.threads, last_call.helped = work.threads, work.helped
         if work.failed_item >= 0:
             item = &self.items[work.failed_item]
             raise MemoryError(
@@ -293,9 +294,7 @@ def loss(problem, list grads=None, bint with_softmax=True):
         call.attach_grads(grads, factors)
         call.work.job.softmax_in_grad &= with_softmax
     result = reduction.apply(call.run(loss_task, problem.num_threads), factors)
-    if reduction.summed:
-        return batch.loss_dtype(result)
-    return batch.loss_dtype(result[0]) if batch.layout.single else result.astype(batch.loss_dtype)
+    return batch.loss_dtype(result) if reduction.summed else result.astype(batch.loss_dtype)
 
 
 def align(problem):

@@ -1,5 +1,8 @@
-"""Pickles name this module as the home of `Vocabulary`."""
+"""The name under which pickles know `_text.vocabulary`."""
 
-from ._text.vocabulary import Vocabulary
+import sys
 
-Vocabulary.__module__ = __name__
+from ._text import vocabulary
+
+vocabulary.Vocabulary.__module__ = __name__
+sys.modules[__name__] = vocabulary

@@ -152,6 +152,7 @@ class Emulator:
         assert self.active and type(blocks) is type(threads) is int
         assert 0 < blocks < 2**31 and 0 < threads <= MODES[0].scan_threads and threads % 32 == 0
         assert isinstance(call, np.ndarray) and call.size == 1 and call.nbytes == library.argument_size()
+        assert call.dtype.names is None  # CuPy would describe its fields in Python, on every launch
         self.log.append(f"launch {kernel}")
         arguments = library.call_kernel, library[kernel], ctypes.c_void_p(call.ctypes.data), blocks, threads
         if fault := library.launch(*arguments, self.mode.order, self.mode.poison):

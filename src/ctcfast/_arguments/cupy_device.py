@@ -3,7 +3,6 @@
 import weakref
 from dataclasses import dataclass
 from functools import cache
-from typing import cast
 
 import cupy
 
@@ -34,9 +33,9 @@ class CupyDevice:
     def upload(self, words: Integers) -> cupy.ndarray:
         return cupy.array(words)  # through a pinned buffer; unlike asarray, it never aliases the host's memory
 
-    def download(self, array: cupy.ndarray) -> Array:
+    def download(self, array: cupy.ndarray) -> cupy.ndarray:
         with self.activate():  # for that GPU's current stream
-            return cast(Array, array.get())
+            return array.get()
 
     @staticmethod
     def launch(source: str, kernel: str, blocks: int, threads: int, argument: Array) -> None:

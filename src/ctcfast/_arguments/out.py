@@ -9,8 +9,7 @@ from .arrays import Array, Device, check_device
 from .batch import Batch
 
 
-def check_out(given: object, logits: object, batch: Batch, name: str = "out") -> Array:
-    out = cast(Array, given)
+def check_out(out: Array, logits: object, batch: Batch, name: str = "out") -> Array:
     if batch.layout.ragged:
         raise ValueError(f"{name} can't be used with a ragged batch")
     if isinstance(out, (list, tuple)) or not hasattr(out, "strides"):

@@ -45,5 +45,5 @@ def read_problem(
     threads = options.num_threads
     if threads is not None and read_integer(threads, "num_threads", ValueError) < 1:
         raise ValueError(f"num_threads must be positive, or None for the default, got {threads}")
-    reduction = read_reduction(options.reduction, options.zero_infinity, weights)
+    reduction = read_reduction(options.reduction, options.zero_infinity, weights, batch.layout.single)
     return Problem(batch, labels, reduction, bool(options.use_softmax), threads)

@@ -30,7 +30,7 @@ REDUCTIONS: dict[str, tuple[bool, BatchDivisor]] = {
 
 @dataclass(slots=True)
 class Reduction:
-    summed: bool
+    summed: bool  # into a scalar, as the loss of a single item always is
     per_label: bool
     divisor: BatchDivisor
     zero_infinity: bool
@@ -71,9 +71,9 @@ def check_choice(value: object, name: str, choices: Collection[str]) -> str:
     return value
 
 
-def read_reduction(name: str, zero_infinity: bool = False, weights: Array | None = None) -> Reduction:
+def read_reduction(name: str, zero_inf: bool = False, weights: Array | None = None, single: bool = False) -> Reduction:
     per_label, divisor = REDUCTIONS[check_choice(name, "reduction", REDUCTIONS)]
-    return Reduction(name != "none", per_label, divisor, bool(zero_infinity), weights)
+    return Reduction(name != "none" or single, per_label, divisor, bool(zero_inf), weights)
 
 
 def read_weights(given: object, size: int, device: Device | None = None, name: str = "weights") -> Array:

@@ -41,7 +41,8 @@ def loss(problem: Problem, grads: list[Array] | None = None, with_softmax: bool 
 
 def state_size(frames: int, items: int, classes: int, labels: int, minimum: Callable[[int, int], int] = min) -> int:
     """The posteriors that are saved for `labels` labels in all. A tracer passes a `minimum` for its symbols."""
-    return frames * minimum(items * classes, labels + items)
+    rounded_frames = (frames + 15) // 16 * 16  # PyTorch's cached graphs assert this size, so it can't shrink
+    return rounded_frames * minimum(items * classes, labels + items)
 
 
 def log_softmax(x: Array) -> Array:
@@ -124,8 +125,7 @@ class Launcher:
         sweeps = 2 * batch.size if both_ways else batch.size
         with device.activate():
             workspace = self._allocate(sweeps, self.cells if both_ways else 0)
-            shape = () if call.summed or batch.layout.single else (batch.size,)
-            result = device.empty(shape, batch.loss_dtype.__name__)
+            result = device.empty(() if call.summed else (batch.size,), batch.loss_dtype.__name__)
             call.result = device.address(result)
             if saved is not None:
                 call.state, call.losses = map(device.address, saved)

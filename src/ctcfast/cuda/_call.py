@@ -1,6 +1,6 @@
 """The `Call` of call.cu, filled in by name. All that it needs from the host goes up in one upload."""
 
-from ctypes import Structure
+from ctypes import Structure, c_int64
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,8 +26,6 @@ CALL = np.dtype(
     + _members("summed per_label zero_infinity divisor frame_limit loss_limit edge_pitch")
     + _members("shifts denominators totals alpha beta edges finished terms losses state result")
 )
-# The same struct, with members that are set several times as fast as a NumPy record's. They start as 0, or null.
-Call: type[Structure] = np.ctypeslib.as_ctypes_type(CALL)  # type: ignore[assignment,arg-type]
 
 # Numbers::Type. A uint64 that isn't also an int64 reads as negative, and is out of range either way.
 NUMBER_TYPES = {
@@ -36,11 +34,19 @@ NUMBER_TYPES = {
 }  # fmt: skip
 
 
+def _structure(struct: np.dtype[np.void]) -> type[Structure]:
+    """The same in ctypes, whose members are set several times as fast as a record's. They start as 0, or null."""
+    fields = [(name, _structure(struct[name]) if struct[name].names else c_int64) for name in struct.names or ()]
+    return type("Struct", (Structure,), {"_fields_": fields, "__slots__": ()})
+
+
 class Packer:
     """Each of its first three methods fills in a member of `call`."""
 
+    Call = _structure(CALL)
+
     def __init__(self, device: Device) -> None:
-        self.device, self.call = device, Call()
+        self.device, self.call = device, self.Call()
         self.staged: list[tuple[Structure, str, Array]] = []  # each with the pointer that will lead to it
         self.uploaded: Array | None = None  # has to outlive the launches' queueing
 
@@ -74,4 +80,4 @@ class Packer:
             for member, pointer, array in self.staged:
                 setattr(member, pointer, address)
                 address += array.nbytes
-        return np.frombuffer(memoryview(self.call), CALL)
+        return np.frombuffer(memoryview(self.call), (np.void, CALL.itemsize))  # CuPy would walk CALL on every launch

@@ -26,16 +26,16 @@ class Handover {
 
   void close() { set(kClosed); }
 
-  // Does the work on offer until the owner closes.
-  void help() {
-    while (state() != kClosed) {
-      if (state() == kOffered && change(kOffered, kTaken)) {
-        run_(work_);
-        set(kNothing);
-      } else {
-        std::this_thread::yield();
-      }
+  // Does the work on offer until the owner closes, and tells whether there was any.
+  bool help() {
+    bool helped = false;
+    for (; state() != kClosed; std::this_thread::yield()) {
+      if (state() != kOffered || !change(kOffered, kTaken)) continue;
+      run_(work_);
+      set(kNothing);
+      helped = true;
     }
+    return helped;
   }
 
  private:

@@ -43,7 +43,7 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
 
     cppclass Handover:
         void close()
-        void help()
+        bint help()
 
     cppclass Kernels:
         Status loss(const Job&, const Item&, const Gradient&, Handover&, double&) const
