@@ -93,23 +93,29 @@ def bits(value):
     return list(map(bits, value)) if type(value) in (list, tuple) else np.asarray(value).tobytes()
 
 
-class OnGpu:
+class Library:
+    """The functions of `ctcfast`, each by way of `call`."""
+
     def __getattr__(self, name):
-        return lambda *args, **options: call_on(Cupy(), name, *args, **options)
+        if name not in ctcfast.__all__:
+            raise AttributeError(name)
+        return functools.partial(self.call, name)
 
 
-class OnEmulator:
+class OnGpu(Library):
+    def call(self, name, *args, **options):
+        return call_on(Cupy(), name, *args, **options)
+
+
+class OnEmulator(Library):
     def __init__(self, **settings):
         self.settings = settings
 
-    def __getattr__(self, name):
-        def call(*args, **options):
-            results = []
-            for mode in MODES:
-                carve = _backend.carve if mode is MODES[-1] else allocate_apart
-                with mock.patch.multiple(_backend, SCAN_THREADS=mode.scan_threads, carve=carve):
-                    results.append(call_on(Emulator(mode, **self.settings), name, *args, **options))
-                assert bits(results[-1]) == bits(results[0]), f"the bits differ in {mode}"
-            return results[-1]
-
-        return call
+    def call(self, name, *args, **options):
+        results = []
+        for mode in MODES:
+            carve = _backend.carve if mode is MODES[-1] else allocate_apart
+            with mock.patch.multiple(_backend, SCAN_THREADS=mode.scan_threads, carve=carve):
+                results.append(call_on(Emulator(mode, **self.settings), name, *args, **options))
+            assert bits(results[-1]) == bits(results[0]), f"the bits differ in {mode}"
+        return results[-1]
