@@ -111,8 +111,7 @@ def forced_align(logits: _Item, targets: ArrayLike, input_lengths: _Lengths = No
                  skip_infeasible: bool, **options: Unpack[_Options]) -> Alignment | None: ...
 @overload
 def forced_align(logits: _Logits, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,
-                 *, skip_infeasible: bool,
-                 **options: Unpack[_Options]) -> list[Alignment | None]: ...
+                 *, skip_infeasible: bool, **options: Unpack[_Options]) -> list[Alignment | None]: ...
 
 @overload
 def posteriors(logits: _CupyArray, targets: ArrayLike, input_lengths: _Lengths = None, target_lengths: _Lengths = None,

@@ -181,11 +181,13 @@ inline Status sweep_item(const Job& job, const Item& item, const Gradient& grad,
   return doubtful ? kPosteriorsNeedDouble : status;
 }
 
-__attribute__((flatten)) inline void fill_grad(const Job& job, const Gradient& grad, Span frames, Real value) {
-  with_rows(grad.matrix, job.classes, [=, bypass_cache = job.bypass_cache](const auto rows) {
-    const Vec values = broadcast(value);
-    for (Index frame = frames.begin, end = frames.end; frame < end; ++frame)
-      rows.write_row(frame, bypass_cache, [=](Index) { return values; });
+inline void fill_grad(const Job& job, const Gradient& grad, Span frames, Real value) {
+  with_rows(grad.matrix, job.classes, [&](const auto rows) {
+    for (Index frame = frames.begin; frame < frames.end; ++frame) {
+      // An item's rows can lie too far apart for the processor to fetch them ahead by itself.
+      if (!job.bypass_cache) rows.for_each_vector([&](Index c) { rows.prefetch(min(frame + 8, frames.end - 1), c); });
+      rows.write_row(frame, job.bypass_cache, [=](Index) { return broadcast(value); });
+    }
   });
 }
 
