@@ -27,6 +27,7 @@ if(CTCFAST_SANITIZE)
 endif()
 
 set(package ${CMAKE_CURRENT_SOURCE_DIR}/src/ctcfast)
+file(GLOB_RECURSE declarations ${package}/*.pxd)
 
 function(add_cython_module folder name)
   add_custom_command(
@@ -34,7 +35,7 @@ function(add_cython_module folder name)
     COMMAND Python::Interpreter -m cython --cplus -3 -I ${package}/..
             -X boundscheck=False,wraparound=False,cdivision=True
             ${package}/${folder}/${name}.pyx -o ${name}.cpp
-    DEPENDS ${package}/${folder}/${name}.pyx ${package}/simd/kernels.pxd
+    DEPENDS ${package}/${folder}/${name}.pyx ${declarations}
     VERBATIM)
   Python_add_library(${name} MODULE WITH_SOABI ${name}.cpp ${ARGN})
   target_include_directories(${name} PRIVATE ${package})
@@ -44,23 +45,28 @@ function(add_cython_module folder name)
 endfunction()
 
 add_cython_module(_arguments scan)
+add_cython_module(. _memory)
+add_cython_module(jax _handler)
+add_cython_module(torch _step)
 add_cython_module(. _cpu ${package}/simd/dispatch.cpp)
 
 # One kernel source, built for each instruction set and precision into a namespace of its own.
 # The baseline is linked first, so a standard-library function that they share is one that runs anywhere.
-function(add_kernels isa)
-  foreach(bits 32 64)
-    set(build ${isa}_float${bits})
+function(add_kernels isa precisions)
+  foreach(precision ${precisions})
+    set(build ${isa}_${precision})
+    string(REGEX MATCH "[0-9]+" bits ${precision})
     add_library(${build} OBJECT ${package}/simd/kernels.cpp)
-    target_compile_definitions(${build} PRIVATE CTCFAST_BUILD=${build} CTCFAST_BITS=${bits})
+    target_compile_definitions(${build} PRIVATE CTCFAST_BUILD=${build} CTCFAST_BITS=${bits}
+                                                CTCFAST_FAIR=$<STREQUAL:${precision},fair_float32>)
     # Without contraction, two inlined copies of one loop round alike; fused multiply-adds are spelt out.
     target_compile_options(${build} PRIVATE ${ARGN} -ffp-contract=off -Wno-psabi)
     target_link_libraries(_cpu PRIVATE ${build})
   endforeach()
 endfunction()
 
-add_kernels(baseline)
+add_kernels(baseline "float32;float64")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_kernels(avx2 -mavx2 -mfma -mf16c)
-  add_kernels(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c)
+  add_kernels(avx2 "float32;fair_float32;float64" -mavx2 -mfma -mf16c)
+  add_kernels(avx512 "float32;fair_float32;float64" -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c)
 endif()

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 
-from . import _cpu_threads
+from . import _cpu_threads, _memory
 from ._arguments.batch import FLOAT_TYPES, describe_ragged
 from ._arguments.integers import split
 from ._arguments.reduction import LOSS_LIMIT
@@ -19,7 +19,7 @@ from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
 cimport ctcfast.simd.kernels as simd
-from ctcfast.simd.kernels cimport Gradient, Handover, InstructionSet, Item, Job, Matrix, Path, Status
+from ctcfast.simd.kernels cimport Gradient, Handover, InstructionSet, Item, Job, Matrix, Member, Status
 
 cnp.import_array()
 
@@ -36,13 +36,19 @@ LARGER_THAN_CACHE = 8 << 20
 
 # Thresholds on `estimated_nanoseconds`.
 cdef double WORTH_A_THREAD = 25e3
+cdef double WORTH_ANOTHER_LEADER = 1e6
 cdef double WORTH_INTERRUPTING = 30e6
+
+cdef enum:
+    GROUP = 16  # short items that go to a kernel together: the lanes of the widest vector
 
 # The `threads` and `helped` of this thread's last `Work`. No result shows them, so tests ask here.
 last_call = threading.local()
 
 cdef vector[InstructionSet] supported = simd.supported_sets()
 cdef const InstructionSet* kernels = NULL
+cdef simd.Pace pace
+cdef bint paced = True
 
 
 def instruction_sets():
@@ -69,137 +75,195 @@ def allowed_threads(requested):
     return _cpu_threads.allowed(requested, simd.omp_get_max_threads(), simd.omp_get_num_procs())
 
 
+def use_pacing(bint enabled):
+    """Starts the pacing of threads afresh. Without it a call gets all that it asks for, as tests need."""
+    global paced
+    paced = enabled
+    pace.reset()
+
+
+cdef Job job_for(int64_t classes, bint use_softmax):
+    return Job(classes, 0, use_softmax, use_softmax, False, False, LOSS_LIMIT, budget, 0)
+
+
 # The batch runner. Down to `Call`, nothing touches a Python object or needs the GIL.
 
-cdef union Output:
-    Gradient gradient
-    Path path
-    Matrix log_probs
-
-ctypedef Status (*Task)(const Job&, const Item&, const Output&, Handover&, double* loss) noexcept nogil
-
-cdef struct Work:
-    Task task
-    Job job
-    Py_ssize_t size
-    const Item* items
-    const Output* outputs
-    double* losses
-    int threads  # to ask for, within `allowed_threads`; afterwards, how many ran
-    bint helped  # afterwards, whether a thread took half of another's item
-    Py_ssize_t failed_item  # afterwards, one whose workspace couldn't be allocated, or -1
-
 cdef struct Turn:
-    Py_ssize_t item
+    # What a thread takes at once: item `begin`, or if it has `members`, the short items from there on.
+    Py_ssize_t begin
+    int members
     double cost
     Handover handover
+
+cdef struct Schedule:
+    Turn* turns
+    Py_ssize_t size
+    Py_ssize_t worth_helping  # so many of the first turns
 
 
 cdef inline const simd.Kernels* kernels_for(const Item& item) noexcept nogil:
     return &kernels.in_float64 if item.logits.dtype == simd.kFloat64 else &kernels.in_float32
 
 
-cdef Status loss_task(const Job& job, const Item& item, const Output& out, Handover& handover,
-                      double* loss) noexcept nogil:
-    cdef Status status = kernels_for(item).loss(job, item, out.gradient, handover, loss[0])
+cdef Status redo_if_asked(Work* work, Py_ssize_t index, Status status, Handover& handover) noexcept nogil:
+    """Goes on to more exact arithmetic for as long as a kernel says that its own falls short."""
+    cdef const Item* item = &work.items[index]
+    cdef const Gradient* grad = &work.outputs[index].gradient
     cdef double unused = 0  # where only the gradient is redone, the loss stays as a call without one gives it
     if status == simd.kNeedsDouble:
-        return kernels.in_float64.loss(job, item, out.gradient, handover, loss[0])
-    if status == simd.kPosteriorsNeedDouble:
-        return kernels.in_float64.loss(job, item, out.gradient, handover, unused)
+        return kernels.in_float64.loss(work.job, item[0], grad[0], handover, work.losses[index])
+    if status == simd.kPosteriorsInDoubt and kernels.in_fair_float32:
+        status = kernels.in_fair_float32.loss(work.job, item[0], grad[0], handover, unused)
+    if status == simd.kPosteriorsInDoubt or status == simd.kNeedsDouble:
+        return kernels.in_float64.loss(work.job, item[0], grad[0], handover, unused)
     return status
 
 
-cdef Status align_task(const Job& job, const Item& item, const Output& out, Handover& handover,
-                       double* loss) noexcept nogil:
-    cdef Status status = kernels.in_float64.find_path(job, item, out.path, loss[0])
-    return kernels_for(item).score_path(job, item, out.path, loss[0]) if status == simd.kDone else status
+cdef Status run_item(Work* work, Py_ssize_t index, Handover& handover) noexcept nogil:
+    cdef const Item* item = &work.items[index]
+    cdef const Output* out = &work.outputs[index]
+    cdef const simd.Kernels* own = kernels_for(item[0])
+    cdef Status status
+    if work.task == LOSS:
+        status = own.loss(work.job, item[0], out.gradient, handover, work.losses[index])
+        return redo_if_asked(work, index, status, handover)
+    if work.task == ALIGN:
+        status = kernels.in_float64.find_path(work.job, item[0], out.path, work.losses[index])
+        return own.score_path(work.job, item[0], out.path, work.losses[index]) if status == simd.kDone else status
+    if work.task == LOG_SOFTMAX:
+        return own.log_softmax(work.job, item[0], out.log_probs)
+    return own.best_classes(work.job, item[0], out.classes)
 
 
-cdef Status log_softmax_task(const Job& job, const Item& item, const Output& out, Handover& handover,
-                             double* loss) noexcept nogil:
-    return kernels_for(item).log_softmax(job, item, out.log_probs)
+cdef Status run_group(Work* work, Turn* turn) noexcept nogil:
+    cdef Member[GROUP] members
+    cdef Py_ssize_t index = turn.begin
+    for lane in range(turn.members):
+        while not simd.is_short(work.items[index]):
+            index += 1
+        members[lane].item, members[lane].grad = &work.items[index], &work.outputs[index].gradient
+        index += 1
+    cdef Status status = kernels_for(work.items[turn.begin]).short_losses(work.job, members, turn.members)
+    for lane in range(turn.members):
+        if status == simd.kDone:
+            index = members[lane].item - work.items
+            work.losses[index] = members[lane].loss
+            status = redo_if_asked(work, index, members[lane].status, turn.handover)
+    return status
 
 
-cdef inline double estimated_nanoseconds(const Job& job, const Item& item) noexcept nogil:
-    return 200 + item.frames * (20 + 0.3 * job.classes + 0.3 * item.length)
+cdef void take_turn(Work* work, Turn* turn) noexcept nogil:
+    cdef Status status = run_group(work, turn) if turn.members else run_item(work, turn.begin, turn.handover)
+    turn.handover.close()
+    if status == simd.kOutOfMemory:
+        work.failed_item = turn.begin
+        work.job.stop = 1
+
+
+cdef inline double estimated_nanoseconds(const Work* work, Py_ssize_t index) noexcept nogil:
+    return 200 + work.items[index].frames * (20 + 0.3 * work.job.classes + 0.3 * work.items[index].length)
 
 
 cdef double total_nanoseconds(const Work* work) noexcept nogil:
     cdef double total = 0
+    cdef Py_ssize_t index
     for index in range(work.size):
-        total += estimated_nanoseconds(work.job, work.items[index])
+        total += estimated_nanoseconds(work, index)
     return total
 
 
-cdef int useful_threads(const Work* work) noexcept nogil:
-    cdef int most_for_an_item = 2 if work.task == loss_task else 1
-    return <int> max(1.0, min(total_nanoseconds(work) / WORTH_A_THREAD, <double> most_for_an_item * work.size))
+cdef void plan_turns(const Work* work, Schedule* schedule, double most_for_a_group) noexcept nogil:
+    """Neighbours are grouped, since they share cache lines."""
+    cdef Turn* group = NULL
+    cdef Turn* turn
+    cdef Py_ssize_t index
+    cdef bint is_short
+    for index in range(work.size):
+        is_short = work.task == LOSS and simd.is_short(work.items[index])
+        turn = group
+        if not is_short or not group or group.members == GROUP or group.cost >= most_for_a_group:
+            turn = &schedule.turns[schedule.size]
+            turn.begin = index
+            schedule.size += 1
+        turn.cost += estimated_nanoseconds(work, index)
+        if is_short:
+            group = turn
+            group.members += 1
 
 
-cdef void run_item(Work* work, Py_ssize_t index, Handover& handover) noexcept nogil:
-    if work.task(work.job, work.items[index], work.outputs[index], handover, &work.losses[index]) == simd.kOutOfMemory:
-        work.failed_item = index
-        work.job.stop = 1
+cdef inline bint is_worth_helping(const Turn& turn) noexcept nogil:
+    return not turn.members and turn.cost >= 2 * WORTH_A_THREAD
 
 
-cdef bint costs_more(const Turn& turn, const Turn& other) noexcept nogil:
-    return turn.cost > other.cost
+cdef bint goes_first(const Turn& turn, const Turn& other) noexcept nogil:
+    if is_worth_helping(turn) != is_worth_helping(other):
+        return is_worth_helping(turn)
+    return turn.cost > other.cost if turn.cost != other.cost else turn.begin < other.begin
 
 
-cdef void take_turn(Work* work, Turn* turns, Py_ssize_t number) noexcept nogil:
-    """The next item, or once all have an owner, half of one."""
+cdef double take_turns(Work* work, const Schedule* schedule, atomic[Py_ssize_t]* taken) noexcept nogil:
+    """Turns while any are left, then halves of those still running. Gives the processor time of the work itself."""
+    cdef double busy = -simd.busy_nanoseconds(), helped
+    cdef Py_ssize_t number = taken.fetch_add(1)
     if number == 0:
         work.threads = simd.omp_get_num_threads()
-    if number < work.size:
-        run_item(work, turns[number].item, turns[number].handover)
-        turns[number].handover.close()
-    elif turns[number - work.size].handover.help():
-        work.helped = True
+    while number < schedule.size:
+        take_turn(work, &schedule.turns[number])
+        busy -= schedule.turns[number].handover.waited()
+        number = taken.fetch_add(1)
+    busy += simd.busy_nanoseconds()
+    while number < schedule.size + schedule.worth_helping:
+        helped = schedule.turns[number - schedule.size].handover.help()
+        if helped >= 0:
+            work.helped = True
+            busy += helped
+        number = taken.fetch_add(1)
+    return busy
+
+
+cdef void run_team(Work* work, const Schedule* schedule) noexcept nogil:
+    cdef int thread, threads = work.threads
+    cdef double busy = 0, start = simd.wall_nanoseconds()
+    cdef atomic[Py_ssize_t] taken
+    taken.store(0)
+    for thread in prange(threads, num_threads=threads, schedule="static"):
+        busy += take_turns(work, schedule, &taken)
+    if paced:
+        pace.record(threads, busy - (simd.wall_nanoseconds() - start))
 
 
 cdef void run_batch(Work* work) noexcept nogil:
-    cdef Py_ssize_t index, worth_helping = 0
-    cdef Handover no_helper
-    cdef Turn* turns = <Turn*> calloc(work.size, sizeof(Turn)) if work.threads > 1 else NULL
-    work.failed_item = -1
-    if not turns:  # with no call into OpenMP, which a forked child can't use
-        work.threads = 1
-        for index in range(work.size):
-            run_item(work, index, no_helper)
+    cdef Schedule schedule = Schedule(<Turn*> calloc(work.size, sizeof(Turn)), 0, 0)
+    work.failed_item = -1 if schedule.turns or not work.size else 0
+    if not schedule.turns:
         return
-
-    for index in range(work.size):
-        turns[index].item = index
-        turns[index].cost = estimated_nanoseconds(work.job, work.items[index])
-        worth_helping += work.task == loss_task and turns[index].cost >= 2 * WORTH_A_THREAD
-    sort(turns, turns + work.size, costs_more)
-    cdef atomic[Py_ssize_t] turns_taken  # OpenMP needn't hand out its own indices in order
-    turns_taken.store(0)
-    for index in prange(work.size + worth_helping, num_threads=work.threads, schedule="dynamic"):
-        take_turn(work, turns, turns_taken.fetch_add(1))
-    free(turns)
+    cdef double total = total_nanoseconds(work)
+    work.threads = <int> max(1.0, min(total / WORTH_A_THREAD, <double> work.threads))
+    if work.threads > 1:
+        work.threads = pace.allow(work.threads, total)
+    plan_turns(work, &schedule, total if work.threads == 1 else max(WORTH_A_THREAD, total / (2 * work.threads)))
+    if work.threads > 1:
+        sort(schedule.turns, schedule.turns + schedule.size, goes_first)
+        for number in range(schedule.size):
+            schedule.worth_helping += work.task == LOSS and is_worth_helping(schedule.turns[number])
+        work.threads = min(work.threads, schedule.size + schedule.worth_helping)
+    if work.threads > 1:
+        run_team(work, &schedule)
+    else:  # with no call into OpenMP, which a forked child can't use
+        for number in range(schedule.size):
+            take_turn(work, &schedule.turns[number])
+    free(schedule.turns)
 
 
 cdef class Call:
     """Turns a batch of NumPy arrays into `Work`, and runs that."""
 
-    cdef list owners  # of all the memory that the work points to: an interrupted call can outlast its caller
-    cdef Work work
-    cdef vector[Item] items
-    cdef vector[Output] outputs  # all 0 until the caller fills them in
-    cdef int item_axis, frame_axis
-    cdef simd.Dtype dtype
-
     def __init__(self, batch, labels, bint use_softmax):
-        self.owners = [batch, labels]
-        self.work.job = Job(batch.classes, 0, use_softmax, use_softmax, False, LOSS_LIMIT, budget, 0)
-        self.work.size = batch.size
+        self.prepare(job_for(batch.classes, use_softmax), batch.size, [batch, labels])
         self.dtype = FLOAT_TYPES.index(batch.dtype)
-        self.item_axis = -1 if batch.layout.item_axis is None else batch.layout.item_axis
-        self.frame_axis = batch.layout.frame_axis
-        self.items.resize(self.work.size)
-        self.outputs.resize(self.work.size)
+        layout = batch.layout
+        self.item_axis = -1 if layout.item_axis is None else layout.item_axis
+        self.frame_axis = layout.frame_axis
 
         cdef list arrays = batch.arrays
         cdef const int64_t* frames = <int64_t*> cnp.PyArray_DATA(batch.frames)
@@ -208,6 +272,11 @@ cdef class Call:
             self.items[index].frames = frames[index]
         if labels is not None:
             self.attach_labels(labels)
+
+    cdef prepare(self, Job job, Py_ssize_t size, list owners):
+        self.work.job, self.work.size, self.owners = job, size, owners
+        self.items.resize(size)
+        self.outputs.resize(size)
 
     cdef Matrix matrix(self, list arrays, Py_ssize_t index):
         cdef cnp.ndarray array = arrays[index if self.item_axis < 0 else 0]
@@ -229,10 +298,19 @@ cdef class Call:
     cdef attach_grads(self, list grads, cnp.ndarray factors):
         """`grads` matches the batch's arrays. `factors` is contiguous float64, or None for all 1."""
         self.owners.append(grads)
-        self.work.job.bypass_cache = sum([grad.nbytes for grad in grads]) > LARGER_THAN_CACHE
+        cdef double factor
+        cdef Py_ssize_t size = 0
         for index in range(self.work.size):
             factor = 1.0 if factors is None else (<double*> cnp.PyArray_DATA(factors))[index]
             self.outputs[index].gradient = Gradient(self.matrix(grads, index), factor)
+        for grad in grads:
+            size += cnp.PyArray_NBYTES(grad)
+        self.plan_writing(size)
+
+    cdef plan_writing(self, Py_ssize_t size):
+        """Once the outputs are gradients, of so many bytes in all."""
+        self.work.job.in_place = size and self.outputs[0].gradient.matrix.data == self.items[0].logits.data
+        self.work.job.bypass_cache = size > LARGER_THAN_CACHE and not self.work.job.in_place
 
     cdef attach_paths(self, cnp.ndarray classes, cnp.ndarray scores, cnp.ndarray tokens):
         """Three flat, contiguous arrays, for the items' results end to end."""
@@ -245,21 +323,24 @@ cdef class Call:
             frames += self.items[index].frames
             labels += self.items[index].length
 
-    cdef run(self, Task task, num_threads):
+    cdef cnp.ndarray run(self, Task task, num_threads):
         """Gives each item's loss as float64."""
         losses = cnp.PyArray_EMPTY(1, <cnp.npy_intp*> &self.work.size, cnp.NPY_FLOAT64, 0)
         self.owners.append(losses)
         cdef Work* work = &self.work
         work.task, work.items, work.outputs = task, self.items.data(), self.outputs.data()
         work.losses = <double*> cnp.PyArray_DATA(losses)
-        work.threads = useful_threads(work)
-        if work.threads > 1:
-            work.threads = min(work.threads, allowed_threads(num_threads))
+        cdef double total = total_nanoseconds(work)
+        work.threads = allowed_threads(num_threads) if total >= 2 * WORTH_A_THREAD else 1
+        cdef bint needs_another_leader = work.threads > 1 and _cpu_threads.may_hold_a_dead_team()
+        if needs_another_leader and total < WORTH_ANOTHER_LEADER:
+            work.threads, needs_another_leader = 1, False
         try:
-            if total_nanoseconds(work) > WORTH_INTERRUPTING:
+            if needs_another_leader or total > WORTH_INTERRUPTING:
                 _cpu_threads.run_interruptibly(self.start, self.stop)
             else:
-                self.start()
+                with nogil:
+                    run_batch(work)
         finally:
             last_call.threads, last_call.helped = work.threads, work.helped
         if work.failed_item >= 0:
@@ -280,10 +361,10 @@ cdef class Call:
 
 def empty_like(batch):
     if len(batch.arrays) <= 1:
-        return [np.empty(array.shape, array.dtype) for array in batch.arrays]
+        return [_memory.empty(array.shape, array.dtype) for array in batch.arrays]
     # Ragged items share one array. It is large enough for huge pages, and is filled four times as fast for that.
     frames = np.array(list(map(len, batch.arrays)))
-    return split(np.empty((frames.sum(), batch.classes), batch.arrays[0].dtype), frames)
+    return split(_memory.empty((int(frames.sum()), batch.classes), batch.arrays[0].dtype), frames)
 
 
 def loss(problem, list grads=None, bint with_softmax=True):
@@ -293,7 +374,7 @@ def loss(problem, list grads=None, bint with_softmax=True):
     if grads is not None:
         call.attach_grads(grads, factors)
         call.work.job.softmax_in_grad &= with_softmax
-    result = reduction.apply(call.run(loss_task, problem.num_threads), factors)
+    result = reduction.apply(call.run(LOSS, problem.num_threads), factors)
     return batch.loss_dtype(result) if reduction.summed else result.astype(batch.loss_dtype)
 
 
@@ -304,20 +385,36 @@ def align(problem):
     scores = np.empty(len(path), problem.batch.loss_dtype)
     call = Call(problem.batch, labels, problem.use_softmax)
     call.attach_paths(path, scores, tokens)
-    losses = call.run(align_task, problem.num_threads)
+    losses = call.run(ALIGN, problem.num_threads)
     return zip(losses.tolist(), split(path, frames), split(scores, frames), split(tokens, labels.lengths), strict=True)
+
+
+cdef list cut(rows):
+    """An array that has a row for each frame, as pieces for the threads to share."""
+    step = max(2**18 // rows.shape[1], simd.kBlock)
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
 def log_softmax(x):
     classes = x.shape[x.ndim - 1]
-    out = np.empty(x.shape, x.dtype)
-    rows, out_rows = x.reshape(-1, classes), out.reshape(-1, classes)
-    step = max(2**18 // classes, simd.kBlock)  # pieces for the threads to share
-    pieces = [slice(start, start + step) for start in range(0, len(rows), step)]
-    call = Call(describe_ragged([rows[piece] for piece in pieces]), None, True)
+    out = _memory.empty(x.shape, x.dtype)
+    call = Call(describe_ragged(cut(x.reshape(-1, classes))), None, True)
     call.owners.append(out)
-    out_pieces = [out_rows[piece] for piece in pieces]
-    for index in range(len(pieces)):
+    out_pieces = cut(out.reshape(-1, classes))
+    for index in range(len(out_pieces)):
         call.outputs[index].log_probs = call.matrix(out_pieces, index)
-    call.run(log_softmax_task, None)
+    call.run(LOG_SOFTMAX, None)
     return out
+
+
+def best_classes(batch):
+    """Every counted frame's best class, item after item: the lowest on a tie, and -1 for a frame that holds NaN."""
+    cdef cnp.ndarray classes = np.empty(batch.frames.sum(), np.int64)
+    cdef int64_t* next_item = <int64_t*> classes.data
+    call = Call(batch, None, False)
+    call.owners.append(classes)
+    for index in range(call.work.size):
+        call.outputs[index].classes = next_item
+        next_item += call.items[index].frames
+    call.run(BEST_CLASSES, 1)
+    return classes

@@ -20,6 +20,25 @@ def allowed(requested: int | None, default: int, processors: int) -> int:
     return int(min(requested, processors) if requested else min(default, processors, cpu_quota()))
 
 
+def may_hold_a_dead_team() -> bool:
+    """Whether this thread may have led a team, such as PyTorch's, in a parent that forked before we were imported.
+
+    Any other thread can lead one safely, since libgomp keeps a team for each.
+    """
+    return _is_a_fork() and threading.current_thread() is threading.main_thread()
+
+
+@cache
+def _is_a_fork() -> bool:
+    """Whether this process has not called `exec` since it was forked. Only Linux tells."""
+    try:
+        after_name = Path("/proc/self/stat").read_bytes().rpartition(b")")[2]
+    except OSError:
+        return False
+    flags, forked_without_exec = int(after_name.split()[6]), 0x40
+    return bool(flags & forked_without_exec)
+
+
 @cache
 def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
     """The number of processors that the container may keep busy, under either version of cgroups."""

@@ -1,9 +1,12 @@
 """The loss, its gradient and the log-softmax."""
 
+import sys
+
+import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arguments.arrays import Array, device_of
-from ._arguments.batch import floats, read_batch
+from ._arguments.arrays import Array, device_of, is_tensor
+from ._arguments.batch import Batch, floats, read_batch
 from ._arguments.out import check_out
 from ._arguments.problem import Options, read_problem
 from ._arguments.reduction import ReductionName
@@ -73,7 +76,7 @@ def ctc_loss(
     0.75
     """
     options = Options(blank, reduction, zero_infinity, use_softmax, weights, check_labels, num_threads)
-    problem = read_problem(read_batch(logits, batch_first), targets, input_lengths, target_lengths, options)
+    problem = read_problem(_read_logits(logits, batch_first), targets, input_lengths, target_lengths, options)
     return backend_for(problem.batch.device).loss(problem)
 
 
@@ -98,7 +101,7 @@ def ctc_loss_and_grad(
     The gradient has the shape and float dtype of `logits`, and is a list for a ragged batch. For reduction "none"
     it is that of the sum. It is exactly 0 in padded frames and for an item whose loss is infinite.
 
-    `out` is an array to write the gradient to. It may not overlap `logits`.
+    `out` is an array to write the gradient to. It may be `logits` itself, but may not overlap it otherwise.
 
     Examples
     --------
@@ -108,12 +111,23 @@ def ctc_loss_and_grad(
     >>> grad[:, 0].tolist()
     [[0.5, -0.5], [0.0, 0.0], [0.0, 0.0]]
     """
-    batch = read_batch(logits, batch_first)
+    batch = _read_logits(logits, batch_first)
     options = Options(blank, reduction, zero_infinity, use_softmax, weights, check_labels, num_threads)
     problem = read_problem(batch, targets, input_lengths, target_lengths, options)
     backend = backend_for(batch.device)
     grads = backend.empty_like(batch) if out is None else [check_out(out, logits, batch)]
     return backend.loss(problem, grads), batch.in_given_form(grads)
+
+
+def _read_logits(logits: ArrayLike, batch_first: bool) -> Batch:
+    """A loss that left its tensor's graph or GPU behind would look fine, and train nothing or train slowly."""
+    if type(logits) is not np.ndarray:
+        for tensor in filter(is_tensor, logits if isinstance(logits, (list, tuple)) else [logits]):
+            if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+                raise TypeError("logits requires a gradient: use ctcfast.torch.ctc_loss to train, or detach it")
+            if not tensor.is_cpu:
+                raise TypeError(f"logits is on {tensor.device}: use ctcfast.torch.ctc_loss, or move it to the CPU")
+    return read_batch(logits, batch_first)
 
 
 def log_softmax(x: ArrayLike) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._alignment import Alignment, Word, read_frame_seconds
-from ._arguments.arrays import to_host
+from ._arguments.arrays import as_numpy, to_host
 from ._extras import needs_extra
 from ._loss import log_softmax
 from ._text.vocabulary import Vocabulary
@@ -47,7 +47,7 @@ def plot_alignment(
     scale, path = read_frame_seconds(frame_seconds), alignment.path
     words = [] if vocabulary is None else alignment.words(vocabulary, frame_seconds)
     classes = np.r_[alignment._blank, np.unique(alignment.tokens.label)]
-    logits = np.asarray(to_host(logits))
+    logits = as_numpy(to_host(logits), "logits")
     if logits.ndim != 2 or len(logits) < len(path) or logits.shape[1] <= classes.max():
         raise ValueError(f"logits must be the (T, V) item that has these {len(path)} frames, got shape {logits.shape}")
     if not len(path):

@@ -2,10 +2,12 @@
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, TypeGuard, cast
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .slips import warn_of_mask
 
 # On any device. Of one on a GPU, a back end reads only `shape`, `ndim`, `dtype` and `strides`, in bytes.
 Array = NDArray[Any]
@@ -36,6 +38,21 @@ class Device(Protocol):
         """If the launches may be replayed, keep `workspace` for as long as `result` lives."""
 
 
+class Tensor(Protocol):
+    """As much of PyTorch's tensor as the NumPy API reads."""
+
+    dtype: object
+    device: object
+    is_cpu: bool
+    requires_grad: bool
+
+    def detach(self) -> "Tensor": ...
+
+    def float(self) -> "Tensor": ...
+
+    def numpy(self, *, force: bool) -> Array: ...
+
+
 def activated(device: Device | None) -> AbstractContextManager[object]:
     return device.activate() if device else nullcontext()
 
@@ -57,6 +74,25 @@ def device_of(value: object) -> Device | None:
 def check_device(value: object, name: str, device: Device | None, other: str = "logits") -> None:
     if (found := device_of(value)) != device:
         raise ValueError(f"{name} is on {found or 'the host'}, but {other} is on {device or 'the host'}")
+
+
+def is_tensor(value: object) -> TypeGuard[Tensor]:
+    """Whether it is PyTorch's, which is never imported for this."""
+    return bool((torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor))
+
+
+def as_numpy(value: object, name: str) -> Array:
+    """`np.asarray`, also for tensors that NumPy can't take as they are. It would drop a mask in silence."""
+    if type(value) is np.ndarray:
+        return value
+    if is_tensor(value):
+        lacks_a_numpy_dtype = value.dtype == sys.modules["torch"].bfloat16
+        return (value.detach().float() if lacks_a_numpy_dtype else value).numpy(force=True)
+    if isinstance(value, (list, tuple)) and value and (is_tensor(value[0]) or isinstance(value[0], np.ndarray)):
+        return np.asarray([as_numpy(element, name) for element in value])
+    if isinstance(value, np.ndarray):
+        warn_of_mask(value, name)
+    return np.asarray(value)
 
 
 def to_host(value: object) -> object:

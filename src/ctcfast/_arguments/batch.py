@@ -10,12 +10,14 @@ from typing import Any, Final, NamedTuple, cast
 import numpy as np
 
 from . import scan
-from .arrays import Array, Device, Integers, activated, check_device, device_of
+from .arrays import Array, Device, Integers, activated, as_numpy, check_device, device_of
 from .integers import check_lengths, read_integer, read_lengths
+from .slips import warn
 
 MAX_FRAMES = 2**24
 MAX_CLASSES = 2**31 - 1
 FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
+_COMMON_DTYPES = frozenset(map(np.dtype, ("float16", "float32", "float64")))
 
 
 class Layout(NamedTuple):
@@ -68,11 +70,25 @@ class Batch:
         shape, batch_first = ("(B, T, V)", True) if self.layout is TIME_MAJOR else ("(T, B, V)", False)
         return f"; if logits is {shape}, pass batch_first={batch_first}"
 
+    def warn_of_probabilities(self) -> None:
+        """Going by the first frame. Looking at one on a GPU would wait for it."""
+        if self.device or not self.size:
+            return
+        if scan.starts_with_probabilities(self.arrays[0], self.frames, FLOAT_TYPES.index(self.dtype)):
+            warn(
+                "the first frame of logits is non-negative and sums to 1, as probabilities do, "
+                "but it is read as log-scores: take the log first"
+            )
+
     def read_blank(self, blank: int) -> int:
-        index = read_integer(blank, "blank")
-        if not -self.classes <= index < self.classes:
-            raise ValueError(f"blank = {index} is out of range for logits with {self.classes} classes")
-        return index % self.classes
+        return read_blank(blank, self.classes)
+
+
+def read_blank(blank: int, classes: int, name: str = "blank") -> int:
+    index = read_integer(blank, name)
+    if not -classes <= index < classes:
+        raise ValueError(f"{name} = {index} is out of range for logits with {classes} classes")
+    return index % classes
 
 
 @cache
@@ -86,11 +102,14 @@ def floats(value: object, name: str, device: Device | None) -> Array:
     if device is not None and isinstance(value, (list, tuple, np.ndarray)):
         raise TypeError(f"{name} is a sequence of rows on the GPU: stack them")
     try:
-        array = np.asarray(value) if device is None else cast(Array, value)
+        array = as_numpy(value, name) if device is None else cast(Array, value)
+        if array.dtype.kind == "O" and array.ndim:  # of numbers, or as Arrow gives it, of rows
+            array = np.array(array.tolist()) if array.size else np.empty(array.shape)
     except ValueError:
         raise ValueError(f"{name} has rows of different sizes") from None
-    if array.dtype.kind == "O":
-        array = np.array(array.tolist()).reshape(array.shape)
+    if array.dtype.kind == "O" and not array.ndim:
+        given = "None" if value is None else f"a {type(array.item()).__name__}"
+        raise TypeError(f"{name} must be an array, or a list or tuple of arrays, got {given}")
     if array.dtype.kind in "iu":
         with activated(device):
             return array.astype(np.float64)
@@ -99,13 +118,22 @@ def floats(value: object, name: str, device: Device | None) -> Array:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def _ragged_items(logits: Any) -> list[Array] | None:
+def _is_item(value: object) -> bool:
+    """Whether it is a (T, V) array, or an array of T rows."""
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "O":
+        return not len(value) or np.ndim(value[0]) > 0
+    return getattr(value, "ndim", 0) >= 2
+
+
+def _ragged_items(logits: object) -> list[Array] | None:
     """The items of a ragged batch, or None for logits in one array."""
-    if not isinstance(logits, (list, tuple)):
-        holds_objects = getattr(getattr(logits, "dtype", None), "kind", None) == "O"
+    if isinstance(logits, np.ndarray) and logits.dtype.kind == "O":
         # NumPy makes a 3-D object array of items that happen to be equally long.
-        return list(logits) if holds_objects and logits.ndim in (1, 3) else None
-    if not logits or getattr(logits[0], "ndim", 0) >= 2:
+        holds_rows = logits.ndim == 1 and len(logits) and np.ndim(logits[0]) == 1 and not _is_item(logits[0])
+        return list(logits) if logits.ndim in (1, 3) and not holds_rows else None
+    if not isinstance(logits, (list, tuple)):
+        return None
+    if not logits or _is_item(logits[0]):
         return list(logits)
     first = logits[0]
     if isinstance(first, (list, tuple)) and (not first or np.ndim(first[0])):
@@ -118,15 +146,25 @@ def _ragged_items(logits: Any) -> list[Array] | None:
 
 def read_batch(logits: object, batch_first: bool) -> Batch:
     """The batch in which every frame counts."""
+    if type(logits) is np.ndarray and logits.dtype in _COMMON_DTYPES:
+        return describe(logits, batch_first, None)
+    if not isinstance(logits, (list, tuple)) and device_of(logits) is None and hasattr(logits, "__array__"):
+        logits = as_numpy(logits, "logits")  # a column of a table shows only then that it holds arrays
     items, device = _ragged_items(logits), device_of(logits)
     if items is None:
         return describe(floats(logits, "logits", device), batch_first, device)
     usable_as_they_are = items and scan.alike(items) and floats(items[0], "logits[0]", device) is items[0]
-    if not usable_as_they_are:
-        for index, item in enumerate(items):
-            check_device(item, f"logits[{index}]", device, "logits[0]")
-            items[index] = floats(item, f"logits[{index}]", device)
-    return describe_ragged(items, device)
+    return describe_ragged(items if usable_as_they_are else _read_items(items, device), device)
+
+
+def _read_items(given: list[Array], device: Device | None) -> list[Array]:
+    items = []
+    for index, item in enumerate(given):
+        check_device(item, f"logits[{index}]", device, "logits[0]")
+        items.append(floats(item, f"logits[{index}]", device))
+    # An array of no rows tells neither its classes nor its dtype.
+    model = next((item for item in items if item.ndim == 2), None)
+    return [model[:0] if item.shape == (0,) and model is not None else item for item in items]
 
 
 def describe(array: Array, batch_first: bool, device: Device | None) -> Batch:
@@ -157,9 +195,11 @@ def describe_ragged(items: list[Array], device: Device | None = None) -> Batch:
 def count_frames(batch: Batch, input_lengths: object) -> Batch:
     """The batch in which only the lengths given count, if there are any."""
     if input_lengths is not None:
-        given = read_lengths(input_lengths, "input_lengths")
-        batch.check_count(len(given), "input_lengths")
-        frames = check_lengths(given, batch.frames, "input_lengths", "frames given for that item")
+        frames = scan.plain_lengths(input_lengths, batch.frames)
+        if frames is None:
+            given = read_lengths(input_lengths, "input_lengths")
+            batch.check_count(len(given), "input_lengths")
+            frames = check_lengths(given, batch.frames, "input_lengths", "frames given for that item")
         batch = Batch(batch.arrays, batch.layout, batch.size, batch.classes, batch.dtype, frames, batch.device)
     item = scan.first_outside(batch.frames, scan.filled(batch.size, MAX_FRAMES))
     if item >= 0:

@@ -8,7 +8,7 @@ from typing import SupportsIndex, TypeVar
 import numpy as np
 
 from . import scan
-from .arrays import Array, Integers, to_host
+from .arrays import Array, Integers, as_numpy, to_host
 
 Sliceable = TypeVar("Sliceable", Array, list[int])
 
@@ -25,7 +25,7 @@ def read_integer(value: SupportsIndex, name: str, error: type[Exception] = TypeE
 def read_integers(value: object, name: str) -> Array:
     """An array of integers in the dtype that they came in, so that an error can quote them exactly."""
     try:
-        array = np.asarray(value)
+        array = as_numpy(value, name)
     except ValueError:
         raise ValueError(f"{name} must hold integers, but is a nest of uneven sequences") from None
     kind = array.dtype.kind

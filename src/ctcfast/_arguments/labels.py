@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import scan
-from .arrays import Array, Integers, to_host
+from .arrays import Array, Integers, as_numpy, to_host
 from .batch import Batch
 from .integers import as_int64, check_lengths, read_integers, read_lengths
 
@@ -31,6 +31,8 @@ class Rows:
 
 def read_labels(targets: object, target_lengths: object, batch: Batch, blank: int) -> Labels:
     blank = batch.read_blank(blank)
+    if plain := scan.pack_plain(targets, target_lengths, batch.size, batch.classes - 1, blank):
+        return Labels(*plain, blank)
     given_lengths = None if target_lengths is None else read_lengths(target_lengths, "target_lengths")
     array = read_targets(targets)
     flat = _is_flat(array)
@@ -80,7 +82,7 @@ def read_targets(targets: object, name: str = "targets") -> Array | list[Array]:
     """A 1-D or 2-D array of integers, or a list of 1-D ones."""
     targets = to_host(targets)
     if not isinstance(targets, (list, tuple)):
-        targets = np.asarray(targets)
+        targets = as_numpy(targets, name)
     maybe_nested = not isinstance(targets, np.ndarray) or (targets.dtype.kind == "O" and targets.ndim == 1)
     if maybe_nested and len(targets) and (isinstance(targets[0], (list, tuple)) or np.ndim(targets[0])):
         return _read_rows(list(targets), name)

@@ -1,7 +1,6 @@
 """The checks on an array that is to receive the gradient."""
 
 import ctypes
-from typing import cast
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from .batch import Batch
 
 
 def check_out(out: Array, logits: object, batch: Batch, name: str = "out") -> Array:
+    """`out` may be the logits themselves, element for element, but may not overlap them otherwise."""
     if batch.layout.ragged:
         raise ValueError(f"{name} can't be used with a ragged batch")
     if isinstance(out, (list, tuple)) or not hasattr(out, "strides"):
@@ -24,9 +24,16 @@ def check_out(out: Array, logits: object, batch: Batch, name: str = "out") -> Ar
         return out
     if any(stride == 0 and size > 1 for size, stride in zip(out.shape, out.strides, strict=True)):
         raise ValueError(f"{name} must not be a broadcast array")
-    if np.shares_memory(_addresses(out, batch.device), _addresses(cast(Array, logits), batch.device)):
-        raise ValueError(f"{name} must not overlap logits")
+    given = logits if isinstance(logits, np.ndarray) else like  # `like` may be a converted copy
+    written, read = _addresses(out, batch.device), _addresses(given, batch.device)
+    if out is not given and np.shares_memory(written, read) and not _coincide(written, read):
+        raise ValueError(f"{name} must not overlap logits, unless it is logits itself")
     return out
+
+
+def _coincide(a: Array, b: Array) -> bool:
+    same_steps = all(size == 1 or i == j for size, i, j in zip(a.shape, a.strides, b.strides, strict=True))
+    return a.ctypes.data == b.ctypes.data and a.itemsize == b.itemsize and same_steps
 
 
 def _addresses(array: Array, device: Device | None) -> Array:

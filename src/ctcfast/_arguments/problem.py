@@ -41,6 +41,7 @@ def read_problem(
     else:
         batch = count_frames(batch, input_lengths)
         labels = read_labels(targets, target_lengths, batch, options.blank)
+    batch.warn_of_probabilities()
     weights = None if options.weights is None else read_weights(options.weights, batch.size, batch.device)
     threads = options.num_threads
     if threads is not None and read_integer(threads, "num_threads", ValueError) < 1:

@@ -6,7 +6,8 @@ from typing import Literal, cast
 
 import numpy as np
 
-from .arrays import Array, Device, Floats, Integers, check_device, device_of, to_host
+from . import scan
+from .arrays import Array, Device, Floats, Integers, as_numpy, check_device, device_of, to_host
 from .batch import dtype_name
 
 # An item's loss above this is infinite, so that the usual finite masks, such as -1e9, mean "impossible".
@@ -51,18 +52,11 @@ class Reduction:
         """The derivative of the result by each item's loss; None if all are 1."""
         if self.divisor == "one":
             return self.weights
-        weights = np.ones(len(frames)) if self.weights is None else self.weights
-        if self.per_label:
-            weights = weights / np.maximum(lengths, 1)
-        return weights / self.denominator(frames, lengths, counts)
+        return scan.divide(self.weights, lengths, self.per_label, self.denominator(frames, lengths, counts))
 
     def apply(self, losses: Floats, factors: Floats | None) -> Floats | float:
-        # Both select 0 rather than multiply by it: 0 * inf is NaN.
-        if self.zero_infinity:
-            losses = np.where(losses == np.inf, 0, losses)
-        if factors is not None:
-            losses = np.where(factors == 0, 0, losses) * factors
-        return sum(losses.tolist()) if self.summed else losses
+        terms, total = scan.weigh(losses, factors, self.zero_infinity)
+        return total if self.summed else terms
 
 
 def check_choice(value: object, name: str, choices: Collection[str]) -> str:
@@ -84,7 +78,7 @@ def read_weights(given: object, size: int, device: Device | None = None, name: s
         check_device(weights, name, device)
     else:
         try:
-            weights = np.asarray(to_host(given))
+            weights = as_numpy(to_host(given), name)
             if weights.dtype.kind == "O":
                 weights = np.array(weights.tolist())
         except ValueError:
@@ -93,4 +87,4 @@ def read_weights(given: object, size: int, device: Device | None = None, name: s
         raise ValueError(f"{name} must be real numbers, got {weights.dtype}")
     if tuple(weights.shape) != (size,) and (size != 1 or weights.ndim):
         raise ValueError(f"{name} must have one number for each of {size} items, got shape {tuple(weights.shape)}")
-    return weights if stays else weights.astype(np.float64).reshape(size)
+    return weights if stays else weights.astype(np.float64, order="C").reshape(size)

@@ -6,11 +6,12 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments.arrays import Array, Integers, activated, to_host
+from .. import _cpu
+from .._arguments.arrays import Array, Integers, to_host
 from .._arguments.batch import TIME_MAJOR, Batch, count_frames, read_batch
 from .._arguments.integers import split
 
-# Short items are joined into pieces of about this many scores, which spares each its own calls into NumPy.
+# On a GPU, short items are joined into pieces of about this many scores, which spares each its own wait.
 PIECE = 2**17
 
 
@@ -43,8 +44,11 @@ def greedy_decode(
 def decode_batch(batch: Batch, blank: int) -> list[Integers]:
     if not batch.size:
         return []
-    with activated(batch.device):
-        path = np.concatenate(list(_best_classes(batch)))
+    if batch.device:
+        with batch.device.activate():
+            path = np.concatenate(list(_best_classes_on_gpu(batch)))
+    else:
+        path = _cpu.best_classes(batch)
     bounds = np.r_[0, batch.frames.cumsum()]
     if (path < 0).any():
         at = int(path.argmin())
@@ -57,7 +61,7 @@ def decode_batch(batch: Batch, blank: int) -> list[Integers]:
     return split(path[kept], np.diff(kept.searchsorted(bounds)))
 
 
-def _best_classes(batch: Batch) -> Iterator[Integers]:
+def _best_classes_on_gpu(batch: Batch) -> Iterator[Integers]:
     """Pieces of every counted frame's best class, item after item; -1 for a frame that holds NaN."""
     if batch.layout.ragged:
         items = [array[:frames] for array, frames in zip(batch.arrays, batch.frames.tolist(), strict=True)]

@@ -246,6 +246,7 @@ def _check_aggregate(reduction: str) -> None:
 
 
 def _log_loss(truth: Samples, batch: Batch, labels: Labels, weights: Floats, reduction: str, softmax: bool) -> float:
+    batch.warn_of_probabilities()
     problem = Problem(batch, labels, read_reduction("none"), softmax)
     losses = np.array(to_host(backend_for(batch.device).loss(problem)), np.float64)
     losses[weights == 0] = 0
@@ -270,5 +271,6 @@ def _error_rate(y_true: object, y_pred: object, sample_weight: object, units: Ca
             "decode or encode one of them first"
         )
     weights = _samples.read_sample_weight(sample_weight, len(truth))
-    distances = list(map(Levenshtein.distance, references, hypotheses))
+    # With a hint, the search starts in a narrow band and widens it, so a long pair costs its length times its distance.
+    distances = [Levenshtein.distance(a, b, score_hint=32) for a, b in zip(references, hypotheses, strict=True)]
     return float(weights @ distances / (weights @ list(map(len, references)) or 1))

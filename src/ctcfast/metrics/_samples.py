@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments.arrays import Array, Floats, Integers, to_host
+from .._arguments.arrays import Array, Floats, Integers, as_numpy, to_host
 from .._arguments.batch import MAX_CLASSES, Batch, count_frames, read_batch
 from .._arguments.integers import split
 from .._arguments.labels import Labels, pack, read_targets, split_rows
@@ -21,7 +21,7 @@ def read_samples(y: object, name: str) -> Samples:
         return [y]
     y = to_host(y)
     if not isinstance(y, list | tuple):
-        y = np.asarray(y)
+        y = as_numpy(y, name)
         if not y.ndim:
             raise TypeError(f"{name} must have one entry for each item, got {y!r}")
         if y.shape[1:] == (1,) and len(y) and isinstance(y[0, 0], str):
@@ -89,7 +89,7 @@ def _encode(text: str, item: int, vocabulary: Vocabulary) -> Integers:
 
 def read_predictions(y_pred: object, input_lengths: object, items: int) -> Batch:
     if isinstance(y_pred, list | tuple) and len(y_pred) and isinstance(y_pred[0], list | tuple):
-        y_pred = [np.asarray(item) for item in y_pred]  # batch first, so a nested list has one meaning
+        y_pred = [as_numpy(item, "y_pred") for item in y_pred]  # batch first, so a nested list has one meaning
     batch = read_batch(y_pred, True)
     if batch.layout.single:
         raise ValueError(

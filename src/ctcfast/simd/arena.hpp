@@ -43,6 +43,9 @@ class Arena {
     return array;
   }
 
+  // What is left of the workspace, for another arena that ends before this one is asked for more.
+  Workspace rest() const { return free_; }
+
  private:
   struct Overflow {
     Overflow* previous;

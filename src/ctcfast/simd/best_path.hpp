@@ -17,7 +17,7 @@ struct Score {
 
   static Score zero() { return {broadcast(-kInfinity)}; }
   static Score one() { return {Vec{}}; }
-  static CTCFAST_INLINE Score from_log(Vec x, Vec shift) { return {x - shift}; }
+  static CTCFAST_INLINE Score from_log(Vec x, Vec shift, Vec /* dither */) { return {x - shift}; }
 
   template <class Move, class... Operands>
   static CTCFAST_INLINE Score rearranged(Move move, const Operands&... operands) {
@@ -109,7 +109,7 @@ inline Status find_path(const Job& job, const Item& item, const Path& path, doub
 
   Arena arena(thread_workspace());
   const Target target(job, item, arena);
-  Emissions<Score> emissions(job, item, target, {0, target.blocks}, false, true, arena);
+  Emissions<Score> emissions(job, item, target, {0, target.blocks}, kTargetClasses, true, arena);
   const Sweep<Score> sweep{job, target, emissions, first_row<kAlpha, Score>(target, arena)};
   Checkpoints<kAlpha, Score> checkpoints(sweep, {0, target.blocks}, target.all_tiles(), true, arena);
   checkpoints.record([&](Index block) { emissions.read(block); });

@@ -53,10 +53,10 @@ class Checkpoints {
   }
 
   // visit(block, tiles) is given the tiles that can reach `wanted` in that block, and returns those of them that
-  // it wants from before the block. The last of its answers is returned.
+  // it wants from before the block. The last of its answers is returned, and an empty one ends the unwinding.
   template <class Visit>
   Span unwind(Span wanted, Visit& visit) {
-    for (Index slot = slots_ - 1; slot >= 0; --slot) {
+    for (Index slot = slots_ - 1; slot >= 0 && wanted.size(); --slot) {
       throw_if_stopped(sweep_.job);
       const Index step = slot * stride_, count = min(stride_, blocks_.size() - step);
       const Index block = nth<kDirection>(blocks_, step);
@@ -76,13 +76,13 @@ class Checkpoints {
     return wanted;
   }
 
- private:
   // The tiles from which the sweep can get to `goal` in a number of blocks.
   Span reaching(Span goal, Index blocks) const {
     (kDirection == kAlpha ? goal.begin -= blocks * kStrips : goal.end += blocks * kStrips);
     return goal & sweep_.target.all_tiles();
   }
 
+ private:
   Span tiles(Index step) const {
     return reaching(goal_, blocks_.size() - step) & sweep_.target.band(nth<kDirection>(blocks_, step));
   }

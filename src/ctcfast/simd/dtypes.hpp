@@ -10,7 +10,7 @@ enum class Bfloat16 : std::uint16_t {};
 
 // Calls body with a value of the C++ type that `dtype` names. Only double precision reads float64.
 template <class Body>
-auto with_stored_type(Dtype dtype, Body body) {
+CTCFAST_INLINE auto with_stored_type(Dtype dtype, const Body& body) {
   if (dtype == kFloat16) return body(Float16());
   if (dtype == kBfloat16) return body(Bfloat16());
   if (dtype == kFloat32) return body(float());

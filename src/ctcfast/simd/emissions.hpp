@@ -1,10 +1,19 @@
 // The probabilities that the lattice multiplies by, a block of frames at a time.
 #pragma once
 
+#include <algorithm>
+
 #include "scaled.hpp"
 #include "target.hpp"
+#include "traffic.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
+
+enum Reading {
+  kAllClasses,     // every class gets an emission, which is the softmax's numerator as well
+  kTargetClasses,  // only the target's classes are read
+  kTargetColumns,  // the same, and they are never held as rows
+};
 
 // A frame's emissions are relative to a `shift`: the highest score among the classes that are read. What is common
 // to a frame's cells, the shift and the softmax's denominator, stays out of the lattice.
@@ -16,13 +25,12 @@ namespace ctcfast::CTCFAST_BUILD {
 template <class Number>
 class Emissions {
  public:
-  // With `all_classes` every class gets an emission, which is the softmax's numerator as well. Otherwise only the
-  // target's classes are read. With `keep`, blocks are remembered for `revisit` if the budget allows.
-  Emissions(const Job& job, const Item& item, const Target& target, Span blocks, bool all_classes, bool keep,
+  // With `keep`, blocks are remembered for `revisit` if the budget allows.
+  Emissions(const Job& job, const Item& item, const Target& target, Span blocks, Reading reading, bool keep,
             Arena& arena)
-      : job_(job), item_(item), target_(target), blocks_(blocks), all_classes_(all_classes),
-        as_rows_(kFastPermute && job.classes <= 2 * kLanes),
-        count_(as_rows_ ? 2 * kLanes : all_classes ? job.classes : target.columns),
+      : job_(job), item_(item), target_(target), blocks_(blocks), all_classes_(reading == kAllClasses),
+        as_rows_(kFastPermute && reading != kTargetColumns && job.classes <= 2 * kLanes),
+        count_(as_rows_ ? 2 * kLanes : all_classes_ ? job.classes : target.columns),
         // Transposing whole rows costs about a quarter as much for each class as picking classes out of them.
         reads_whole_rows_(job.classes <= 4 * count_ + kLanes),
         kept_(keep && blocks.size() * kStrips * count_ * Index(sizeof(Number)) <= job.budget) {
@@ -30,8 +38,9 @@ class Emissions {
     table_ = arena.take<Number>(strips * count_);
     shifts_ = arena.take<Vec>(strips);
     scores_ = arena.take<Vec>(reads_whole_rows_ ? max(job.classes, 2 * kLanes) : count_);
-    for (Index k = 0; as_rows_ && k < (all_classes ? job.classes : target.columns); ++k) {
-      const Index lane = lane_in_row(all_classes ? k : target.class_of[k]);
+    if (!reads_whole_rows_) picks_ = picks_of(target, arena);
+    for (Index k = 0; as_rows_ && k < (all_classes_ ? job.classes : target.columns); ++k) {
+      const Index lane = lane_in_row(all_classes_ ? k : target.class_of[k]);
       read_lanes_[lane / kLanes][lane % kLanes] = -1;
     }
   }
@@ -48,12 +57,14 @@ class Emissions {
 
   Span frames() const { return frames_; }
   Vec shift(int strip) const { return shifts_[first_strip_ + strip]; }
+  Vec dither(Span strip) const { return kSingle && item_.frames > kMostShortFrames ? dither_from(strip.begin) : Vec{}; }
   bool saw_nan_or_infinity() const { return any(invalid_); }
   bool as_rows() const { return kFastPermute && as_rows_; }
 
-  // For the logits of the block `step` away from this one, if most of their cache lines will be read.
+  // For the logits of the block `step` away from this one, if whole rows are read. A gather keeps memory
+  // busier by itself, with a stream for each frame.
   Prefetcher prefetcher(int step, Span tiles) const {
-    if (job_.classes > 32 * count_) return {};
+    if (!reads_whole_rows_) return {};
     return {item_.logits, job_.classes, block_frames(frames_.begin / kBlock + step, item_.frames), tiles};
   }
 
@@ -114,7 +125,10 @@ class Emissions {
     return {strip(0), __builtin_convertvector(labels, Mask)};
   }
 
-  // columns[c] = the plain emission of class c over a strip. Only with `all_classes`.
+  // The emissions of one of the target's columns over a strip. Only with kTargetColumns.
+  const Number& column(int index, Index k) const { return strip(index)[k]; }
+
+  // columns[c] = the plain emission of class c over a strip. Only with kAllClasses.
   void numerators(int index, Vec* columns) const {
     const Number* numbers = strip(index);
     if (!as_rows()) {
@@ -134,6 +148,15 @@ class Emissions {
   static const Vec* parts_of(const Number& number) { return reinterpret_cast<const Vec*>(&number); }
   static Vec* parts_of(Number& number) { return reinterpret_cast<Vec*>(&number); }
 
+  // Memory is faster to read in rising order, which repays the sort unless the item is short.
+  static const Pick* picks_of(const Target& target, Arena& arena) {
+    Pick* const picks = arena.take<Pick>(target.columns);
+    for (int k = 0; k < target.columns; ++k) picks[k] = {target.class_of[k], k};
+    if (target.frames > kMostShortFrames)
+      std::sort(picks, picks + target.columns, [](Pick a, Pick b) { return a.from_class < b.from_class; });
+    return picks;
+  }
+
   Number* strip(int index) const { return table_ + (first_strip_ + index) * count_; }
   Index lane_in_row(Index c) const { return c < kLanes ? c : c + 2 * kLanes - job_.classes; }
 
@@ -147,17 +170,19 @@ class Emissions {
     const std::int32_t* const class_of = target_.class_of;
     const Index count = count_;
     with_rows(item_.logits, job_.classes, [&](auto rows) {
-      reads_whole_rows_ ? rows.read_columns(frames, scores) : rows.gather_columns(frames, class_of, count, scores);
+      reads_whole_rows_ ? rows.read_columns(frames, scores) : rows.gather_columns(frames, picks_, count, scores);
     });
     const auto score = [=, by_class = reads_whole_rows_ && !all_classes_](Index k) {
       return scores[by_class ? class_of[k] : k];
     };
-    Vec highest = broadcast(-kInfinity);
     Mask nan{};
-    for (Index k = 0; k < count; ++k) highest = max(score(k), highest), nan |= score(k) != score(k);
-    const Vec shift = set_shift(index, highest, nan);
+    const Vec highest = highest_of(count, [&](Index k) CTCFAST_INLINE_LAMBDA {
+      nan |= score(k) != score(k);
+      return score(k);
+    });
+    const Vec shift = set_shift(index, highest, nan), dither = this->dither(frames);
     Number* const columns = strip(index);
-    for (Index k = 0; k < count; ++k) columns[k] = Number::from_log(score(k), shift);
+    for (Index k = 0; k < count; ++k) columns[k] = Number::from_log(score(k), shift, dither);
   }
 
   void read_rows(int index, Span frames) {
@@ -178,9 +203,12 @@ class Emissions {
               [&](int, Vec column) CTCFAST_INLINE_LAMBDA { highest = max(column, highest); });
     set_shift(index, highest, nan);
     const Real* shift = reinterpret_cast<const Real*>(shifts_ + first_strip_ + index);
+    Real dither[kLanes];
+    store<Real>(dither, this->dither(frames));
     Number* const rows = strip(index);
     const Index count = 2 * frames.size();
-    for (Index i = 0; i < count; ++i) rows[i] = Number::from_log(scores[i], broadcast(shift[i / 2]));
+    for (Index i = 0; i < count; ++i)
+      rows[i] = Number::from_log(scores[i], broadcast(shift[i / 2]), broadcast(dither[i / 2]));
     for (Index i = count; i < 2 * kLanes; ++i) rows[i] = Number::one();
   }
 
@@ -199,6 +227,7 @@ class Emissions {
   const bool reads_whole_rows_, kept_;
   Number* table_;  // (strips, count)
   Vec *shifts_, *scores_;
+  const Pick* picks_ = nullptr;
   Mask read_lanes_[2] = {};
   Span frames_{};
   Index first_strip_ = 0;

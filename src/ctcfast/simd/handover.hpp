@@ -5,6 +5,8 @@
 
 #include <thread>
 
+#include "pace.hpp"
+
 namespace ctcfast {
 
 class Handover {
@@ -20,22 +22,28 @@ class Handover {
   // Whether the work is still the owner's to do. If not, waits until the helper has done it.
   bool take_back() {
     if (change(kOffered, kNothing)) return true;
+    const double start = busy_nanoseconds();
     while (state() == kTaken) std::this_thread::yield();
+    waited_ += busy_nanoseconds() - start;
     return false;
   }
 
   void close() { set(kClosed); }
 
-  // Does the work on offer until the owner closes, and tells whether there was any.
-  bool help() {
-    bool helped = false;
+  // The processor time that the owner has spent waiting.
+  double waited() const { return waited_; }
+
+  // Does the work on offer until the owner closes, and gives the processor time that it took, or -1 for none.
+  double help() {
+    double worked = -1;
     for (; state() != kClosed; std::this_thread::yield()) {
       if (state() != kOffered || !change(kOffered, kTaken)) continue;
+      const double start = busy_nanoseconds();
       run_(work_);
+      worked = std::max(worked, 0.0) + busy_nanoseconds() - start;
       set(kNothing);
-      helped = true;
     }
-    return helped;
+    return worked;
   }
 
  private:
@@ -49,6 +57,7 @@ class Handover {
   }
 
   int state_ = kNothing;
+  double waited_ = 0;
   void (*run_)(void*) = nullptr;
   void* work_ = nullptr;
 };

@@ -1,7 +1,9 @@
 // The entry points of one build: an instruction set and a precision.
+#include "best_classes.hpp"
 #include "best_path.hpp"
 #include "log_softmax.hpp"
 #include "loss.hpp"
+#include "short_items.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
@@ -19,8 +21,12 @@ Status guarded(const Job& job, Arguments... arguments) try {
   return kStopped;
 }
 
+#if CTCFAST_FAIR
+extern const Kernels kernels{guarded<loss_and_grad>, nullptr, nullptr, nullptr, nullptr, nullptr};
+#else
 constexpr auto kFindPath = guarded<find_path, const Item&, const Path&, double&>;
-extern const Kernels kernels{guarded<loss_and_grad>, kSingle ? nullptr : kFindPath, guarded<score_path>,
-                             guarded<log_softmax>};
+extern const Kernels kernels{guarded<loss_and_grad>, guarded<short_losses>, kSingle ? nullptr : kFindPath,
+                             guarded<score_path>,    guarded<log_softmax>,  guarded<best_classes>};
+#endif
 
 }  // namespace ctcfast::CTCFAST_BUILD

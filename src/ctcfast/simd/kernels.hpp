@@ -29,6 +29,7 @@ struct Job {
   bool use_softmax;          // the loss is that of the softmax of the logits
   bool softmax_in_grad;      // the softmax is a term of the gradient
   bool bypass_cache;         // the gradient is too large to stay in cache
+  bool in_place;             // the gradient overwrites the logits
   double loss_limit;         // a loss above this is reported as infinite
   Index budget;              // bytes that one table of checkpoints or emissions may take
   std::int32_t stop;         // another thread sets this to abandon the call
@@ -47,6 +48,15 @@ struct Gradient {
   Matrix matrix;
   double factor;
 };
+
+// An item with so few labels that a vector of them would be mostly empty, and so few frames that its whole lattice
+// stays in cache. Such items are swept side by side, one in each lane.
+constexpr Index kMostShortLabels = 15, kMostShortFrames = 128;
+
+inline bool is_short(const Item& item) {
+  const bool has_paths = item.frames > 0 && item.frames >= item.min_frames;
+  return has_paths && item.length <= kMostShortLabels && item.frames <= kMostShortFrames;
+}
 
 // The frames [start, end) that the best path spends on one label.
 struct Token {
@@ -69,19 +79,30 @@ struct Workspace {
 // Memory that the calling thread reuses from item to item and from call to call.
 Workspace thread_workspace();
 
-enum Status { kDone, kNeedsDouble, kPosteriorsNeedDouble, kOutOfMemory, kStopped };
+enum Status { kDone, kNeedsDouble, kPosteriorsInDoubt, kOutOfMemory, kStopped };
+
+// One of a group of short items, and what came of it.
+struct Member {
+  const Item* item;
+  const Gradient* grad;
+  double loss;
+  Status status;
+};
 
 // One build: an instruction set and a precision. None of its kernels throws.
 struct Kernels {
   Status (*loss)(const Job&, const Item&, const Gradient&, Handover&, double& loss);
+  Status (*short_losses)(const Job&, Member*, Index count);
   Status (*find_path)(const Job&, const Item&, const Path&, double& loss);  // null in float32
   Status (*score_path)(const Job&, const Item&, const Path&, double& loss);
   Status (*log_softmax)(const Job&, const Item&, const Matrix& out);
+  Status (*best_classes)(const Job&, const Item&, Index* classes);
 };
 
 struct InstructionSet {
   const char* name;
   Kernels in_float32, in_float64;
+  const Kernels* in_fair_float32;  // only `loss`; null without fused multiply-adds
 };
 
 // Those that this processor can run, slowest first.

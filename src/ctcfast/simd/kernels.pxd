@@ -9,7 +9,7 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         kFloat16, kBfloat16, kFloat32, kFloat64
 
     enum Status:
-        kDone, kNeedsDouble, kPosteriorsNeedDouble, kOutOfMemory, kStopped
+        kDone, kNeedsDouble, kPosteriorsInDoubt, kOutOfMemory, kStopped
 
     struct Matrix:
         char* data
@@ -19,7 +19,7 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
     struct Job:
         int64_t classes
         int32_t blank
-        bint use_softmax, softmax_in_grad, bypass_cache
+        bint use_softmax, softmax_in_grad, bypass_cache, in_place
         double loss_limit
         int64_t budget
         int32_t stop
@@ -34,6 +34,14 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         Matrix matrix
         double factor
 
+    bint is_short(const Item&)
+
+    struct Member:
+        const Item* item
+        const Gradient* grad
+        double loss
+        Status status
+
     struct Token
 
     struct Path:
@@ -43,19 +51,33 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
 
     cppclass Handover:
         void close()
-        bint help()
+        double help()
+        double waited()
 
     cppclass Kernels:
         Status loss(const Job&, const Item&, const Gradient&, Handover&, double&) const
+        Status short_losses(const Job&, Member*, int64_t) const
         Status find_path(const Job&, const Item&, const Path&, double&) const
         Status score_path(const Job&, const Item&, const Path&, double&) const
         Status log_softmax(const Job&, const Item&, const Matrix&) const
+        Status best_classes(const Job&, const Item&, int64_t*) const
 
     cppclass InstructionSet:
         const char* name
         Kernels in_float32, in_float64
+        const Kernels* in_fair_float32
 
     vector[InstructionSet] supported_sets() except +
+
+
+cdef extern from "simd/pace.hpp" namespace "ctcfast" nogil:
+    double wall_nanoseconds()
+    double busy_nanoseconds()
+
+    cppclass Pace:
+        int allow(int, double)
+        void record(int, double)
+        void reset()
 
 
 cdef extern from "simd/openmp.hpp" nogil:

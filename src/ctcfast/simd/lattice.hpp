@@ -5,6 +5,8 @@
 
 namespace ctcfast::CTCFAST_BUILD {
 
+enum Direction { kAlpha, kBeta };
+
 // A tile's cells at one frame: each lane holds a label and the blank before it.
 template <class Number>
 struct Cells {
@@ -28,26 +30,40 @@ CTCFAST_INLINE Number next(const Number& tile, const Number& tile_above) {
   return Number::rearranged(window<1>, tile, tile_above);
 }
 
-// Takes alpha over one frame. `edge` carries the labels from each tile to the one above.
-template <class Number, class Emission>
-CTCFAST_INLINE void advance(Cells<Number>& alpha, Number& edge, Mask repeat, Emission p_blank, Emission p_label) {
-  const Number entering = alpha.blank + previous(alpha.label, edge);
-  edge = alpha.label;
-  alpha.label = (alpha.label + select(repeat, alpha.blank, entering)) * p_label;
+template <class Number>
+CTCFAST_INLINE Number plus_entry(Number staying, Number entering) {
+  return staying + entering;
+}
+
+// How a tile's positions join: pass(x) hands x on to the next position in the sweep's direction, and gives what the one
+// before handed on. `edge` carries that from tile to tile.
+template <Direction kDirection, class Number>
+struct AlongLanes {
+  Number edge;
+
+  CTCFAST_INLINE Number pass(Number tile) {
+    const Number adjacent = edge;
+    edge = tile;
+    return kDirection == kAlpha ? previous(tile, adjacent) : next(tile, adjacent);
+  }
+  static CTCFAST_INLINE Number enter(Number staying, Number entering) { return plus_entry(staying, entering); }
+};
+
+// Takes alpha over one frame. `enter` is an addition.
+template <class Number, class Links, class Emission>
+CTCFAST_INLINE void advance(Cells<Number>& alpha, Links& links, Mask repeat, Emission p_blank, Emission p_label) {
+  const Number entering = alpha.blank + links.pass(alpha.label);
+  alpha.label = links.enter(alpha.label, select(repeat, alpha.blank, entering)) * p_label;
   alpha.blank = entering * p_blank;
 }
 
-// Takes beta back over one frame: the transpose of `advance`. `edge` passes from each tile to the one below.
-template <class Number>
-CTCFAST_INLINE void retreat(Cells<Number>& beta, Number& edge, Mask repeat, Number p_blank, Number p_label) {
+// Takes beta back over one frame: the transpose of `advance`.
+template <class Number, class Links>
+CTCFAST_INLINE void retreat(Cells<Number>& beta, Links& links, Mask repeat, Number p_blank, Number p_label) {
   const Number blank = beta.blank * p_blank, label = beta.label * p_label;
-  beta.blank = blank + label;
-  const Number entering = select(repeat, blank, beta.blank);
-  beta.label = label + next(entering, edge);
-  edge = entering;
+  beta.blank = links.enter(blank, label);
+  beta.label = label + links.pass(select(repeat, blank, beta.blank));
 }
-
-enum Direction { kAlpha, kBeta };
 
 // The n-th of a span's members in the order in which a sweep takes them.
 template <Direction kDirection>
@@ -86,13 +102,13 @@ CTCFAST_INLINE void sweep_block(Cells<Number>* row, Span tiles, const Target& ta
     for (Index n = 0; n < frames.end; ++n) {
       const Index frame = nth<kDirection>(frames, n);
       const Emission blank = p_blank[frame];
-      Number edge = edges[frame];
+      AlongLanes<kDirection, Number> links{edges[frame]};
       unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
-        if constexpr (kDirection == kAlpha) advance(cells[slot], edge, repeat[slot], blank, p_label[slot][frame]);
+        if constexpr (kDirection == kAlpha) advance(cells[slot], links, repeat[slot], blank, p_label[slot][frame]);
         visit(tile(slot), frame, cells[slot]);
-        if constexpr (kDirection == kBeta) retreat(cells[slot], edge, repeat[slot], blank, p_label[slot][frame]);
+        if constexpr (kDirection == kBeta) retreat(cells[slot], links, repeat[slot], blank, p_label[slot][frame]);
       });
-      edges[frame] = edge;
+      edges[frame] = links.edge;
     }
     unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
       row[tile(slot)] = {normalised(cells[slot].blank), normalised(cells[slot].label)};

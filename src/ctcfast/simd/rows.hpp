@@ -28,6 +28,10 @@ CTCFAST_INLINE void for_each_strip(Span frames, Body body) {
   }
 }
 
+struct Pick {
+  std::int32_t from_class, to_column;
+};
+
 // Packed rows have adjacent classes and fill at least one vector.
 template <class Stored, bool kPacked>
 class Rows {
@@ -48,12 +52,6 @@ class Rows {
     write_values(at(frame, first), matrix_.class_stride, min(classes_, kLanes), values);
   }
 
-  // The lines that a streamed row shares with its neighbours have to be read before they are written.
-  CTCFAST_INLINE void prefetch_ends(Index frame) const {
-    __builtin_prefetch(at(frame, 0), 1);
-    __builtin_prefetch(at(frame, classes_ - 1), 1);
-  }
-
   CTCFAST_INLINE void prefetch(Index frame, Index first) const { __builtin_prefetch(at(frame, first), 0, 2); }
 
   // Calls body(class) at the start of each vector that covers a row.
@@ -71,16 +69,17 @@ class Rows {
     });
   }
 
-  // The same for chosen classes: columns[k] = class classes[k].
-  void gather_columns(Span strip, const std::int32_t* classes, Index count, Vec* columns) const {
+  // The same for chosen classes.
+  void gather_columns(Span strip, const Pick* picks, Index count, Vec* columns) const {
     const char* rows[kLanes];
     for (int i = 0; i < kLanes; ++i) rows[i] = at(min(strip.begin + i, strip.end - 1), 0);
-    for (Index k = 0; k < count; ++k) {
-      Stored values[kLanes];
-      const Index offset = classes[k] * matrix_.class_stride;
-      for (int i = 0; i < kLanes; ++i) std::memcpy(&values[i], rows[i] + offset, sizeof(Stored));
-      columns[k] = load<Stored>(values);
+    for (Index k = 0, stride = matrix_.class_stride; k < count; ++k) {
+      const Index offset = picks[k].from_class * stride;
+      char* const values = reinterpret_cast<char*>(columns + picks[k].to_column);
+      for (int i = 0; i < kLanes; ++i) std::memcpy(values + i * sizeof(Stored), rows[i] + offset, sizeof(Stored));
     }
+    if constexpr (!std::is_same_v<Stored, Real>)
+      for (Index k = 0; k < count; ++k) columns[k] = load<Stored>(columns + k);
   }
 
   // Lane i = class classes[i] of the strip's frame i.
@@ -101,29 +100,10 @@ class Rows {
     });
   }
 
-  // Writes values(c) at each class c that starts a vector. With `bypass_cache`, whole cache lines are streamed, and
-  // `values` must answer for a cache line beyond either end of the row.
+  // Writes values(c) at each class c that starts a vector.
   template <class Values>
-  CTCFAST_INLINE void write_row(Index frame, bool bypass_cache, Values values) const {
+  CTCFAST_INLINE void write_row(Index frame, Values values) const {
     const Rows rows = *this;
-    if constexpr (kPacked && std::is_same_v<Stored, Real>) {
-      constexpr Index kPerLine = kCacheLine / sizeof(Real);
-      const auto address = reinterpret_cast<std::uintptr_t>(at(frame, 0));
-      if (bypass_cache && classes_ >= 4 * kPerLine && address % sizeof(Real) == 0) {
-        Real* const row = reinterpret_cast<Real*>(address);
-        const Index begin = -address % kCacheLine / sizeof(Real), classes = classes_;
-        const Index end = classes - (classes - begin) % kPerLine;
-        const auto write_part = [&](Index first, Index from, Index to) CTCFAST_INLINE_LAMBDA {
-          Vec line[kPerLine / kLanes];
-          for (Index i = 0; i < kPerLine / kLanes; ++i) line[i] = values(first + i * kLanes);
-          copy_part(row + first, line, from * sizeof(Real), to * sizeof(Real));
-        };
-        if (begin) write_part(begin - kPerLine, kPerLine - begin, kPerLine);
-        for (Index c = begin; c < end; c += kLanes) stream(row + c, values(c));
-        if (end < classes) write_part(end, 0, classes - end);
-        return;
-      }
-    }
     for_each_vector([&](Index c) CTCFAST_INLINE_LAMBDA { rows.write(frame, c, values(c)); });
   }
 
@@ -135,7 +115,7 @@ class Rows {
   static __attribute__((noinline)) Vec read_values(const char* source, Index stride, Index count) {
     Stored values[kLanes] = {};
     if (stride == sizeof(Stored))
-      copy_part(values, source, 0, count * stride);
+      copy_part(values, source, count * stride);
     else
       for (Index i = 0; i < count; ++i) std::memcpy(&values[i], source + i * stride, sizeof(Stored));
     return load<Stored>(values);
@@ -145,7 +125,7 @@ class Rows {
     Stored values[kLanes];
     store<Stored>(values, vector);
     if (stride == sizeof(Stored))
-      copy_part(destination, values, 0, count * stride);
+      copy_part(destination, values, count * stride);
     else
       for (Index i = 0; i < count; ++i) std::memcpy(destination + i * stride, &values[i], sizeof(Stored));
   }
@@ -154,34 +134,10 @@ class Rows {
   Index classes_;
 };
 
-// Asks for a block's rows a few lines at a time, between the steps of a sweep, so that memory works while it does.
-class Prefetcher {
- public:
-  Prefetcher() = default;
-
-  Prefetcher(const Matrix& matrix, Index classes, Span frames, Span tiles) : stride_(matrix.frame_stride) {
-    if (frames.begin < 0 || frames.size() <= 0 || matrix.class_stride <= 0 || matrix.class_stride > 8) return;
-    first_row_ = reinterpret_cast<std::uintptr_t>(matrix.data + frames.begin * stride_);
-    row_bytes_ = classes * matrix.class_stride + kCacheLine - 1;
-    step_bytes_ = ceil_div(row_bytes_, tiles.size() * kCacheLine) * kCacheLine;
-    first_tile_ = tiles.begin;
-  }
-
-  CTCFAST_INLINE void operator()(Index tile, Index frame) const {
-    const Index begin = (tile - first_tile_) * step_bytes_, end = min(begin + step_bytes_, row_bytes_);
-    for (Index offset = begin; offset < end; offset += kCacheLine)
-      __builtin_prefetch(reinterpret_cast<const char*>(first_row_ + frame * stride_ + offset), 0, 2);
-  }
-
- private:
-  std::uintptr_t first_row_ = 0;
-  Index stride_ = 0, row_bytes_ = 0, step_bytes_ = 0, first_tile_ = 0;
-};
-
 // Calls body with the Rows of the matrix's dtype.
 template <class Body>
-void with_rows(const Matrix& matrix, Index classes, Body body) {
-  with_stored_type(matrix.dtype, [&](auto stored) {
+CTCFAST_INLINE void with_rows(const Matrix& matrix, Index classes, const Body& body) {
+  with_stored_type(matrix.dtype, [&](auto stored) CTCFAST_INLINE_LAMBDA {
     using Stored = decltype(stored);
     const bool packed = matrix.class_stride == sizeof stored && classes >= kLanes;
     packed ? body(Rows<Stored, true>(matrix, classes)) : body(Rows<Stored, false>(matrix, classes));

@@ -43,7 +43,7 @@ struct Scaled {
 
   static Scaled zero() { return {broadcast(1), broadcast(kImpossible)}; }
   static Scaled one() { return {broadcast(1), Vec{}}; }
-  static Scaled from_log(Vec x, Vec shift);
+  static Scaled from_log(Vec x, Vec shift, Vec dither);
 
   // The same move of lanes, made on each part of the operands.
   template <class Move, class... Operands>
@@ -57,9 +57,28 @@ struct Scaled {
 
 CTCFAST_INLINE Scaled operator*(Scaled a, Scaled b) { return {a.mantissa * b.mantissa, a.exponent + b.exponent}; }
 
+// A term that is too small to change a sum is always lost, unless the other term is an exact product that rounds along
+// with it. The two factors here multiply to 1 + 2^-36, so this is a + b, and it rounds up as often as it should.
+CTCFAST_INLINE Vec fair_plus(Vec a, Vec b) {
+  constexpr Real kUp = 1 + 0x1p-12, kDown = 1 - 0x1p-12 + 0x1p-24;
+  return multiply_add(max(a, b), broadcast(kUp), min(a, b) * kUp) * kDown;
+}
+
 CTCFAST_INLINE Scaled operator+(Scaled a, Scaled b) {
   const Vec exponent = max(a.exponent, b.exponent);
-  return {plus(a.over(exponent), b.over(exponent)), exponent};
+  const Vec x = a.over(exponent), y = b.over(exponent);
+  return {kFair ? fair_plus(x, y) : plus(x, y), exponent};
+}
+
+// Every path enters each label once, so a weight on entering changes no odds. It makes that addition a fair one for
+// the path that enters, at no cost.
+constexpr Real kEntryWeight = kSingle && kFused && !kFair ? 1 + 0x1p-12 : 1;
+
+// staying + kEntryWeight * entering
+CTCFAST_INLINE Scaled plus_entry(Scaled staying, Scaled entering) {
+  if constexpr (kEntryWeight == 1) return staying + entering;
+  const Vec exponent = max(staying.exponent, entering.exponent);
+  return {multiply_add(entering.over(exponent), broadcast(kEntryWeight), staying.over(exponent)), exponent};
 }
 
 // The same number with its mantissa in [1, 2). A frame moves a mantissa by a factor of 0.6 to 5, so once a block
@@ -92,34 +111,59 @@ CTCFAST_INLINE Vec exp_of_remainder(Vec r) {
 
 // exp(x) for x <= 0, within a rounding of 1: enough for the terms of a softmax. NaN stays NaN.
 CTCFAST_INLINE Vec exp(Vec x) {
+#if defined(__AVX512F__) && CTCFAST_BITS == 32
+  // One instruction gives the fraction of a power, and `ldexp` here rounds it down by itself. The fit of 2^fraction
+  // is within 1.4e-8.
+  constexpr float kTerms[] = {2.1612916e-4, 1.2467846e-3, 9.675452e-3, 5.5485282e-2, 0.24022931, 0.69314706, 1};
+  const Vec power = x * 1.4426950408889634f, fraction = _mm512_reduce_ps(power, _MM_FROUND_TO_NEG_INF);
+  Vec sum = broadcast(kTerms[0]);
+  unroll<6>([&](auto i) CTCFAST_INLINE_LAMBDA { sum = multiply_add(sum, fraction, broadcast(kTerms[i + 1])); });
+  return ldexp(sum, power);
+#else
   x = max(broadcast(-2 * kExponentBias), x);
   const Vec n = nearest_exponent(x);
   return ldexp(exp_of_remainder(multiply_add(n, broadcast(-0.6931471805599453), x)), n);
+#endif
 }
 
-// x - shift - n log(2), without the rounding errors of its large terms.
-CTCFAST_INLINE Vec remainder_of(Vec x, Vec shift, Vec n) {
-#ifndef __FMA__
-  if constexpr (kSingle) {
-    typedef double Wide __attribute__((vector_size(kLanes * sizeof(double))));
-    const Wide gap = __builtin_convertvector(x, Wide) - __builtin_convertvector(shift, Wide);
-    return __builtin_convertvector(gap - __builtin_convertvector(n, Wide) * 0.6931471805599453, Vec);
+// Frames that repeat would repeat their rounding errors too, and those would add up. So all of a frame's emissions
+// are divided by exp(kDitherUnit * dither), with a dither in [0, 1) that never repeats. It changes no posterior, but
+// it scatters every mantissa over [1, 2). The unit is log(2) and a little, which stirs the remainder's low bits.
+constexpr Real kDitherHigh = Real(0.6931471805599453), kDitherLow = 0x1p-12;
+constexpr double kDitherUnit = double(kDitherHigh) + kDitherLow;
+
+// For the frames from `first` on: the fractional parts of their multiples of the golden ratio.
+CTCFAST_INLINE Vec dither_from(Index first) {
+  const auto frames = __builtin_convertvector(lane_numbers(), Lanes<std::int32_t>) + std::int32_t(first);
+  const auto fractions = Lanes<std::int32_t>(Lanes<std::uint32_t>(frames) * 0x9e3779b9 >> 8);
+  return __builtin_convertvector(fractions, Vec) * Real(0x1p-24);
+}
+
+// x - shift - kDitherUnit * dither - n log(2), without the rounding errors of its large terms.
+CTCFAST_INLINE Vec remainder_of(Vec x, Vec shift, Vec dither, Vec n) {
+  if constexpr (kSingle && !kFused) {
+    const Doubles gap = widened(x) - widened(shift) - widened(dither) * kDitherUnit;
+    return __builtin_convertvector(gap - widened(n) * 0.6931471805599453, Vec);
   }
-#endif
-  // The subtraction rounds by up to 4e-6 at a gap of 100: Knuth's two-sum recovers what it lost.
-  const Vec gap = x - shift, part = gap - x, lost = (x - (gap - part)) - (shift + part);
   // The high part of log(2) has few enough bits for its product with the exponent to be exact.
   constexpr double kLog2High = kSingle ? 0x1.63p-1 : 0x1.62e42feep-1;
   constexpr double kLog2Low = kSingle ? -2.1219444005469057e-4 : 1.9082149292705877e-10;
-  return multiply_add(n, broadcast(-kLog2Low), multiply_add(n, broadcast(-kLog2High), gap)) + lost;
+  const Vec high = multiply_add(n, broadcast(-kLog2High), x - shift);
+  // That rounds by up to 4e-6 at a gap of 100. Knuth's two-sum recovers what the gap that it stands for has lost.
+  const Vec gap = multiply_add(n, broadcast(kLog2High), high), part = gap - x;
+  const Vec low = multiply_add(n, broadcast(-kLog2Low), (x - (gap - part)) - (shift + part));
+  if constexpr (!kSingle) return high + low;
+  return multiply_add(dither, broadcast(-kDitherHigh), high) + multiply_add(dither, broadcast(-kDitherLow), low);
 }
 
-// exp(x - shift) for x <= shift, however small. NaN counts as -infinity.
-CTCFAST_INLINE Scaled Scaled::from_log(Vec x, Vec shift) {
-  const Vec n = nearest_exponent(max(x - shift, broadcast(kImpossible)));
+// exp(x - shift - kDitherUnit * dither) for x <= shift, however small. NaN counts as -infinity.
+// Double precision needs no dither, and takes none.
+CTCFAST_INLINE Scaled Scaled::from_log(Vec x, Vec shift, Vec dither) {
+  const Vec gap = kSingle ? multiply_add(dither, broadcast(-kDitherHigh), x - shift) : x - shift;
+  const Vec n = nearest_exponent(max(gap, broadcast(kImpossible)));
   // A large n is only nearly the nearest, so the remainder can pass log(2) / 2 a little. Once n is too large to be
   // exact the remainder means nothing, and only has to stay small.
-  return {exp_of_remainder(min(max(remainder_of(x, shift, n), broadcast(-0.5)), broadcast(0.5))), n};
+  return {exp_of_remainder(min(max(remainder_of(x, shift, dither, n), broadcast(-0.5)), broadcast(0.5))), n};
 }
 
 }  // namespace ctcfast::CTCFAST_BUILD

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emissions.hpp"
+#include "traffic.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
@@ -9,10 +10,10 @@ namespace ctcfast::CTCFAST_BUILD {
 // holds NaN or +infinity, or only -infinity.
 struct Denominators {
   Vec highest;
-  double sum[kLanes];
+  Doubles sum;
 };
 
-// Adds numbers in [0, 1] without losing their low bits. Starting from 1 makes each rounding error exactly known.
+// Adds numbers of at most a few without losing their low bits. Starting from 1 makes the rounding errors known.
 struct CompensatedSum {
   Vec one_plus_sum = broadcast(1), lost{};
 
@@ -21,7 +22,18 @@ struct CompensatedSum {
     lost += x - (rounded - one_plus_sum);
     one_plus_sum = rounded;
   }
-  double lane(int i) const { return double(one_plus_sum[i]) - 1 + lost[i]; }
+
+  // Adds term(0) ... term(count - 1), two at a time.
+  template <class Term>
+  CTCFAST_INLINE void add_all(Index count, Term term) {
+    for (Index i = 0; i + 1 < count; i += 2) {
+      const Vec first = term(i);
+      add(first + term(i + 1));
+    }
+    if (count % 2) add(term(count - 1));
+  }
+
+  Doubles by_lane() const { return widened(one_plus_sum) - 1 + widened(lost); }
   double all_lanes() const { return double(lane_sum(one_plus_sum - 1)) + lane_sum(lost); }
 };
 
@@ -31,7 +43,7 @@ class Softmax {
   Softmax(const Job& job, const Item& item, Arena& arena)
       : job_(job), item_(item), by_columns_(job.classes <= kMostColumns),
         exps_(arena.take<Vec>((by_columns_ ? job.classes : job.classes / kLanes) + 2 * kMargin) + kMargin),
-        present_(arena.take<std::int32_t>(by_columns_ ? 0 : min(job.classes, item.length + 1))) {}
+        present_(arena.take<Present>(by_columns_ ? 0 : min(job.classes, item.length + 1))) {}
 
   bool backwards = false;  // the order in which blocks will come
 
@@ -50,20 +62,23 @@ class Softmax {
 
   Denominators denominators(Span strip, Known known = Known{}) {
     if (by_columns_) return exp_columns(strip, known);
-    Denominators result{};
-    for (Index frame = strip.begin; frame < strip.end; ++frame) exp_row(frame, frame - strip.begin, result);
-    return result;
+    return stream_rows(strip, nullptr, 0);
   }
 
   // Writes factor * (softmax - posterior) over a strip, or without the softmax if the job has none in its gradient.
   Denominators write_grad(const Gradient& grad, Span strip, const Target& target, const Vec* posteriors, Known known) {
     if (by_columns_) return write_columns(grad, strip, target, posteriors, known);
-    return write_rows(grad, strip, target, posteriors);
+    return stream_rows(strip, &grad, list_present(target, posteriors));
   }
 
  private:
-  static constexpr Index kMostColumns = 400;
-  static constexpr Index kMargin = 16;  // vectors beyond either end of `exps_` that may be read and discarded
+  static constexpr Index kMostColumns = 192;
+
+  // A column whose posterior isn't 0 throughout a strip.
+  struct Present {
+    Real* entry;            // in `exps_`
+    const Real* posterior;  // by frame
+  };
 
   Denominators exp_columns(Span strip, Known known) {
     Vec* const exps = exps_;
@@ -73,16 +88,13 @@ class Softmax {
     if (known.emissions) {
       known.emissions->numerators(known.strip, exps);
       highest = known.emissions->shift(known.strip);
-      for (Index c = 0; c < classes; ++c) sum.add(exps[c]);
+      sum.add_all(classes, [=](Index c) CTCFAST_INLINE_LAMBDA { return exps[c]; });
     } else {
       with_rows(item_.logits, classes, [&](auto rows) { rows.read_columns(strip, exps); });
-      highest = exps[0];
-      for (Index c = 1; c < classes; ++c) highest = max(highest, exps[c]);
-      for (Index c = 0; c < classes; ++c) sum.add(exps[c] = exp(exps[c] - highest));
+      highest = highest_of(classes, [=](Index c) CTCFAST_INLINE_LAMBDA { return exps[c]; });
+      sum.add_all(classes, [=](Index c) CTCFAST_INLINE_LAMBDA { return exps[c] = exp(exps[c] - highest); });
     }
-    Denominators result{highest, {}};
-    for (int i = 0; i < kLanes; ++i) result.sum[i] = sum.lane(i);
-    return result;
+    return {highest, sum.by_lane()};
   }
 
   Denominators write_columns(const Gradient& grad, Span strip, const Target& target, const Vec* posteriors,
@@ -92,7 +104,7 @@ class Softmax {
     Vec sum = broadcast(1);
     if (job_.softmax_in_grad) {
       result = exp_columns(strip, known);
-      for (int i = 0; i < kLanes; ++i) sum[i] = result.sum[i];
+      sum = __builtin_convertvector(result.sum, Vec);
     } else {
       for (Index c = 0; c < job_.classes; ++c) exps[c] = Vec{};
     }
@@ -104,88 +116,108 @@ class Softmax {
     return result;
   }
 
-  void exp_row(Index frame, int lane, Denominators& result) {
-    Real* const exps = reinterpret_cast<Real*>(exps_);
-    const Index classes = job_.classes, ahead = this->ahead(frame);
-    with_rows(item_.logits, classes, [&](const auto rows) {
-      const Index last = rows.last_vector();
-      constexpr int kUnrolled = 4;
-      const Index unrolled_end = last - last % (kUnrolled * kLanes);
+  Real* row_buffer() const { return reinterpret_cast<Real*>(exps_); }
 
-      Vec highs[kUnrolled];
-      for (Vec& high : highs) high = rows.read(frame, last);
-      for (Index c = 0; c < unrolled_end; c += kUnrolled * kLanes)
-        unroll<kUnrolled>([&](int i) CTCFAST_INLINE_LAMBDA {
-          highs[i] = max(highs[i], rows.read(frame, c + i * kLanes));
-        });
-      for (Index c = unrolled_end; c < last; c += kLanes) highs[0] = max(highs[0], rows.read(frame, c));
-      const Real highest = lane_max(max(max(highs[0], highs[1]), max(highs[2], highs[3])));
-
-      const auto exp_at = [&](Index c) CTCFAST_INLINE_LAMBDA {
-        rows.prefetch(ahead, c);
-        const Vec value = exp(rows.read(frame, c) - highest);
-        store<Real>(exps + c, value);
-        return value;
-      };
-      CompensatedSum sum;
-      Index c = 0;
-      for (; c + kLanes < last; c += 2 * kLanes) sum.add(exp_at(c) + exp_at(c + kLanes));
-      for (; c < last; c += kLanes) sum.add(exp_at(c));
-      sum.add(lane_numbers() < Real(c - last) ? Vec{} : exp_at(last));
-      result.highest[lane] = highest;
-      result.sum[lane] = sum.all_lanes();
-    });
+  Index list_present(const Target& target, const Vec* posteriors) {
+    Present* const columns = present_;
+    Real* const exps = row_buffer();
+    Index count = 0;
+    for (Index k = 0; k < target.columns; ++k) {
+      columns[count] = {exps + target.class_of[k], reinterpret_cast<const Real*>(posteriors + k)};
+      count += any(posteriors[k] != 0);
+    }
+    return count;
   }
 
-  Denominators write_rows(const Gradient& grad, Span strip, const Target& target, const Vec* posteriors) {
-    Real* const exps = reinterpret_cast<Real*>(exps_);
-    Index present = 0;
-    for (Index k = 0; k < target.columns; ++k) {
-      present_[present] = k;
-      present += any(posteriors[k] != 0);
-    }
-    Denominators result{};
-    for (int lane = 0; lane < strip.size(); ++lane) {
-      const Index frame = strip.begin + lane;
-      Real sum = 1;
-      if (job_.softmax_in_grad) {
-        exp_row(frame, lane, result);
-        sum = result.sum[lane];
-      } else {
-        std::memset(exps, 0, job_.classes * sizeof(Real));
-      }
-      for (Index i = 0; i < present; ++i) exps[target.class_of[present_[i]]] -= posteriors[present_[i]][lane] * sum;
-      const Vec scale = broadcast(Real(grad.factor) / sum);
-      with_rows(grad.matrix, job_.classes, [&](const auto rows) {
-        // Prefetching the whole row for writing is no faster.
-        rows.prefetch_ends(ahead(frame));
-        rows.write_row(frame, job_.bypass_cache,
-                       [=](Index c) CTCFAST_INLINE_LAMBDA { return scaled(load<Real>(exps + c), scale); });
+  struct RowSum {
+    Real highest;
+    double sum;
+  };
+
+  // Fills the buffer with one row's exponentials. Meanwhile the row that was there flows out, and later ones flow in.
+  template <class Rows>
+  CTCFAST_INLINE RowSum exp_row(const Rows& rows, Index frame, Outflow& outflow) const {
+    Real* const exps = row_buffer();
+    const Index last = rows.last_vector(), unrolled_end = last - last % (kStreams * kLanes);
+    const auto vector = [&](Index i) CTCFAST_INLINE_LAMBDA { return rows.read(frame, i * kLanes); };
+    const Real highest = lane_max(max(highest_of(job_.classes / kLanes, vector), rows.read(frame, last)));
+
+    Inflow inflow(item_, job_.classes, frame, backwards);
+    outflow.start(item_.logits.data + frame * item_.logits.frame_stride);
+    const auto exp_from = [&](Index c, auto count) CTCFAST_INLINE_LAMBDA {
+      Vec values[count], sum{};
+      unroll<count>([&](int i) CTCFAST_INLINE_LAMBDA { values[i] = exp(rows.read(frame, c + i * kLanes) - highest); });
+      outflow.step<count>();
+      unroll<count>([&](int i) CTCFAST_INLINE_LAMBDA {
+        store<Real>(exps + c + i * kLanes, values[i]);
+        sum = i ? sum + values[i] : values[i];
       });
-    }
+      return sum;
+    };
+    constexpr std::integral_constant<int, kStreams> kSeveral;
+    constexpr std::integral_constant<int, 1> kOne;
+    CompensatedSum sum;
+    Index c = 0;
+    for (; c < unrolled_end; c += kStreams * kLanes) inflow.step(), sum.add(exp_from(c, kSeveral));
+    inflow.step();
+    for (; c < last; c += kLanes) sum.add(exp_from(c, kOne));
+    inflow.step();
+    const Vec tail = exp_from(last, kOne);
+    sum.add(lane_numbers() < Real(c - last) ? Vec{} : tail);
+    return {highest, sum.all_lanes()};
+  }
+
+  // Finds a strip's denominators a row at a time, and writes its gradient if there is one.
+  Denominators stream_rows(Span strip, const Gradient* grad, Index present) {
+    Real highest[kLanes] = {};
+    double sums[kLanes] = {};
+    const bool with_softmax = !grad || job_.softmax_in_grad, flows = grad && Outflow::suits(job_, grad->matrix);
+    with_rows(item_.logits, job_.classes, [&](const auto rows) {
+      Outflow outflow(grad ? grad->matrix : item_.logits, job_.classes, row_buffer());
+      const Present* const columns = present_;
+      for (Index frame = strip.begin, lane = 0; frame < strip.end; ++frame, ++lane) {
+        Real sum = 1;
+        if (with_softmax) {
+          const RowSum row = exp_row(rows, frame, outflow);
+          highest[lane] = row.highest;
+          sum = sums[lane] = row.sum;
+        } else {
+          outflow.flush();
+          std::memset(row_buffer(), 0, job_.classes * sizeof(Real));
+        }
+        if (!grad) continue;
+        for (Index i = 0; i < present; ++i) *columns[i].entry -= columns[i].posterior[lane] * sum;
+        const Real scale = Real(grad->factor) / sum;
+        if (flows) {
+          outflow.prefetch_ends(frame_ahead(item_, frame, kStreams, backwards));
+          outflow.hold(frame, broadcast(scale));
+        } else {
+          write_row(grad->matrix, frame, scale);
+        }
+      }
+      outflow.flush();
+    });
+    Denominators result{load<Real>(highest), {}};
+    std::memcpy(&result.sum, sums, sizeof sums);
     return result;
   }
 
-  // The row to ask for while this one is worked on.
-  Index ahead(Index frame) const {
-    const Index next = frame + (job_.classes > 2048 ? 1 : 2);
-    return max(0, min(item_.frames - 1, backwards && next / kBlock != frame / kBlock ? next - 2 * kBlock : next));
-  }
-
-  // Adding 0 turns -0 into 0.
-  static CTCFAST_INLINE Vec scaled(Vec x, Vec scale) { return multiply_add(x, scale, Vec{}); }
-
-  static Vec lane_numbers() {
-    Vec numbers;
-    for (int i = 0; i < kLanes; ++i) numbers[i] = i;
-    return numbers;
+  __attribute__((noinline)) void write_row(const Matrix& grad, Index frame, Real scale) const {
+    const Real* const exps = row_buffer();
+    const Index ahead = frame_ahead(item_, frame, 2, backwards);
+    with_rows(grad, job_.classes, [&](const auto rows) {
+      rows.write_row(frame, [=](Index c) CTCFAST_INLINE_LAMBDA {
+        rows.prefetch(ahead, c);
+        return scaled(load<Real>(exps + c), broadcast(scale));
+      });
+    });
   }
 
   const Job& job_;
   const Item& item_;
   const bool by_columns_;
   Vec* const exps_;  // by class over a strip, or one row
-  std::int32_t* const present_;  // the columns whose posterior isn't 0 throughout a strip
+  Present* const present_;
 };
 
 }  // namespace ctcfast::CTCFAST_BUILD

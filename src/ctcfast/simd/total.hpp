@@ -5,18 +5,24 @@
 
 namespace ctcfast::CTCFAST_BUILD {
 
+// Exponents are exact while they are below 2^kMantissaBits. If the total's is above this limit and the item has
+// fewer frames than it, every cell that matters is in that range: a frame adds at most 1.6 to an exponent.
+constexpr double kExactExponent = 1LL << (kMantissaBits - 3);
+
 // The sum over all paths: alpha times beta, added over the cells of any one frame.
 struct Total {
   Real mantissa, exponent;
 
-  Total(const Cells<Scaled>* alpha, const Cells<Scaled>* beta, Index tiles) {
+  static Total of(const Cells<Scaled>* alpha, const Cells<Scaled>* beta, Index tiles) {
     Vec highest = broadcast(-kInfinity), sum{};
     for (Index tile = 0; tile < tiles; ++tile) highest = max(highest, path_exponent(alpha[tile], beta[tile]));
-    exponent = lane_max(highest);
+    const Real exponent = lane_max(highest);
     for (Index tile = 0; tile < tiles; ++tile)
       sum += (alpha[tile].blank * beta[tile].blank + alpha[tile].label * beta[tile].label).over(broadcast(exponent));
-    mantissa = lane_sum(sum);
+    return {lane_sum(sum), exponent};
   }
+
+  bool is_exact() const { return exponent > -kExactExponent; }
 
   static Vec path_exponent(const Cells<Scaled>& alpha, const Cells<Scaled>& beta) {
     return max((alpha.blank * beta.blank).exponent, (alpha.label * beta.label).exponent);
@@ -25,40 +31,85 @@ struct Total {
 
 // Once the total is known, so is the share of it that passes through each cell. Dropping a cell takes exactly that
 // share of the paths out of all later sums, so the second pass over the lattice keeps only the tiles that matter.
-class Pruning {
+// They are held as runs, in order: there are several if the paths form groups, as when a text is spoken twice.
+class LiveTiles {
  public:
-  // A pass drops at most 2 * (T + L + kBlock) cells, each with a mantissa below 4. At this threshold all of them
-  // together hold less than one rounding error of the total.
-  Pruning(const Total& total, const Target& target)
-      : threshold_(total.exponent - (kMantissaBits + 4) - bit_width(target.frames + target.length + 2 * kBlock)) {}
+  LiveTiles(const Total& total, const Item& item, const Target& target, Arena& arena)
+      : reference_(broadcast(total.exponent)), step_(Real(1) / (4096 + 2 * target.blocks)),
+        allowance_(total.mantissa * share_to_drop(item)),
+        runs_(arena.take<Span>(target.tiles / kLeastGap + 1)), found_(arena.take<Span>(target.tiles / kLeastGap + 1)) {}
 
-  Span significant(const Cells<Scaled>* alpha, const Cells<Scaled>* beta, Span tiles) const {
-    const auto matters = [&](Index tile) { return any(Total::path_exponent(alpha[tile], beta[tile]) > threshold_); };
-    while (tiles.size() > 1 && !matters(tiles.begin)) ++tiles.begin;
-    while (tiles.size() > 1 && !matters(tiles.end - 1)) --tiles.end;
-    return tiles;
+  // Finds the tiles among these that matter. Spans have to be searched in order.
+  void search(const Cells<Scaled>* alpha, const Cells<Scaled>* beta, Span tiles) {
+    for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
+      const Vec shares = (alpha[tile].blank * beta[tile].blank).over(reference_) +
+                         (alpha[tile].label * beta[tile].label).over(reference_);
+      if (!any(shares > allowance_ * step_)) {
+        allowance_ -= lane_sum(shares);
+        continue;
+      }
+      if (found_count_ && tile - found_[found_count_ - 1].end < kLeastGap) found_[found_count_ - 1].end = tile + 1;
+      else found_[found_count_++] = {tile, tile + 1};
+    }
   }
 
+  // What the searches found becomes the runs.
+  void update() {
+    std::swap(runs_, found_);
+    count_ = std::exchange(found_count_, 0);
+  }
+
+  // Zeroes a row's other tiles within a window.
+  void clear_others(Cells<Scaled>* row, Span window) const {
+    Index tile = window.begin;
+    for (const Span run : *this) {
+      while (tile < min(run.begin, window.end)) row[tile++] = Cells<Scaled>::zero();
+      tile = max(tile, run.end);
+    }
+    while (tile < window.end) row[tile++] = Cells<Scaled>::zero();
+  }
+
+  const Span* begin() const { return runs_; }
+  const Span* end() const { return runs_ + count_; }
+  Span hull() const { return count_ ? Span{runs_[0].begin, runs_[count_ - 1].end} : Span{}; }
+
  private:
-  static int bit_width(Index n) { return 64 - __builtin_clzll(n); }
-  Real threshold_;
+  static constexpr Index kLeastGap = 2 * kStrips;  // so that runs stay apart when each grows by a block's reach
+
+  // Less than a rounding of the total. An item that is redone for its doubt is the one whose posterior spreads wide,
+  // and its two halves may drop a twentieth of the error that single precision is allowed.
+  static Real share_to_drop(const Item& item) {
+    if (item.logits.dtype == kFloat64) return 0x1p-54;
+    return kSingle && !kFair ? 0x1p-25 : 0x1p-21;
+  }
+
+  const Vec reference_;
+  const Real step_;  // the part of the allowance that one position may take
+  Real allowance_;   // what this half may still drop
+  Span *runs_, *found_;
+  Index count_ = 0, found_count_ = 0;
 };
 
-// Frames that repeat also repeat their rounding errors. These cancel among paths that run together, but tilt the
-// odds between rivals: a share p of the paths that stays apart from the rest for n frames can be off by
-// 6e-8 n p (1 - p). While it does, no cell holds more than 1 - p of the posterior. So once a block, for a ladder of
-// shares, this notes for how long that has been so.
+// Dither makes every rounding as likely to go up as down, but one: a term near 2^-24 of a sum is always lost, or always
+// doubled. That cancels among paths that run together, but tilts the odds between rivals. A share p of the paths that
+// stays apart from the rest for n additions can be off by 5.6e-8 n p (1 - p), and a path takes one such addition for
+// each frame, and one for each label if entries have no weight. While it stays apart, no cell holds more than 1 - p of
+// the posterior. So once a block, for a ladder of shares, this notes for how long that has been so.
 class Doubt {
  public:
-  explicit Doubt(const Target& target) : needed_(kSingle && target.frames > kHarmlessFrames) {}
+  static bool is_possible(const Target& target) { return kSingle && target.frames + labels_of(target) > kHarmless; }
 
-  void add(const Cells<Scaled>* alpha, const Cells<Scaled>* beta, Span tiles, const Total& total) {
+  explicit Doubt(const Target& target) : needed_(is_possible(target)), labels_(labels_of(target)) {}
+
+  void add(const Cells<Scaled>* alpha, const Cells<Scaled>* beta, const LiveTiles& live, const Total& total) {
     if (!needed_) return;
     Vec sum{}, highest{};
-    for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
-      const Vec blank = (alpha[tile].blank * beta[tile].blank).over(broadcast(total.exponent));
-      const Vec label = (alpha[tile].label * beta[tile].label).over(broadcast(total.exponent));
-      sum += blank + label, highest = max(highest, max(blank, label));
+    for (const Span run : live) {
+      for (Index tile = run.begin; tile < run.end; ++tile) {
+        const Vec blank = (alpha[tile].blank * beta[tile].blank).over(broadcast(total.exponent));
+        const Vec label = (alpha[tile].label * beta[tile].label).over(broadcast(total.exponent));
+        sum += blank + label, highest = max(highest, max(blank, label));
+      }
     }
     const Real rest = 1 - lane_max(highest) / lane_sum(sum);
     for (int rung = 0; rung < kRungs; ++rung) {
@@ -67,17 +118,23 @@ class Doubt {
     }
   }
 
-  // Whether single precision may fall short, given the doubts of an item's two halves.
-  static bool excessive(const Doubt& early, const Doubt& late) {
-    for (int rung = 0; rung < kRungs; ++rung)
-      if (early.longest_[rung] + late.longest_[rung] + 2 * kBlock > kHarmlessFrames << 2 * rung) return true;
+  // Whether single precision may fall short, given the doubt of the item's other half if that is known.
+  bool is_excessive(const Doubt* other = nullptr) const {
+    for (int rung = 0; needed_ && rung < kRungs; ++rung) {
+      const Index frames = longest_[rung] + (other ? other->longest_[rung] : 0) + 2 * kBlock;
+      if (frames + min(frames, labels_) > kHarmless << 2 * rung) return true;
+    }
     return false;
   }
 
  private:
-  static constexpr Index kHarmlessFrames = 1280;  // for even odds
-  static constexpr int kRungs = 5;  // shares of 1/16 or more, 1/64, ...: as far as a float item's length can matter
+  // Additions, for even odds. Fair ones only add noise, which after 32 times as many is a fifth of what is allowed.
+  static constexpr Index kHarmless = kFair ? 32 * 1280 : 1280;
+  static constexpr int kRungs = 6;  // shares of 1/16 or more, 1/64, ...: as far as a float item's length can matter
+  static Index labels_of(const Target& target) { return kFused ? 0 : target.length; }
+
   const bool needed_;
+  const Index labels_;
   Index run_[kRungs] = {}, longest_[kRungs] = {};
 };
 

@@ -38,6 +38,12 @@ constexpr int kVectorBytes = 16;
 #endif
 
 constexpr bool kSingle = sizeof(Real) == 4;
+constexpr bool kFair = CTCFAST_FAIR;  // single precision with slower additions, whose errors don't add up
+#ifdef __FMA__
+constexpr bool kFused = true;
+#else
+constexpr bool kFused = false;
+#endif
 constexpr int kLanes = kVectorBytes / sizeof(Real);
 constexpr Index kCacheLine = 64;
 constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
@@ -52,6 +58,7 @@ using Lanes = typename LanesOf<T>::type;
 using Vec = Lanes<Real>;
 using Mask = Lanes<std::conditional_t<kSingle, std::int32_t, std::int64_t>>;
 using Bits = Lanes<std::conditional_t<kSingle, std::uint32_t, std::uint64_t>>;
+using Doubles = Lanes<double>;
 
 // Calls body(0) ... body(N - 1), each with a compile-time constant.
 template <class Body, int... I>
@@ -68,6 +75,14 @@ constexpr Index max(Index a, Index b) { return a > b ? a : b; }
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 
 CTCFAST_INLINE Vec broadcast(Real x) { return x - Vec{}; }
+
+CTCFAST_INLINE Doubles widened(Vec x) { return __builtin_convertvector(x, Doubles); }
+
+CTCFAST_INLINE Vec lane_numbers() {
+  Vec numbers;
+  unroll<kLanes>([&](int i) CTCFAST_INLINE_LAMBDA { numbers[i] = i; });
+  return numbers;
+}
 
 // Both give b if either is NaN.
 #ifdef __x86_64__
@@ -144,6 +159,17 @@ CTCFAST_INLINE Real fold(Vec v, Combine combine) {
 CTCFAST_INLINE Real lane_sum(Vec v) { return fold(v, [](Vec a, Vec b) { return a + b; }); }
 CTCFAST_INLINE Real lane_max(Vec v) { return fold(v, [](Vec a, Vec b) { return max(a, b); }); }
 
+// The highest of term(0) ... term(count - 1) in each lane, by four chains that don't wait for each other.
+template <class Term>
+CTCFAST_INLINE Vec highest_of(Index count, Term term) {
+  Vec a = broadcast(-kInfinity), b = a, c = a, d = a;
+  Index i = 0;
+  for (; i + 4 <= count; i += 4)
+    a = max(term(i), a), b = max(term(i + 1), b), c = max(term(i + 2), c), d = max(term(i + 3), d);
+  for (; i < count; ++i) a = max(term(i), a);
+  return max(max(a, b), max(c, d));
+}
+
 // The shuffle that interleaves the low halves of each run of lanes in two vectors, a piece at a time.
 constexpr int interleaved(int lane, int piece, int run) {
   const int turn = lane % run / piece;
@@ -175,13 +201,22 @@ CTCFAST_INLINE void transpose(Load load, Store store) {
   unroll<kLanes>([&](auto row) CTCFAST_INLINE_LAMBDA { store(row, rows[row]); });
 }
 
-// Copies bytes [begin, end) of two runs of kCacheLine bytes, and touches no others.
-CTCFAST_INLINE void copy_part(void* destination, const void* source, Index begin, Index end) {
+// Copies from 1 to kCacheLine bytes.
+CTCFAST_INLINE void copy_part(void* destination, const void* source, Index size) {
 #ifdef __AVX512F__
-  const __mmask64 mask = begin < end ? ~0ULL >> (64 - (end - begin)) << begin : 0;
+  const __mmask64 mask = ~0ULL >> (64 - size);
   _mm512_mask_storeu_epi8(destination, mask, _mm512_maskz_loadu_epi8(mask, source));
 #else
-  std::memcpy(static_cast<char*>(destination) + begin, static_cast<const char*>(source) + begin, end - begin);
+  std::memcpy(destination, source, size);
+#endif
+}
+
+// Stores lanes [begin, end), and touches no others.
+CTCFAST_INLINE void store_lanes(Real* destination, Vec x, Index begin, Index end) {
+#ifdef __AVX512F__
+  CTCFAST_X86(mask_storeu)(destination, (1 << end) - (1 << begin), x);
+#else
+  for (Index i = begin; i < end; ++i) destination[i] = x[i];
 #endif
 }
 

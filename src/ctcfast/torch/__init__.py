@@ -2,15 +2,14 @@
 
 from numpy.typing import ArrayLike
 
-from .._arguments.integers import read_integer
-from .._arguments.reduction import ReductionName, check_choice
+from .._arguments.reduction import ReductionName
 from .._extras import needs_extra
 
 with needs_extra("torch", __name__):
     import torch
     from torch import Tensor
 
-    from . import _operators, _tensors
+    from . import _eager, _operators, _tensors
 
 __all__ = ["CTCLoss", "ctc_loss", "transformers_loss"]
 
@@ -50,15 +49,16 @@ def ctc_loss(
     _tensors.check_logits(log_probs, "log_probs")
     if torch.autograd.forward_ad.unpack_dual(log_probs).tangent is not None:  # an operator would drop it silently
         raise NotImplementedError("ctcfast's CTC loss has no forward-mode derivative")
+    options = blank, reduction, zero_infinity, use_softmax, batch_first
+    if _eager.applies(log_probs):
+        return _eager.loss(log_probs, targets, input_lengths, target_lengths, options)
     labels = _tensors.to_tensors(targets=targets, input_lengths=input_lengths, target_lengths=target_lengths)
     needs_grad = torch.is_grad_enabled() and log_probs.requires_grad
     if not log_probs.is_meta:
         # The backward pass reads them again, and by then a loader may have refilled its buffers.
         stays = log_probs.is_cuda and not check_labels
         labels = [tensor if stays and tensor.is_cuda else tensor.to("cpu", copy=needs_grad) for tensor in labels]
-    reduction_index = _operators.REDUCTION_NAMES.index(check_choice(reduction, "reduction", _operators.REDUCTION_NAMES))
-    flags = [int(bool(flag)) for flag in (zero_infinity, use_softmax, batch_first, needs_grad)]
-    loss: Tensor = _operators.forward(log_probs, *labels, [read_integer(blank, "blank"), reduction_index, *flags])[0]
+    loss: Tensor = _operators.forward(log_probs, *labels, _operators.as_integers(options, needs_grad))[0]
     return loss
 
 

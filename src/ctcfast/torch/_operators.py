@@ -4,7 +4,6 @@ Exported programs store the operators' names, their schemas and the order of the
 Labels and lengths that reach an operator on the CPU are checked there; those on the GPU stay on it, unchecked.
 """
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -12,8 +11,10 @@ import torch
 from torch import Tensor
 
 from .._arguments.arrays import Array
+from .._arguments.integers import read_integer
 from .._arguments.problem import Options, Problem, read_problem
-from .._arguments.reduction import REDUCTIONS
+from .._arguments.reduction import REDUCTIONS, check_choice
+from .._arguments.slips import warn
 from .._dispatch import backend_for
 from ..cuda._backend import Launcher, state_size
 from ._tensors import as_array, as_batch, as_labels, as_lengths, as_tensor, device_for, empty_like
@@ -21,6 +22,7 @@ from ._tensors import as_array, as_batch, as_labels, as_lengths, as_tensor, devi
 REDUCTION_NAMES = tuple(REDUCTIONS)
 
 Outputs = tuple[Tensor, Tensor, Tensor]
+GivenOptions = tuple[int, str, bool, bool, bool]  # the first five of `Settings`, as the caller gave them
 
 
 class Settings(NamedTuple):
@@ -34,6 +36,13 @@ class Settings(NamedTuple):
     needs_grad: int
 
 
+def as_integers(given: GivenOptions, needs_grad: bool) -> list[int]:
+    """The values of `Settings`."""
+    blank, reduction, *flags = given
+    place = REDUCTION_NAMES.index(check_choice(reduction, "reduction", REDUCTION_NAMES))
+    return [read_integer(blank, "blank"), place, *(int(bool(flag)) for flag in (*flags, needs_grad))]
+
+
 @torch.library.custom_op(
     "ctcfast::forward",
     mutates_args=(),
@@ -42,13 +51,8 @@ class Settings(NamedTuple):
 def forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, options: Sequence[int]) -> Outputs:
     """The loss, and what a GPU saves for `backward`: each item's own loss and the posteriors."""
     settings = Settings(*options)
-    if logits.itemsize == 2 and not settings.use_softmax:
-        warnings.warn(
-            f"the CTC gradient is rounded to {logits.dtype} before log_softmax's backward pass takes a difference of "
-            "nearly equal numbers from it: pass raw logits with use_softmax=True instead",
-            stacklevel=1,
-        )
-    problem = _read(logits, targets, frames, lengths, settings)
+    warn_of_rounding(logits, bool(settings.use_softmax))
+    problem = read(logits, targets, frames, lengths, settings)
     losses, state = _new_saved(logits, targets, settings)
     if state.numel():
         loss = Launcher(problem).forward((as_array(state), as_array(losses)))
@@ -69,7 +73,7 @@ def backward(
 ) -> Tensor:  # fmt: skip
     settings = Settings(*options)
     weights = as_array(upstream.expand(_frames_and_items(logits, settings)[1]))
-    problem, grad = _read(logits, targets, frames, lengths, settings, weights), empty_like(logits)
+    problem, grad = read(logits, targets, frames, lengths, settings, weights), empty_like(logits)
     if state.numel():
         Launcher(problem, [as_array(grad)]).write_grad((as_array(state), as_array(losses)))
     else:
@@ -77,7 +81,15 @@ def backward(
     return grad
 
 
-def _read(
+def warn_of_rounding(logits: Tensor, use_softmax: bool) -> None:
+    if not use_softmax and logits.itemsize == 2:
+        warn(
+            f"the CTC gradient is rounded to {logits.dtype} before log_softmax's backward pass takes a difference of "
+            "nearly equal numbers from it: pass raw logits with use_softmax=True instead"
+        )
+
+
+def read(
     logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, settings: Settings, weights: Array | None = None
 ) -> Problem:
     options = Options(

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from .. import _memory
 from .._arguments.arrays import Array
 from .._arguments.batch import FLOAT_TYPES, Batch, describe
 from ._device import DeviceTensor, TorchDevice
@@ -31,13 +32,13 @@ def as_tensor(result: Array) -> torch.Tensor:
 
 
 def empty_like(tensor: torch.Tensor) -> torch.Tensor:
-    # NumPy asks for huge pages. Faulting in a large tensor from PyTorch's allocator, 4 KB at a time, takes several
-    # times as long as computing the gradient that fills it.
-    if not tensor.is_cpu or not tensor.numel():
+    # PyTorch's allocator maps a large tensor anew each time, 4 KB at a time, which takes several times as long as
+    # computing the gradient that fills it.
+    if tensor.nbytes < _memory.SMALLEST_KEPT or not tensor.is_cpu:
         return torch.empty_like(tensor)
-    memory = np.empty(tensor.numel(), f"i{tensor.itemsize}")
-    strides = [stride * tensor.itemsize for stride in torch.empty_like(tensor, device="meta").stride()]
-    return torch.from_numpy(np.ndarray(tensor.shape, memory.dtype, memory, 0, strides)).view(tensor.dtype)
+    memory = torch.from_numpy(_memory.empty((tensor.nbytes,), np.dtype(np.uint8))).untyped_storage()
+    strides = tensor.stride() if tensor.is_contiguous() else torch.empty_like(tensor, device="meta").stride()
+    return tensor.new_empty(0).set_(memory, 0, tensor.shape, strides)
 
 
 def check_logits(logits: object, name: str) -> None:

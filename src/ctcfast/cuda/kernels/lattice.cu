@@ -3,9 +3,9 @@
 
 constexpr int kStep = 8;  // frames from one barrier, and one renormalisation, to the next
 constexpr int kMostScanWarps = 12;  // leaves a thread 168 registers; with the 128 of 16 warps, double spills
-// Frames that repeat also repeat their rounding errors, which can tilt a posterior by 1.5e-8 for each of them.
-// An item with more frames than this is swept in double precision.
-constexpr int kMostFramesInFloat = 1280;
+// Even with dither, an addition can tilt a posterior by 1.4e-8, and a path takes one for each frame and each label.
+// An item with more of those than this is swept in double precision.
+constexpr int kMostAdditionsInFloat = 1280;
 
 // A frame's emissions are relative to its shift, the highest score among the blank and the target's classes.
 // The shift is NaN if one of them is NaN or +infinity.
@@ -27,10 +27,10 @@ extern "C" __global__ void __launch_bounds__(kThreads) find_shifts(const __grid_
     call.shifts[Warp::index()] = highest == infinity() ? not_a_number() : highest == -infinity() ? 0 : highest;
 }
 
-// The scores that a thread needs in one step. Lane f holds the blank's score and the shift of the step's frame f.
+// The scores that a thread needs in one step. Lane f holds the blank's score, shift and dither of the step's frame f.
 struct Scores {
   Stored label[kStep], blank;
-  Real shift;
+  Real shift, dither;
 };
 
 enum Direction { kAlpha, kBeta };
@@ -60,6 +60,7 @@ class ScoreReader {
     const int lanes_frame = frame(min(time + Warp::rank() % kStep, item_.frames - 1));
     scores.blank = call.row(item_.logits, lanes_frame)[call.blank];
     scores.shift = call.shifts[item_.frame_index(lanes_frame)];
+    scores.dither = dither(lanes_frame, item_.frames);
     return scores;
   }
 
@@ -80,10 +81,13 @@ template <class T>
 struct Emissions {
   Scaled<T> label[kStep], blank;
 
-  __device__ explicit Emissions(const Scores& scores) : blank(Scaled<T>::from_log(Real(scores.blank), scores.shift)) {
+  __device__ explicit Emissions(const Scores& scores)
+      : blank(Scaled<T>::from_log(Real(scores.blank), scores.shift, scores.dither)) {
 #pragma unroll
-    for (int f = 0; f < kStep; ++f)
-      label[f] = Scaled<T>::from_log(Real(scores.label[f]), __shfl_sync(kAllLanes, scores.shift, f));
+    for (int f = 0; f < kStep; ++f) {
+      const Real shift = __shfl_sync(kAllLanes, scores.shift, f), dither = __shfl_sync(kAllLanes, scores.dither, f);
+      label[f] = Scaled<T>::from_log(Real(scores.label[f]), shift, dither);
+    }
   }
 };
 
@@ -169,7 +173,7 @@ __device__ void sweep(const Call& call, Index index) {
   if (table) table += call.table_starts[index];
   Scaled<double>* column = call.edges + blockIdx.x * call.edge_pitch;
   for (int first = 0; first <= item.length; first += blockDim.x) {
-    if (sizeof(Real) == 8 || item.frames > kMostFramesInFloat)
+    if (sizeof(Real) == 8 || item.frames + item.length > kMostAdditionsInFloat)
       sweep_positions<kDirection, double>(item, first, table, column);
     else
       sweep_positions<kDirection, Real>(item, first, table, column);

@@ -9,7 +9,7 @@ __device__ inline double settle_loss(const Call& call, const Item& item) {
   if (!item.lengths_valid || Block::sum(bad_labels)) return not_a_number();
   if (item.frames < item.length + Block::sum(repeats)) return infinity();
 
-  // What is common to a frame's cells, the shift and the softmax's denominator, stayed out of the lattice.
+  // What is common to a frame's cells, the shift, the dither and the softmax's denominator, stayed out of the lattice.
   double outside = 0;
   for (int frame = Block::rank(); frame < item.frames; frame += kThreads) {
     const double shift = call.shifts[item.frame_index(frame)];
@@ -19,6 +19,7 @@ __device__ inline double settle_loss(const Call& call, const Item& item) {
     } else {
       outside -= shift;
     }
+    outside -= kDitherUnit * dither(frame, item.frames);
   }
   outside = Block::sum(outside);
   if (outside != outside) return not_a_number();

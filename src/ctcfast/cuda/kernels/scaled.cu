@@ -17,6 +17,17 @@ __device__ inline float exp_of_remainder(float r) {
   return fmaf(fmaf(fmaf(tail, r, 0.5f), r, 1.0f), r, 1.0f);
 }
 
+// Frames that repeat would repeat their rounding errors too, and those would add up. So all of a frame's emissions
+// are divided by exp(kDitherUnit * dither), with a dither in [0, 1) that never repeats. It changes no posterior, but
+// it scatters every mantissa over [1, 2).
+__device__ inline Real dither(int frame, int frames) {
+  constexpr int kMostPlainFrames = 128;
+  const unsigned golden_fraction = unsigned(frame) * 0x9e3779b9u >> 8;
+  return sizeof(Real) == 8 || frames <= kMostPlainFrames ? 0 : Real(golden_fraction) * Real(0x1p-24);
+}
+constexpr float kDitherHigh = 0.6931472f, kDitherLow = 0x1p-12f;  // the low part stirs the remainder's low bits
+constexpr double kDitherUnit = double(kDitherHigh) + kDitherLow;
+
 // mantissa * 2^exponent
 template <class T>
 struct alignas(2 * sizeof(T)) Scaled {
@@ -26,14 +37,15 @@ struct alignas(2 * sizeof(T)) Scaled {
   static __device__ Scaled zero() { return {1, kImpossible}; }
   static __device__ Scaled one() { return {1, 0}; }
 
-  // exp(x - shift) for x <= shift, however small. NaN counts as -infinity.
-  static __device__ Scaled from_log(T x, T shift) {
-    // The subtraction rounds by up to 4e-6 at a gap of 100: Knuth's two-sum recovers what it lost.
-    const T gap = x - shift, part = gap - x, lost = (x - (gap - part)) - (shift + part);
+  // exp(x - shift - kDitherUnit * dither) for x <= shift, however small. NaN counts as -infinity.
+  static __device__ Scaled from_log(T x, T shift, T dither) {
     constexpr T kPerLog2 = T(1.4426950408889634), kLog2High = T(0.6931471805599453);
     constexpr T kLog2Low = T(0.6931471805599453 - kLog2High + 2.3190468138462996e-17);
+    // The subtraction rounds by up to 4e-6 at a gap of 100: Knuth's two-sum recovers what it lost.
+    const T gap = x - shift, part = gap - x, lost = (x - (gap - part)) - (shift + part);
     const T n = rint(fmax(gap * kPerLog2, T(kImpossible)));
-    const T remainder = fma(n, -kLog2High, gap) + fma(n, -kLog2Low, lost);
+    const T high = fma(dither, -T(kDitherHigh), fma(n, -kLog2High, gap));
+    const T remainder = high + fma(dither, -T(kDitherLow), fma(n, -kLog2Low, lost));
     // A large n is off by up to 32, so the remainder is reduced once more. That of an impossible score means nothing.
     const T rough = fmin(fmax(remainder, T(-64)), T(64)), more = rint(rough * kPerLog2);
     return {exp_of_remainder(fma(more, -kLog2High, rough)), int(n) + int(more)};

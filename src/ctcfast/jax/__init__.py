@@ -1,20 +1,21 @@
-"""A replacement for `optax.ctc_loss`. It runs on the CPU, as a callback, wherever the arrays are."""
+"""A replacement for `optax.ctc_loss`. It runs on the CPU, wherever the arrays are."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _loss
-from ._arguments.arrays import Array, Integers
-from ._arguments.integers import read_integer
-from ._extras import needs_extra
+from .._arguments.batch import read_blank
+from .._extras import needs_extra
+from . import _host
 
 with needs_extra("jax", __name__):
     import jax
     import jax.numpy as jnp
+
+    from . import _xla
 
 __all__ = ["ctc_loss"]
 
@@ -65,53 +66,42 @@ def ctc_loss(
         )
     if jnp.iscomplexobj(logits):
         raise TypeError(f"logits must be real, got {logits.dtype}")
+    if labels.size and not jnp.issubdtype(labels.dtype, jnp.integer):
+        raise TypeError(f"labels must hold integers, got {labels.dtype}")
+    blank = read_blank(blank_id, logits.shape[2], "blank_id")
     # Half precision is widened here, so that its gradient is rounded after the upstream gradient is applied.
     logits = logits.astype(jnp.promote_types(logits.dtype, jnp.float32))
     masks = map(jax.lax.stop_gradient, (logit_paddings, label_paddings))
-    losses = _losses(read_integer(blank_id, "blank_id"), logits, labels, *masks)
+    losses = _losses(blank, logits, labels, *masks)
     return jnp.where(losses == jnp.inf, 0, losses) if zero_infinity else losses
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _losses(blank: int, *arrays: jax.Array) -> jax.Array:
-    return _call_host(blank, False, *arrays)[0]
+    return _compute(blank, False, *arrays)[0]
 
 
 @_losses.defjvp
 def _losses_and_tangents(
     blank: int, arrays: Sequence[jax.Array], tangents: Sequence[jax.Array]
 ) -> tuple[jax.Array, jax.Array]:
-    losses, grad = _call_host(blank, True, *arrays)
+    losses, grad = _losses_and_grad(blank, *arrays)
     return losses, (grad * tangents[0]).sum((1, 2))
 
 
-def _call_host(blank: int, with_grad: bool, logits: jax.Array, *rest: jax.Array) -> list[jax.Array]:
-    compute = partial(_compute, blank, with_grad)
-    if not any(isinstance(array, jax.core.Tracer) for array in (logits, *rest)):
-        return [jnp.asarray(result) for result in compute(logits, *rest)]  # and an error keeps its type
-    loss_type, grad_type = (jax.ShapeDtypeStruct(shape, logits.dtype) for shape in (logits.shape[:1], logits.shape))
-    shapes = [loss_type, grad_type] if with_grad else [loss_type]
-    results = jax.pure_callback(compute, shapes, logits, *rest, vmap_method="broadcast_all")
-    # Inside shard_map a callback's results count as the same on all shards. This zero varies wherever an input does.
-    zero = sum(jnp.zeros_like(array, logits.dtype, shape=()) for array in (logits, *rest))
-    return [result + zero for result in results]
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _losses_and_grad(blank: int, *arrays: jax.Array) -> Sequence[jax.Array]:
+    return _compute(blank, True, *arrays)
 
 
-def _compute(blank: int, with_grad: bool, *arrays: jax.Array) -> list[Array]:
-    """The axes that `vmap` adds in front are folded into the batch."""
-    shape, items = arrays[0].shape, arrays[0].shape[:-2]
-    logits, labels, *masks = (np.asarray(a).reshape(math.prod(items), *a.shape[len(items) :]) for a in arrays)
-    batch = logits, labels, _lengths(masks[0], "logit_paddings"), _lengths(masks[1], "label_paddings")
-    if not with_grad:
-        return [_loss.ctc_loss(*batch, blank=blank, batch_first=True).reshape(items)]
-    losses, grad = _loss.ctc_loss_and_grad(*batch, blank=blank, batch_first=True)
-    return [losses.reshape(items), np.reshape(grad, shape)]
+@_losses_and_grad.defjvp
+def _refuse(blank: int, arrays: Sequence[jax.Array], tangents: Sequence[jax.Array]) -> NoReturn:
+    raise ValueError("ctcfast's CTC loss has no second derivative")
 
 
-def _lengths(paddings: Array, name: str) -> Integers:
-    lengths: Integers = (paddings == 0).sum(1)
-    wrong = np.argwhere(paddings != (np.arange(paddings.shape[1]) >= lengths[:, None]))
-    if len(wrong):
-        item, at = wrong[0]
-        raise ValueError(f"{name} must be 0s and then 1s, but item {item} has {paddings[item, at]} at position {at}")
-    return lengths
+def _compute(blank: int, with_grad: bool, *arrays: jax.Array) -> Sequence[jax.Array]:
+    if any(isinstance(array, jax.core.Tracer) for array in arrays):
+        return _xla.call(blank, with_grad, *arrays)
+    # Nothing has to be compiled for concrete arrays, and an error keeps its type.
+    results = [jnp.asarray(result) for result in _host.compute(blank, with_grad, *map(np.asarray, arrays))]
+    return _xla.typed_like(results, arrays) if _xla.is_sharded_by_type(arrays[0]) else results

@@ -1,0 +1,74 @@
+# As much of XLA's foreign function interface as the handler reads, in version 0.1 of its binary layout.
+# With these, building needs nothing of JAX. tests/test_jax.py compares them with the header that jaxlib installs.
+from libc.stdint cimport int64_t, uint32_t
+
+
+cdef enum:
+    MAJOR_VERSION = 0
+    MINOR_VERSION = 1
+    METADATA_EXTENSION = 1
+    FLOAT64 = 12
+    INVALID_ARGUMENT = 3
+    RESOURCE_EXHAUSTED = 8
+
+cdef struct Header:
+    size_t struct_size
+    Extension* extension
+
+cdef struct Version:
+    Header header
+    int major, minor
+
+cdef struct Metadata:
+    size_t struct_size
+    Version version
+    uint32_t traits
+
+cdef struct Extension:
+    size_t struct_size
+    int kind
+    Extension* next
+    Metadata* metadata  # if it is of that kind
+
+cdef struct ErrorArguments:
+    Header header
+    const char* message
+    int code
+
+cdef struct Api:
+    Header header
+    Version version
+    void* internal
+    void* (*create_error)(ErrorArguments*) noexcept nogil
+
+cdef struct Buffer:
+    Header header
+    int dtype
+    char* data
+    int64_t rank
+    int64_t* shape
+
+cdef struct Buffers:
+    Header header
+    int64_t size
+    int* kinds
+    Buffer** buffers
+
+cdef struct Scalar:
+    int dtype
+    void* value
+
+cdef struct Attributes:
+    Header header
+    int64_t size
+    int* kinds
+    void* names
+    Scalar** values
+
+cdef struct CallFrame:
+    Header header
+    const Api* api
+    void* context
+    int stage
+    Buffers arguments, results
+    Attributes attributes

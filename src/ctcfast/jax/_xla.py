@@ -1,0 +1,100 @@
+"""The loss as a step of a compiled program: a call of the handler on the CPU, and a callback elsewhere.
+
+The arrays are the logits, the labels and the two masks. The results are the losses, and the gradient if it is wanted.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.custom_partitioning import custom_partitioning
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from . import _handler, _host
+
+Results = tuple[jax.Array, ...]
+Shardings = tuple[NamedSharding, ...]
+
+_TARGET = "ctcfast_loss"
+jax.ffi.register_ffi_target(_TARGET, _handler.capsule(_host.check), platform="cpu")
+
+
+def call(blank: int, with_grad: bool, *arrays: jax.Array) -> Results:
+    _handler.refresh_settings()
+
+    def on_cpu(logits: jax.Array, labels: jax.Array, *masks: jax.Array) -> Results:
+        float_masks = (mask.astype(np.float32) for mask in masks)
+        return typed_like(_mappable(blank, with_grad)(logits, _as_int32(labels), *float_masks), arrays)
+
+    def elsewhere(*arrays: jax.Array) -> Results:
+        compute, types = partial(_host.compute, blank, with_grad), _result_types(arrays[0], with_grad)
+        return typed_like(jax.pure_callback(compute, types, *arrays, vmap_method="broadcast_all"), arrays)
+
+    results: Results = jax.lax.platform_dependent(*arrays, cpu=on_cpu, default=elsewhere)
+    return results
+
+
+def _as_int32(labels: jax.Array) -> jax.Array:
+    """Any that don't fit saturate, and so stay out of range."""
+    if labels.size and not np.can_cast(labels.dtype, np.int32):
+        labels = labels.clip(max(np.iinfo(labels.dtype).min, -(2**31)), 2**31 - 1)
+    return labels.astype(np.int32)
+
+
+def _result_types(logits: jax.Array, with_grad: bool) -> tuple[jax.ShapeDtypeStruct, ...]:
+    """Where sharding is part of an array's type, the results are sharded over the batch as the logits are."""
+    by_item = _by_item(jax.typeof(logits).sharding, logits.ndim) if is_sharded_by_type(logits) else None
+    shapes = [logits.shape[:-2], logits.shape] if with_grad else [logits.shape[:-2]]
+    return tuple(jax.ShapeDtypeStruct(shape, logits.dtype, sharding=by_item) for shape in shapes)
+
+
+def is_sharded_by_type(array: jax.Array) -> bool:
+    return any(axis is not None for axis in jax.typeof(array).sharding.spec)
+
+
+def _by_item(of_logits: NamedSharding, rank: int) -> NamedSharding:
+    return NamedSharding(of_logits.mesh, PartitionSpec(*of_logits.spec[: rank - 2]))
+
+
+def typed_like(results: Sequence[jax.Array], arrays: Sequence[jax.Array]) -> Results:
+    """To JAX, results from outside are the same on all shards. Adding these zeros shards them as the arrays are."""
+    varying = sum(jnp.zeros_like(array, arrays[0].dtype, shape=()) for array in arrays)
+    by_item = jnp.zeros_like(arrays[0]).sum((-2, -1)) + varying
+    return results[0] + by_item, *(grad + by_item[..., None, None] for grad in results[1:])
+
+
+@cache
+def _mappable(blank: int, with_grad: bool) -> Callable[..., Results]:
+    """The handler takes any number of batch axes, so `vmap` only adds one."""
+    mappable = jax.custom_batching.custom_vmap(_shardable(blank, with_grad))
+
+    @mappable.def_vmap
+    def add_axis(size: int, mapped: Sequence[bool], *arrays: jax.Array) -> tuple[Results, tuple[bool, ...]]:
+        pairs = zip(arrays, mapped, strict=True)
+        results = mappable(*(array if is_mapped else jax.lax.broadcast(array, (size,)) for array, is_mapped in pairs))
+        return results, (True,) * len(results)
+
+    return mappable
+
+
+def _shardable(blank: int, with_grad: bool) -> Callable[..., Results]:
+    """Each device takes its own items, and gathers those that are split along another axis."""
+
+    def handle(*arrays: jax.Array) -> Results:
+        return tuple(jax.ffi.ffi_call(_TARGET, _result_types(arrays[0], with_grad))(*arrays, blank=np.int64(blank)))
+
+    def of_results(mesh: Mesh, arguments: Sequence[jax.ShapeDtypeStruct], results: object) -> Shardings:
+        return (_by_item(arguments[0].sharding, arguments[0].ndim),) * (2 if with_grad else 1)
+
+    def partition(
+        mesh: Mesh, arguments: Sequence[jax.ShapeDtypeStruct], results: object
+    ) -> tuple[Mesh, Callable[..., Results], Shardings, Shardings]:
+        shardings = of_results(mesh, arguments, results)
+        return mesh, handle, shardings, shardings[:1] * len(arguments)
+
+    shardable = custom_partitioning(handle)
+    rule = "... t v, ... l, ... t, ... l -> ..." + (", ... t v" if with_grad else "")
+    shardable.def_partition(partition, of_results, sharding_rule=rule)
+    return lambda *arrays: tuple(shardable(*arrays))

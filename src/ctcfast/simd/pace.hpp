@@ -1,0 +1,58 @@
+// How many threads the machine can spare, going by what recent teams gained.
+//
+// A team waits for its slowest thread. If that shares a core with another process, the wait is one of the scheduler's
+// time slices: milliseconds, for a call that one thread does in less. No result depends on the number of threads, so
+// each team's gain or loss over one thread goes into a balance. In debt, teams are halved. The work that is done
+// meanwhile pays the debt off slowly, so that trying a whole team again costs a few percent at most.
+#pragma once
+
+#include <time.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <climits>
+
+namespace ctcfast {
+
+inline double wall_nanoseconds() {
+  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// The time for which this thread has had a processor.
+inline double busy_nanoseconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * 1e9 + time.tv_nsec;
+}
+
+// Calls that race may lose an entry, which does no harm.
+class Pace {
+ public:
+  // The threads to use of those `wanted`, for work that would take one about this long.
+  int allow(int wanted, double nanoseconds) {
+    if (ceiling_ == kNoCeiling) return wanted;
+    balance_ = std::min(0.0, balance_ + kRepayment * nanoseconds);
+    if (balance_ >= 0) ceiling_ = kNoCeiling;
+    return std::min(wanted, ceiling_.load());
+  }
+
+  void record(int threads, double gain) {
+    if (gain > 0 && ceiling_ != kNoCeiling) return;  // it says nothing about a larger team
+    balance_ = std::clamp(balance_ + gain, -kMostDebt, kMostCredit);
+    if (balance_ < 0) ceiling_ = std::max(1, threads / 2);
+  }
+
+  void reset() { balance_ = kMostCredit, ceiling_ = kNoCeiling; }
+
+ private:
+  static constexpr int kNoCeiling = INT_MAX;
+  static constexpr double kRepayment = 1.0 / 12;
+  static constexpr double kMostCredit = 12e6;  // absorbs the odd stall on a quiet machine
+  static constexpr double kMostDebt = 50e6;    // a process that was suspended has learnt nothing
+
+  std::atomic<double> balance_{kMostCredit};
+  std::atomic<int> ceiling_{kNoCeiling};
+};
+
+}  // namespace ctcfast
