@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 import ctcfast
 from ctcfast import _cpu, warpctc
-from ctcfast.torch import CTCLoss, _eager, _operators, _tensors, ctc_loss
+from ctcfast.torch import CTCLoss, _operators, _step, _tensors, ctc_loss
 from ctcfast.torch._device import TorchDevice
 
 TARGETS = torch.tensor([[1, 2, 2, 5, 3, 1, 4], [4, 0, 0, 0, 0, 0, 0], [3, 1, 0, 0, 0, 0, 0]])
@@ -44,7 +44,7 @@ def emulate(monkeypatch, is_on_device):
     device = EmulatedTorchDevice(torch.device("cpu"), Emulator(MODES[2]))
     for module in (_tensors, _operators):
         monkeypatch.setattr(module, "device_for", lambda tensor: device if is_on_device(tensor) else None)
-    monkeypatch.setattr(_eager, "applies", lambda tensor: False)
+    monkeypatch.setattr(_step, "is_plain", lambda tensor: False)
     return device.emulator
 
 

@@ -9,7 +9,7 @@ with needs_extra("torch", __name__):
     import torch
     from torch import Tensor
 
-    from . import _eager, _operators, _tensors
+    from . import _eager, _operators, _step, _tensors
 
 __all__ = ["CTCLoss", "ctc_loss", "transformers_loss"]
 
@@ -46,12 +46,12 @@ def ctc_loss(
     >>> logits.grad
     tensor([[[ 0.5000, -0.5000]]])
     """
+    options = blank, reduction, zero_infinity, use_softmax, batch_first
+    if not torch.compiler.is_compiling() and _step.is_plain(log_probs):
+        return _eager.loss(log_probs, targets, input_lengths, target_lengths, options)
     _tensors.check_logits(log_probs, "log_probs")
     if torch.autograd.forward_ad.unpack_dual(log_probs).tangent is not None:  # an operator would drop it silently
         raise NotImplementedError("ctcfast's CTC loss has no forward-mode derivative")
-    options = blank, reduction, zero_infinity, use_softmax, batch_first
-    if _eager.applies(log_probs):
-        return _eager.loss(log_probs, targets, input_lengths, target_lengths, options)
     labels = _tensors.to_tensors(targets=targets, input_lengths=input_lengths, target_lengths=target_lengths)
     needs_grad = torch.is_grad_enabled() and log_probs.requires_grad
     if not log_probs.is_meta:

@@ -10,45 +10,33 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from .._arguments.arrays import Floats
 from .._arguments.labels import Labels
 from . import _operators, _step
 from ._operators import GivenOptions
-from ._tensors import empty_like, to_tensors
-
-_PLAIN_TYPES = Tensor, torch.nn.Parameter
-
-
-def applies(tensor: Tensor) -> bool:
-    """Whether this is a plain CPU tensor, and no tracer, mode or transform has to see what is done with it."""
-    return not torch.compiler.is_compiling() and (
-        type(tensor) in _PLAIN_TYPES
-        and tensor.is_cpu
-        and not torch._C._is_torch_function_mode_enabled()
-        and not torch._C._len_torch_dispatch_stack()
-        and not torch._C._are_functorch_transforms_active()
-        and not torch._C._is_tracing()
-    )
+from ._step import Step, empty_like
+from ._tensors import check_logits, to_tensors
 
 
 def loss(logits: Tensor, targets: ArrayLike, frames: ArrayLike, lengths: ArrayLike, options: GivenOptions) -> Tensor:
     step = _step.read(logits, targets, frames, lengths, options) or _read(logits, targets, frames, lengths, options)
-    _operators.warn_of_rounding(logits, options[3])
+    if step.is_half:
+        _operators.warn_of_rounding(logits, use_softmax=options[3])
     if not (logits.requires_grad and torch.is_grad_enabled()):
         return step.run(logits)
-    result: Tensor = _apply(logits, step, options)
+    result: Tensor = _apply(logits, step)
     return result
 
 
-def _read(logits: Tensor, targets: ArrayLike, frames: ArrayLike, lengths: ArrayLike, given: GivenOptions) -> _step.Step:
+def _read(logits: Tensor, targets: ArrayLike, frames: ArrayLike, lengths: ArrayLike, given: GivenOptions) -> Step:
     """By way of the general reader, which takes every form, and raises or warns of what is wrong."""
+    check_logits(logits, "log_probs")
     tensors = [tensor.cpu() for tensor in to_tensors(targets=targets, input_lengths=frames, target_lengths=lengths)]
     settings = _operators.Settings(*_operators.as_integers(given, False))
     problem = _operators.read(logits, tensors[0], tensors[1], tensors[2], settings)
     labels = cast(Labels, problem.labels)
     values, counted, sizes = map(torch.from_numpy, (labels.values, problem.batch.frames, labels.lengths))
     options = labels.blank, _operators.REDUCTION_NAMES[settings.reduction], *given[2:]
-    return cast(_step.Step, _step.read(logits, values, counted, sizes, options, was_warned=True))
+    return cast(Step, _step.read(logits, values, counted, sizes, options, was_warned=True))
 
 
 class Loss(torch.autograd.Function):
@@ -57,11 +45,10 @@ class Loss(torch.autograd.Function):
     last_upstream: ClassVar[float] = 1.0
 
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, step: _step.Step, options: GivenOptions) -> Tensor:
-        ctx.step, ctx.options, ctx.is_spent = step, options, False
-        grad = empty_like(logits)
+    def forward(ctx: Any, logits: Tensor, step: Step) -> Tensor:
+        ctx.step, grad = step, empty_like(logits)
         # As saved tensors, these can be dropped and made again by activation checkpointing.
-        if logits.itemsize > 2:
+        if not step.is_half:
             ctx.save_for_backward(logits, grad)
             return step.run(logits, grad)
         bet = np.full(step.size, Loss.last_upstream)
@@ -69,35 +56,43 @@ class Loss(torch.autograd.Function):
         return step.run(logits, grad, bet)
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
-        logits, saved_grad, *bet = ctx.saved_tensors
-        if torch.is_grad_enabled() or not applies(upstream) or not torch._C._has_storage(upstream):
-            nothing, options = logits.new_empty(0), _operators.as_integers(ctx.options, True)
-            return _operators.backward(upstream, nothing, nothing, logits, *ctx.step.tensors(), options), None, None
-        # Whoever gets the saved gradient may change it, so it serves once.
-        is_fresh, ctx.is_spent = not ctx.is_spent, True
-        grad = saved_grad.data if is_fresh else empty_like(logits)
-        if is_fresh and not bet and not upstream.ndim and upstream.item() == 1:
-            return grad, None, None
-
-        factors: Floats = np.broadcast_to(upstream.numpy(force=True).astype(np.float64), ctx.step.size)
-        if bet:
-            Loss.last_upstream = factors[0] if len(factors) else 1.0
-            if not (is_fresh and (bet[0].numpy() == factors).all()):
-                ctx.step.run(logits, grad, factors)
-        elif not (factors.all() and np.isfinite(factors).all()):  # 0 times NaN has to be 0, as has infinity times 0
-            ctx.step.run(logits, grad, factors)
-        else:
-            if not is_fresh:
-                ctx.step.run(logits, grad)
-            _scale(grad, upstream, factors, batch_first=ctx.options[4])
-        return grad, None, None
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        step, saved = ctx.step, ctx.saved_tensors
+        if torch.compiler.is_compiling():
+            return _by_operator(step, upstream, saved[0]), None
+        if step.spend_unchanged(upstream):
+            return saved[1].data, None
+        if torch.is_grad_enabled() or not _step.is_plain(upstream):
+            return _by_operator(step, upstream, saved[0]), None
+        return _adjusted(step, upstream, *saved), None
 
 
-def _scale(grad: Tensor, upstream: Tensor, factors: Floats, batch_first: bool) -> None:
-    if (factors != 1).any():
-        grad.mul_(upstream.reshape((-1, 1, 1) if batch_first else (-1, 1)) if upstream.ndim else upstream)
+def _by_operator(step: Step, upstream: Tensor, logits: Tensor) -> Tensor:
+    """For a backward pass that is itself traced, mapped or differentiated."""
+    nothing, options = logits.new_empty(0), _operators.as_integers(step.options, True)
+    grad: Tensor = _operators.backward(upstream, nothing, nothing, logits, *step.tensors(), options)
+    return grad
 
 
-# What `Loss.apply` adds to this is for the transforms that `applies` has ruled out.
+def _adjusted(step: Step, upstream: Tensor, logits: Tensor, saved_grad: Tensor, bet: Tensor | None = None) -> Tensor:
+    """The gradient for any upstream one, with the same bits however often it is asked for."""
+    is_fresh, step.is_spent = not step.is_spent, True
+    grad = saved_grad.data if is_fresh else empty_like(logits)
+    factors = np.full(step.size, upstream.numpy(force=True), np.float64)
+    if bet is not None:
+        Loss.last_upstream = factors[0] if len(factors) else 1.0
+        if not is_fresh or (bet.numpy() != factors).any():
+            step.rerun(logits, grad, factors)
+    elif not (factors.all() and np.isfinite(factors).all()):  # 0 times NaN has to be 0, as has infinity times 0
+        step.rerun(logits, grad, factors)
+    else:
+        if not is_fresh:
+            step.rerun(logits, grad)
+        if (factors != 1).any():
+            by_item = (-1, 1, 1) if step.options[4] else (-1, 1)
+            grad.mul_(upstream.reshape(by_item) if upstream.ndim else upstream)
+    return grad
+
+
+# What `Loss.apply` adds to this is for the transforms that `is_plain` has ruled out.
 _apply = super(torch.autograd.Function, Loss).apply  # type: ignore[misc]

@@ -17,7 +17,8 @@ from .._arguments.reduction import REDUCTIONS, check_choice
 from .._arguments.slips import warn
 from .._dispatch import backend_for
 from ..cuda._backend import Launcher, state_size
-from ._tensors import as_array, as_batch, as_labels, as_lengths, as_tensor, device_for, empty_like
+from ._step import empty_like
+from ._tensors import as_array, as_batch, as_labels, as_lengths, as_tensor, device_for
 
 REDUCTION_NAMES = tuple(REDUCTIONS)
 

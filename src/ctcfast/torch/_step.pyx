@@ -7,6 +7,7 @@ one takes only good arguments in the common forms, and explains nothing.
 import numpy as np
 import torch
 
+from .. import _memory
 from .._arguments.batch import MAX_CLASSES, MAX_FRAMES
 from .._arguments.reduction import REDUCTIONS
 from ._tensors import DTYPES
@@ -22,9 +23,21 @@ from ctcfast.simd.kernels cimport Gradient, Item, Matrix
 
 cnp.import_array()
 
-cdef object Tensor = torch.Tensor, int64 = torch.int64, int32 = torch.int32
-cdef object from_numpy = torch.from_numpy, get_num_threads = torch.get_num_threads
+cdef object Tensor = torch.Tensor, Parameter = torch.nn.Parameter, int64 = torch.int64, int32 = torch.int32
+cdef object from_numpy = torch.from_numpy, torch_empty_like = torch.empty_like, get_num_threads = torch.get_num_threads
 cdef tuple dtypes = DTYPES
+cdef tuple numpy_dtypes = tuple(map(np.dtype, ["float16", "int16", "float32", "float64"]))  # NumPy has no bfloat16
+cdef Py_ssize_t smallest_kept = _memory.SMALLEST_KEPT
+cdef object forward_ad = torch.autograd.forward_ad, is_grad_enabled = torch.is_grad_enabled
+
+# Each tells whether a tracer, a mode or a transform has to see what is done with a tensor.
+cdef tuple watchers = (
+    torch._C._is_torch_function_mode_enabled,
+    torch._C._len_torch_dispatch_stack,
+    torch._C._are_functorch_transforms_active,
+    torch._C._is_tracing,
+)
+cdef object has_storage = torch._C._has_storage  # a batched gradient has none
 cdef int64_t most_classes = MAX_CLASSES, most_frames = MAX_FRAMES
 
 cdef struct Integers:
@@ -36,6 +49,28 @@ cdef struct Logits:
     Matrix first
     int64_t item_stride, items, classes
     bint has_items
+
+
+cpdef bint is_plain(tensor) except -1:
+    """Whether this is an ordinary CPU tensor whose values may be read behind PyTorch's back."""
+    if (type(tensor) is not Tensor and type(tensor) is not Parameter) or not tensor.is_cpu:
+        return False
+    for is_watching in watchers:
+        if is_watching():
+            return False
+    return forward_ad._current_level < 0 and has_storage(tensor)
+
+
+def empty_like(tensor):
+    """PyTorch's allocator maps a large tensor anew each time, which takes longer than the gradient that fills it."""
+    if <Py_ssize_t> tensor.nbytes < smallest_kept or not tensor.is_cpu:
+        return torch_empty_like(tensor)
+    dtype = tensor.dtype
+    array = _memory.empty(tuple(tensor.shape), numpy_dtypes[dtypes.index(dtype)])
+    if not tensor.is_contiguous():
+        strides = [stride * array.itemsize for stride in torch.empty_like(tensor, device="meta").stride()]
+        array = np.ndarray(array.shape, array.dtype, array, 0, strides)
+    return from_numpy(array).view(dtype) if dtype is dtypes[simd.kBfloat16] else from_numpy(array)
 
 
 cdef bint read_integers(tensor, Integers* out) except -1:
@@ -55,11 +90,15 @@ cdef inline int64_t integer(const Integers& integers, Py_ssize_t at) noexcept:
     return (<const int64_t*> integers.data)[at] if integers.is_wide else (<const int32_t*> integers.data)[at]
 
 
+cdef inline int64_t size_of(int dtype) noexcept:
+    return 8 if dtype == simd.kFloat64 else 4 if dtype == simd.kFloat32 else 2
+
+
 cdef Logits read_logits(tensor, bint batch_first) except *:
     cdef tuple shape = <tuple> tensor.shape, strides = tensor.stride()
     cdef int dtype = dtypes.index(tensor.dtype), last = len(shape) - 1
     cdef int frame_axis = last == 2 and batch_first
-    cdef int64_t size = 8 if dtype == simd.kFloat64 else 4 if dtype == simd.kFloat32 else 2
+    cdef int64_t size = size_of(dtype)
     cdef Logits logits
     logits.first = Matrix(
         <char*> <uintptr_t> tensor.data_ptr(), size * <int64_t> strides[frame_axis], size * <int64_t> strides[last],
@@ -84,9 +123,13 @@ cdef class Step:
 
     cdef vector[Item] items
     cdef vector[int32_t] labels
+    cdef Logits logits  # as `read` found them
     cdef int64_t blank
     cdef bint use_softmax, batch_first, zero_infinity, summed, per_label
     cdef double denominator
+    cdef readonly tuple options
+    cdef readonly bint is_half
+    cdef public bint is_spent  # whoever gets the saved gradient may change it, so it serves once
 
     cdef bint read_items(self, const Logits& logits, const Integers& targets, const Integers& frames,
                          const Integers& lengths) except -1:
@@ -133,9 +176,14 @@ cdef class Step:
     def size(self):
         return self.items.size()
 
+    def rerun(self, logits, grad, upstream=None):
+        """As `run`, for logits that may have moved since they were read, as a saved tensor may."""
+        self.logits = read_logits(logits, self.batch_first)
+        self.run(logits, grad, upstream)
+
     def run(self, logits, grad=None, upstream=None):
         """The loss. Also fills `grad`, for an upstream gradient of 1 unless there is one for each item."""
-        cdef Logits read = read_logits(logits, self.batch_first), written
+        cdef Logits read = self.logits, written
         cdef Py_ssize_t index, size = self.items.size()
         cdef double weight
         cdef Call call = Call.__new__(Call)
@@ -149,7 +197,7 @@ cdef class Step:
             for index in range(size):
                 weight = 1 if upstream is None else upstream[index]
                 call.outputs[index].gradient = Gradient(item_of(written, index), self.factor(index, weight))
-            call.plan_writing(grad.nbytes)
+            call.plan_writing(size * read.first.frames * read.classes * size_of(read.first.dtype))
         return from_numpy(self.reduce(call.run(LOSS, get_num_threads()), read.first.dtype == simd.kFloat64))
 
     cdef inline double factor(self, Py_ssize_t index, double weight) noexcept:
@@ -172,6 +220,13 @@ cdef class Step:
                 (<float*> cnp.PyArray_DATA(result))[index] = <float> terms[index]
         return result
 
+    def spend_unchanged(self, upstream):
+        """Whether the saved gradient is the answer to this upstream one as it stands, as after `loss.backward()`."""
+        if self.is_spent or self.is_half or not self.summed or is_grad_enabled() or not is_plain(upstream):
+            return False
+        self.is_spent = upstream.item() == 1
+        return self.is_spent
+
     def tensors(self):
         """The labels end to end, and the two lengths."""
         labels, frames, lengths = [], [], []
@@ -188,11 +243,16 @@ def read(logits, targets, frames, lengths, tuple options, bint was_warned=False)
     cdef Integers[3] given
     if type(blank) is not int or type(reduction) is not str or reduction not in REDUCTIONS:
         return None
-    if not (read_integers(targets, &given[0]) and read_integers(frames, &given[1]) and read_integers(lengths, &given[2])):
+    if not read_integers(targets, &given[0]):
+        return None
+    if not (read_integers(frames, &given[1]) and read_integers(lengths, &given[2])):
+        return None
+    if logits.dtype not in dtypes or not 2 <= <int> logits.ndim <= 3:
         return None
     cdef Step step = Step.__new__(Step)
     step.zero_infinity, step.use_softmax, step.batch_first = zero_infinity, use_softmax, batch_first
     cdef Logits read = read_logits(logits, step.batch_first)
+    step.logits, step.options, step.is_half = read, options, read.first.dtype < simd.kFloat32
     if not (-read.classes <= blank < read.classes <= most_classes):
         return None
     step.blank = blank + read.classes if blank < 0 else blank
@@ -201,4 +261,5 @@ def read(logits, targets, frames, lengths, tuple options, bint was_warned=False)
     step.read_reduction(reduction, read.has_items)
     if was_warned or not read.items or not step.items[0].frames:
         return step
-    return None if holds_probabilities(read.first.data, read.classes, read.first.class_stride, read.first.dtype) else step
+    cdef bint suspect = holds_probabilities(read.first.data, read.classes, read.first.class_stride, read.first.dtype)
+    return None if suspect else step

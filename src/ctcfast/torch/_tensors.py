@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from .. import _memory
 from .._arguments.arrays import Array
 from .._arguments.batch import FLOAT_TYPES, Batch, describe
 from ._device import DeviceTensor, TorchDevice
@@ -29,16 +28,6 @@ def as_array(tensor: torch.Tensor) -> Array:
 
 def as_tensor(result: Array) -> torch.Tensor:
     return result.tensor if isinstance(result, DeviceTensor) else torch.from_numpy(np.asarray(result))
-
-
-def empty_like(tensor: torch.Tensor) -> torch.Tensor:
-    # PyTorch's allocator maps a large tensor anew each time, 4 KB at a time, which takes several times as long as
-    # computing the gradient that fills it.
-    if tensor.nbytes < _memory.SMALLEST_KEPT or not tensor.is_cpu:
-        return torch.empty_like(tensor)
-    memory = torch.from_numpy(_memory.empty((tensor.nbytes,), np.dtype(np.uint8))).untyped_storage()
-    strides = tensor.stride() if tensor.is_contiguous() else torch.empty_like(tensor, device="meta").stride()
-    return tensor.new_empty(0).set_(memory, 0, tensor.shape, strides)
 
 
 def check_logits(logits: object, name: str) -> None:
