@@ -112,10 +112,14 @@ class OnEmulator(Library):
         self.settings = settings
 
     def call(self, name, *args, **options):
-        results = []
+        out, found = options.get("out"), []
+        overwritten = out.copy() if args and out is args[0] else None
         for mode in MODES:
+            if overwritten is not None:
+                out[...] = overwritten
             carve = _backend.carve if mode is MODES[-1] else allocate_apart
             with mock.patch.multiple(_backend, SCAN_THREADS=mode.scan_threads, carve=carve):
-                results.append(call_on(Emulator(mode, **self.settings), name, *args, **options))
-            assert bits(results[-1]) == bits(results[0]), f"the bits differ in {mode}"
-        return results[-1]
+                result = call_on(Emulator(mode, **self.settings), name, *args, **options)
+            found.append(bits(result))
+            assert found[-1] == found[0], f"the bits differ in {mode}"
+        return result

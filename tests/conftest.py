@@ -24,6 +24,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
 
 
+_cpu.use_pacing(False)  # or a busy machine would decide how many threads a test gets
+
 CPUS = _cpu.instruction_sets()
 
 

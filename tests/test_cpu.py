@@ -26,12 +26,13 @@ def test_bits_do_not_depend_on_the_memory_budget(cpu, monkeypatch, budget, dtype
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_bits_do_not_depend_on_bypassing_the_cache(cpu, monkeypatch, dtype):
-    x, target = random_item(40, 531, 9, dtype=dtype)
-    want = cpu.ctc_loss_and_grad(x, target, 33)
+@pytest.mark.parametrize("use_softmax", [True, False])
+def test_bits_do_not_depend_on_bypassing_the_cache(cpu, monkeypatch, dtype, use_softmax):
+    x, target = random_item(300, 531, 40, dtype=dtype)
+    want = cpu.ctc_loss_and_grad(x, target, 280, use_softmax=use_softmax)
     monkeypatch.setattr(_cpu, "LARGER_THAN_CACHE", 0)
-    wider = np.full((40, 540), 7, dtype)
-    assert_equal(cpu.ctc_loss_and_grad(x, target, 33, out=wider[:, 3:534]), want)
+    wider = np.full((300, 541), 7, dtype)  # its rows start at every place in a cache line
+    assert_equal(cpu.ctc_loss_and_grad(x, target, 280, use_softmax=use_softmax, out=wider[:, 3:534]), want)
     assert (wider[:, :3] == 7).all() and (wider[:, 534:] == 7).all()
 
 

@@ -39,7 +39,7 @@ VALUE_ERRORS = [
     ({"weights": [1, 2, 3j]}, "weights must be real"),
     ({"num_threads": 0}, "num_threads must be positive"),
     ({"num_threads": 1.5}, "num_threads must be an integer"),
-    ({"out": X}, "out must not overlap logits"),
+    ({"logits": X[1:], "input_lengths": None, "out": X[:-1]}, "out must not overlap logits"),
     ({"out": X[::-1]}, "out must not overlap logits"),
     ({"out": X[1:].copy()}, r"out must have shape \(12, 3, 6\)"),
     ({"out": X.astype(float)}, "and dtype float32"),

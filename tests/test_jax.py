@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from numpy.testing import assert_allclose
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
+from numpy.testing import assert_allclose, assert_array_equal
 
 import ctcfast
 from ctcfast.jax import ctc_loss
@@ -56,6 +57,41 @@ def test_inside_shard_map():
     assert_allclose(jax.jit(weighted(sharded))(X, *REST)[1], weighted(ctc_loss)(X, *REST)[1], atol=1e-6)
 
 
+def test_the_cpu_needs_no_callback():
+    program = jax.jit(weighted(ctc_loss)).lower(X, *REST).as_text()
+    assert "ctcfast_loss" in program and "callback" not in program
+
+
+def test_the_callback_of_other_platforms_gives_the_bits_of_the_handler(monkeypatch):
+    want = twice_mapped(weighted(ctc_loss))(X, *REST)
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arrays, cpu, default: default(*arrays))
+    assert_array_equal(twice_mapped(weighted(ctc_loss))(X, *REST)[1], want[1])
+
+
+@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
+def test_each_device_takes_its_own_items(axis_type):
+    step = jax.value_and_grad(lambda *arrays: ctc_loss(*arrays).sum())
+    want, mesh = step(X, *REST)[1], jax.make_mesh((3,), ("items",), (axis_type,))
+    arrays = jax.device_put((X, *REST), NamedSharding(mesh, PartitionSpec("items")))
+    with jax.set_mesh(mesh):
+        program = jax.jit(step).lower(*arrays).compile()
+        assert "all-gather" not in program.as_text()
+        assert_array_equal(program(*arrays)[1], want)
+        assert_array_equal(step(*arrays)[1], want)
+
+
+def test_an_item_that_is_split_between_devices_is_gathered():
+    mesh = jax.make_mesh((3,), ("classes",), (AxisType.Auto,))
+    x = jax.device_put(X, NamedSharding(mesh, PartitionSpec(None, None, "classes")))
+    assert_array_equal(jax.jit(weighted(ctc_loss))(x, *REST)[1], weighted(ctc_loss)(X, *REST)[1])
+
+
+@pytest.mark.parametrize(("items", "frames", "width"), [(0, 20, 4), (3, 0, 0), (3, 20, 0), (3, 0, 1)])
+def test_empty_axes_under_jit(items, frames, width):
+    arrays = X[:items, :frames], FRAME_MASK[:items, :frames], LABELS[:items, :width], LABEL_MASK[:items, :width]
+    assert_array_equal(jax.jit(ctc_loss)(*arrays), ctc_loss(*arrays))
+
+
 def test_dtypes():
     x = jnp.asarray(5 * X, jnp.float16)
     loss, grad = jax.value_and_grad(lambda x: 2**14 * ctc_loss(x, *REST).sum())(x)
@@ -64,7 +100,11 @@ def test_dtypes():
     assert_allclose(grad[1, :11, 1:4], want[:, 1:4], rtol=1e-3, atol=1e-7)
     jax.config.update("jax_enable_x64", True)
     try:
-        assert ctc_loss(X.astype(float), *REST).dtype == np.float64
+        loss = jax.jit(ctc_loss)(X.astype(float), *REST)
+        assert loss.dtype == np.float64
+        assert_array_equal(loss, ctc_loss(X.astype(float), *REST))
+        with pytest.raises(jax.errors.JaxRuntimeError, match="item 0 is out of range"):
+            jax.jit(ctc_loss)(X, FRAME_MASK, LABELS + 2**32, LABEL_MASK).block_until_ready()
     finally:
         jax.config.update("jax_enable_x64", False)
 
@@ -83,6 +123,8 @@ def test_errors_name_their_cause():
         ((FRAME_MASK[:, ::-1], LABELS, LABEL_MASK), "logit_paddings must be 0s and then 1s, but item 1"),
         ((FRAME_MASK, LABELS, LABEL_MASK / 2), "label_paddings .* has 0.5"),
         ((FRAME_MASK, LABELS, 0 * LABEL_MASK), "item 1 is the blank"),
+        ((FRAME_MASK, LABELS + 2, LABEL_MASK), "label 6 at position 3 of item 0 is out of range"),
+        ((FRAME_MASK, -LABELS, LABEL_MASK), "label -1 at position 0 of item 0 is negative"),
         ((FRAME_MASK.T, LABELS, LABEL_MASK), r"\(B, T, V\) and \(B, T\)"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -92,5 +134,5 @@ def test_errors_name_their_cause():
 
 
 def test_a_second_derivative_raises():
-    with pytest.raises(ValueError, match="do not support JVP"):
+    with pytest.raises(ValueError, match="no second derivative"):
         jax.hessian(lambda x: ctc_loss(x, *REST).sum())(X)

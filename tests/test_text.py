@@ -112,6 +112,20 @@ def test_greedy_decoding_in_every_layout(decode, dtype, piece, monkeypatch):
     assert decode(x[:, 4], 17, blank=2).tolist() == want[4]
 
 
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
+@pytest.mark.parametrize("classes", [1, 15, 17, 64, 65, 1001])
+def test_the_lowest_best_class_wins_in_rows_of_any_width(cpu, dtype, classes):
+    rng = np.random.default_rng(0)
+    x = rng.choice([-np.inf, -1, -0.0, 0.0, 1e-7, 2, np.inf], (50, classes), p=[0.3, 0.3, 0.2, 0.17, 0.01, 0.01, 0.01])
+    x[7], x[8, -1], x[9] = -np.inf, np.inf, np.minimum(x[9], 0)
+    x = x.astype(dtype)
+    for logits in (x, np.asfortranarray(x)):
+        assert cpu.greedy_decode(logits).tolist() == collapse(x.astype(float).argmax(1).tolist(), blank=0)
+    x[20, -1] = np.nan
+    with pytest.raises(ValueError, match="frame 20 of item 0 holds NaN"):
+        cpu.greedy_decode(x)
+
+
 def test_a_repeat_is_not_merged_across_items(decode):
     assert_equal(decode(np.eye(3)[[[1, 1], [1, 1]]], batch_first=True), [[1], [1]])
     assert decode([]) == decode(np.zeros((3, 0, 2)), batch_first=False) == []

@@ -2,9 +2,11 @@
 
 import contextlib
 import ctypes
+import os
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from numpy.testing import assert_equal
 from reference import random_item
 
 import ctcfast
-from ctcfast import _cpu, _cpu_threads
+from ctcfast import _cpu, _cpu_threads, _memory
 
 
 def on_threads(count, *args):
@@ -76,7 +78,8 @@ def test_the_floating_point_mode_is_left_as_it_was_on_every_thread(cpu, two_thre
 def test_a_forked_child_runs_after_its_parent_used_threads(two_threads, python):
     printed = python("""
         import os, signal, numpy as np, ctcfast
-        from ctcfast._cpu import last_call
+        from ctcfast._cpu import last_call, use_pacing
+        use_pacing(False)
         short = np.zeros((300, 16, 100), np.float32), np.tile([1, 2], (16, 30))
         long = np.zeros((20000, 3)), np.tile([1, 2], 8000)  # for the thread that serves long calls
 
@@ -94,6 +97,53 @@ def test_a_forked_child_runs_after_its_parent_used_threads(two_threads, python):
     losses, threads = printed.split()[::2], printed.split()[1::2]
     assert threads == ["2", "2", "1", "1"]
     assert losses[:2] == losses[2:]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a process was forked")
+def test_a_child_may_first_import_it_after_its_parent_used_pytorch(two_threads, python):
+    printed = python("""
+        import os, signal, numpy as np, torch
+        torch.set_num_threads(2)
+        torch.ones(2_000_000).exp()
+        if os.fork() == 0:
+            signal.alarm(30)
+            import ctcfast
+            ctcfast._cpu.use_pacing(False)
+            for items in (4, 200):
+                ctcfast.ctc_loss(np.zeros((300, items, 100), np.float32), [[1]] * items, num_threads=2)
+                print(ctcfast._cpu.last_call.threads, flush=True)
+            os._exit(0)  # as multiprocessing does
+        else:
+            os.wait()
+    """)
+    assert printed.split() == ["1", "2"]
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs to pin a thread")
+def test_a_team_that_waits_for_a_starved_thread_is_given_up_and_later_tried_again(two_threads, python):
+    printed = python("""
+        import os, subprocess, sys, threading, numpy as np, ctcfast
+        batch = np.zeros((150, 16, 28), np.float32), np.tile([1, 2], (16, 20))
+
+        def calls_until(threads):
+            for count in range(20_000):
+                ctcfast.ctc_loss_and_grad(*batch, num_threads=2)
+                if ctcfast._cpu.last_call.threads == threads:
+                    return count
+
+        print(calls_until(2))
+        core = [max(os.sched_getaffinity(0))]
+        rival = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+        try:
+            os.sched_setaffinity(rival.pid, core)
+            for thread in set(map(int, os.listdir("/proc/self/task"))) - {threading.get_native_id()}:
+                os.sched_setaffinity(thread, core)
+                os.setpriority(os.PRIO_PROCESS, thread, 19)
+            print(calls_until(1) is not None, calls_until(2) is not None)
+        finally:
+            rival.kill()
+    """)
+    assert printed.split() == ["0", "True", "True"]
 
 
 @pytest.mark.skipif(_cpu.allowed_threads(None) < 2, reason="needs a default of two threads or more")
@@ -149,18 +199,19 @@ def test_ctrl_c_stops_a_call_that_would_take_many_minutes(python, request, funct
 
 @pytest.mark.parametrize("function", [ctcfast.ctc_loss_and_grad, ctcfast.forced_align, ctcfast.log_softmax])
 def test_an_abandoned_call_keeps_the_memory_that_it_works_on(monkeypatch, function):
-    abandoned, arrays, empty = [], [], np.empty
+    abandoned, arrays = [], []
 
     def abandon(work, stop):
         abandoned.append(work)
         raise KeyboardInterrupt
 
-    def watched_empty(*args):
+    def watched(empty, *args):
         arrays.append(weakref.ref(array := empty(*args)))
         return array
 
     monkeypatch.setattr(_cpu_threads, "run_interruptibly", abandon)
-    monkeypatch.setattr(np, "empty", watched_empty)
+    for module in (np, _memory):
+        monkeypatch.setattr(module, "empty", partial(watched, module.empty))
     targets = [] if function is ctcfast.log_softmax else [[1]]
     with contextlib.suppress(KeyboardInterrupt):
         function(np.empty((2_000_000, 2), np.float32), *targets)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import sys
+from functools import partial
 
 import pytest
 import torch
@@ -49,9 +50,16 @@ def emulate(monkeypatch, is_on_device):
 
 
 @pytest.fixture(
-    params=["cpu", pytest.param("emulator", marks=pytest.mark.emulator), pytest.param("cuda", marks=pytest.mark.gpu)]
+    params=[
+        "cpu",
+        "operators",
+        pytest.param("emulator", marks=pytest.mark.emulator),
+        pytest.param("cuda", marks=pytest.mark.gpu),
+    ]
 )
 def device(request, monkeypatch):
+    if request.param == "operators":  # the compiler's route on the CPU
+        monkeypatch.setattr(_step, "is_plain", lambda tensor: False)
     if request.param == "emulator":
         emulate(monkeypatch, torch.is_floating_point)
     return "cuda" if request.param == "cuda" else "cpu"
@@ -214,8 +222,8 @@ def test_the_two_passes_give_the_bits_of_one_call(frames, classes, gap):
     x = torch.randn(frames, 2, classes, generator=torch.Generator().manual_seed(0))
     x[:, 0, 0] += gap
     rest = torch.arange(277) % 29 + 1, torch.tensor([frames, 531]), torch.tensor([200, 77])
-    want = ctcfast.ctc_loss(x, *rest), ctcfast.ctc_loss_and_grad(x, *rest, weights=[2, 3])[1]
-    got = loss_and_grad(lambda x: ctc_loss(x, *rest, reduction="none", use_softmax=True), x)
+    want = ctcfast.ctc_loss(x, *rest), ctcfast.ctc_loss_and_grad(x, *rest, weights=[2, 4])[1]
+    got = loss_and_grad(lambda x: ctc_loss(x, *rest, reduction="none", use_softmax=True), x, torch.tensor([1, 4 / 3]))
     assert_close(got, tuple(map(torch.from_numpy, want)), rtol=0, atol=0)
 
 
@@ -240,19 +248,25 @@ def test_the_default_device_is_ignored():
     assert_close(loss, native(x, "mean"))
 
 
-def test_a_gpu_saves_little_for_backward_and_the_cpu_nothing(device, request):
-    x = logits(device, classes=500)
-    if request.node.callspec.params["device"] == "cpu":
+def test_what_is_saved_for_backward(device, request):
+    x, route = logits(device, classes=500), request.node.callspec.params["device"]
+    if route == "cpu":
+        assert count_saved(x) == x.numel()
+    elif route == "operators":
         assert count_saved(x) == 0
     else:
         assert 0 < count_saved(x) < x.numel() / 20
 
 
+@pytest.mark.parametrize("is_plain", [True, False])
 @pytest.mark.parametrize("threads", [1, 2])
-def test_both_passes_take_pytorchs_thread_count(two_threads, monkeypatch, threads):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+def test_both_passes_take_pytorchs_thread_count(two_threads, monkeypatch, request, threads, is_plain):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    monkeypatch.setattr(_step, "is_plain", lambda tensor: is_plain)
     loss = ctc_loss(logits(classes=9000).requires_grad_(), *REST)
     assert _cpu.last_call.threads == threads
+    loss.backward(retain_graph=True)
     del _cpu.last_call.threads
     loss.backward()
     assert _cpu.last_call.threads == threads
@@ -344,6 +358,6 @@ def test_warpctc_forgives_an_item_that_is_too_short(device):
 def test_warpctc_functions_check_their_buffers():
     x = logits()
     with pytest.raises(ValueError, match="grads must not overlap"):
-        warpctc.cpu_ctc(x, x, FLAT, LENGTHS, FRAMES, 3, torch.ones(3))
+        warpctc.cpu_ctc(x[1:], x[:-1], FLAT, LENGTHS, FRAMES - 1, 3, torch.ones(3))
     with pytest.raises(ValueError, match="minibatch_size is 4"):
         warpctc.cpu_ctc(x, x.clone(), FLAT, LENGTHS, FRAMES, 4, torch.ones(3))

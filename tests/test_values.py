@@ -58,10 +58,10 @@ def test_every_target_length_around_the_vector_widths(ctc):
 
 
 @pytest.mark.parametrize("use_softmax", [True, False])
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_class_counts_around_each_change_of_method(ctc, dtype, use_softmax):
-    for classes in [2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 32, 33, 80, 257, 400, 401, 513, 1024, 1025, 4099, 9000]:
-        x, target = random_item(18, classes, 7, seed=classes, scale=2, dtype=dtype)
+@pytest.mark.parametrize(("dtype", "labels"), [*((dtype, 7) for dtype in DTYPES), (np.float16, 16), (np.float32, 16)])
+def test_class_counts_around_each_change_of_method(ctc, dtype, labels, use_softmax):
+    for classes in [2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 32, 33, 80, 192, 193, 257, 513, 1024, 1025, 4099, 9000]:
+        x, target = random_item(labels + 11, classes, labels, seed=classes, scale=2, dtype=dtype)
         target[0] = classes - 1
         loss, grad = ctc.ctc_loss_and_grad(x, target, use_softmax=use_softmax)
         assert grad.dtype == dtype

@@ -7,8 +7,8 @@ trap 'rm -rf "$work"' EXIT
 cp -r src/ctcfast pyproject.toml "$work"
 cd "$work"
 # It reads only Python, so each Cython module is stood in for by its import statements.
-touch ctcfast/simd/{__init__,kernels}.py
-find ctcfast -name '*.pyx' | while read -r module; do
-  sed -nE 's/^ *(from [^ ]+ )?c?import /\1import /p' "$module" > "${module%x}"
+touch ctcfast/simd/__init__.py
+find ctcfast -name '*.pyx' -o -name '*.pxd' | while read -r module; do
+  sed -nE 's/^ *(from [^ ]+ )?c?import /\1import /p' "$module" >> "${module%.*}.py"
 done
 PYTHONPATH=. lint-imports --no-cache

@@ -10,6 +10,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo
 from libc.stdint cimport uintptr_t
+from libcpp.vector cimport vector
 
 cnp.import_array()
 
@@ -84,11 +85,12 @@ def kept_bytes():
 
 def empty(tuple shape, cnp.dtype dtype):
     """As `np.empty`."""
-    cdef object size = dtype.itemsize
-    for length in shape:
+    cdef vector[cnp.npy_intp] lengths = shape
+    cdef double size = dtype.itemsize
+    for length in lengths:
         size *= length
     if not SMALLEST_KEPT <= size <= MOST_BYTES - CACHE_LINE:
-        return np.empty(shape, dtype)
+        return cnp.PyArray_EMPTY(lengths.size(), lengths.data(), dtype.type_num, 0)
     cdef Lease lease = Lease.__new__(Lease)
-    lease.block = take(size + CACHE_LINE)
+    lease.block = take(<cnp.npy_intp> size + CACHE_LINE)
     return np.ndarray(shape, dtype, lease, -<uintptr_t> lease.block.data % CACHE_LINE)

@@ -118,6 +118,10 @@ def floats(value: object, name: str, device: Device | None) -> Array:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
+def _is_row(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 1 and not _is_item(value)
+
+
 def _is_item(value: object) -> bool:
     """Whether it is a (T, V) array, or an array of T rows."""
     if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "O":
@@ -129,7 +133,7 @@ def _ragged_items(logits: object) -> list[Array] | None:
     """The items of a ragged batch, or None for logits in one array."""
     if isinstance(logits, np.ndarray) and logits.dtype.kind == "O":
         # NumPy makes a 3-D object array of items that happen to be equally long.
-        holds_rows = logits.ndim == 1 and len(logits) and np.ndim(logits[0]) == 1 and not _is_item(logits[0])
+        holds_rows = logits.ndim == 1 and len(logits) and _is_row(logits[0])
         return list(logits) if logits.ndim in (1, 3) and not holds_rows else None
     if not isinstance(logits, (list, tuple)):
         return None

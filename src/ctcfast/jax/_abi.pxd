@@ -1,5 +1,5 @@
 # As much of XLA's foreign function interface as the handler reads, in version 0.1 of its binary layout.
-# With these, building needs nothing of JAX. tests/test_jax.py compares them with the header that jaxlib installs.
+# With these, building needs nothing of JAX. XLA's `c_api.h`, which jaxlib installs, describes them.
 from libc.stdint cimport int64_t, uint32_t
 
 

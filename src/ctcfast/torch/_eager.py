@@ -3,6 +3,7 @@
 The forward pass computes the gradient along with the loss, which leaves the backward pass little or nothing to do.
 """
 
+from collections.abc import Callable
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch import Tensor
 from .._arguments.labels import Labels
 from . import _operators, _step
 from ._operators import GivenOptions
-from ._step import Step, empty_like
+from ._step import Step
 from ._tensors import check_logits, to_tensors
 
 
@@ -23,8 +24,7 @@ def loss(logits: Tensor, targets: ArrayLike, frames: ArrayLike, lengths: ArrayLi
         _operators.warn_of_rounding(logits, use_softmax=options[3])
     if not (logits.requires_grad and torch.is_grad_enabled()):
         return step.run(logits)
-    result: Tensor = _apply(logits, step)
-    return result
+    return _apply(logits, step)
 
 
 def _read(logits: Tensor, targets: ArrayLike, frames: ArrayLike, lengths: ArrayLike, given: GivenOptions) -> Step:
@@ -36,22 +36,27 @@ def _read(logits: Tensor, targets: ArrayLike, frames: ArrayLike, lengths: ArrayL
     labels = cast(Labels, problem.labels)
     values, counted, sizes = map(torch.from_numpy, (labels.values, problem.batch.frames, labels.lengths))
     options = labels.blank, _operators.REDUCTION_NAMES[settings.reduction], *given[2:]
-    return cast(Step, _step.read(logits, values, counted, sizes, options, was_warned=True))
+    step = _step.read(logits, values, counted, sizes, options, was_warned=True)
+    if step is None:
+        raise ValueError("log_probs has no memory that holds its values")
+    return step
 
 
-class Loss(torch.autograd.Function):
+class ctcfast_loss(torch.autograd.Function):
+    """A loss's `grad_fn` takes this name, by which a user can tell that a model has switched."""
+
     # Half precision has to be scaled before it is rounded. The forward pass bets on the last upstream gradient,
     # which is right under a steady loss scale. Losing the bet costs time, and changes no bit.
     last_upstream: ClassVar[float] = 1.0
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, step: Step) -> Tensor:
-        ctx.step, grad = step, empty_like(logits)
+        ctx.step, grad = step, step.new_grad(logits)
         # As saved tensors, these can be dropped and made again by activation checkpointing.
         if not step.is_half:
             ctx.save_for_backward(logits, grad)
             return step.run(logits, grad)
-        bet = np.full(step.size, Loss.last_upstream)
+        bet = np.full(step.size, ctcfast_loss.last_upstream)
         ctx.save_for_backward(logits, grad, torch.from_numpy(bet))
         return step.run(logits, grad, bet)
 
@@ -77,10 +82,10 @@ def _by_operator(step: Step, upstream: Tensor, logits: Tensor) -> Tensor:
 def _adjusted(step: Step, upstream: Tensor, logits: Tensor, saved_grad: Tensor, bet: Tensor | None = None) -> Tensor:
     """The gradient for any upstream one, with the same bits however often it is asked for."""
     is_fresh, step.is_spent = not step.is_spent, True
-    grad = saved_grad.data if is_fresh else empty_like(logits)
+    grad = saved_grad.data if is_fresh else step.new_grad(logits)
     factors = np.full(step.size, upstream.numpy(force=True), np.float64)
     if bet is not None:
-        Loss.last_upstream = factors[0] if len(factors) else 1.0
+        ctcfast_loss.last_upstream = factors[0] if len(factors) else 1.0
         if not is_fresh or (bet.numpy() != factors).any():
             step.rerun(logits, grad, factors)
     elif not (factors.all() and np.isfinite(factors).all()):  # 0 times NaN has to be 0, as has infinity times 0
@@ -94,5 +99,5 @@ def _adjusted(step: Step, upstream: Tensor, logits: Tensor, saved_grad: Tensor, 
     return grad
 
 
-# What `Loss.apply` adds to this is for the transforms that `is_plain` has ruled out.
-_apply = super(torch.autograd.Function, Loss).apply  # type: ignore[misc]
+# What `ctcfast_loss.apply` adds to this is for the transforms that `is_plain` has ruled out.
+_apply: Callable[[Tensor, Step], Tensor] = super(torch.autograd.Function, ctcfast_loss).apply

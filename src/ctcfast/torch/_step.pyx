@@ -13,41 +13,45 @@ from .._arguments.reduction import REDUCTIONS
 from ._tensors import DTYPES
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uintptr_t
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
 
 cimport ctcfast.simd.kernels as simd
+cimport ctcfast.torch._dlpack as dlpack
 from ctcfast._arguments.rules cimport factor_of, fewest_frames, holds_probabilities, is_label, term_of
 from ctcfast._cpu cimport LOSS, Call, job_for
 from ctcfast.simd.kernels cimport Gradient, Item, Matrix
 
 cnp.import_array()
 
-cdef object Tensor = torch.Tensor, Parameter = torch.nn.Parameter, int64 = torch.int64, int32 = torch.int32
+cdef object Tensor = torch.Tensor, Parameter = torch.nn.Parameter, to_dlpack = torch.utils.dlpack.to_dlpack
 cdef object from_numpy = torch.from_numpy, torch_empty_like = torch.empty_like, get_num_threads = torch.get_num_threads
 cdef tuple dtypes = DTYPES
 cdef tuple numpy_dtypes = tuple(map(np.dtype, ["float16", "int16", "float32", "float64"]))  # NumPy has no bfloat16
 cdef Py_ssize_t smallest_kept = _memory.SMALLEST_KEPT
 cdef object forward_ad = torch.autograd.forward_ad, is_grad_enabled = torch.is_grad_enabled
+cdef object count_dispatch_modes = torch._C._len_torch_dispatch_stack
 
 # Each tells whether a tracer, a mode or a transform has to see what is done with a tensor.
 cdef tuple watchers = (
     torch._C._is_torch_function_mode_enabled,
-    torch._C._len_torch_dispatch_stack,
+    count_dispatch_modes,
     torch._C._are_functorch_transforms_active,
     torch._C._is_tracing,
 )
 cdef object has_storage = torch._C._has_storage  # a batched gradient has none
 cdef int64_t most_classes = MAX_CLASSES, most_frames = MAX_FRAMES
 
-cdef struct Integers:
-    const void* data
-    bint is_wide
-    Py_ssize_t rank, rows, size
+cdef struct View:
+    # A tensor as one of three axes, of which those in front that it lacks have one entry. Strides are in bytes.
+    char* data
+    int rank, kind, bits
+    int64_t[3] shape, strides
 
 cdef struct Logits:
     Matrix first
-    int64_t item_stride, items, classes
+    int64_t item_stride, items, classes, size  # the last in bytes
     bint has_items
 
 
@@ -58,7 +62,7 @@ cpdef bint is_plain(tensor) except -1:
     for is_watching in watchers:
         if is_watching():
             return False
-    return forward_ad._current_level < 0 and has_storage(tensor)
+    return forward_ad._current_level < 0 and has_storage(tensor) and not tensor.is_neg()
 
 
 def empty_like(tensor):
@@ -73,43 +77,49 @@ def empty_like(tensor):
     return from_numpy(array).view(dtype) if dtype is dtypes[simd.kBfloat16] else from_numpy(array)
 
 
-cdef bint read_integers(tensor, Integers* out) except -1:
-    if type(tensor) is not Tensor or not tensor.is_cpu:
+cdef bint read_view(tensor, View* view) except -1:
+    """Whether it is a CPU tensor of at most three axes, with memory of its own."""
+    if type(tensor) is not Tensor and type(tensor) is not Parameter:
         return False
-    dtype = tensor.dtype
-    if (dtype is not int64 and dtype is not int32) or not tensor.is_contiguous():
+    try:
+        capsule = to_dlpack(tensor)
+    except (BufferError, RuntimeError, ValueError):
         return False
-    cdef tuple shape = <tuple> tensor.shape
-    out.data, out.is_wide, out.rank = <void*> <uintptr_t> tensor.data_ptr(), dtype is int64, len(shape)
-    out.rows = shape[0] if out.rank else 1
-    out.size = out.rows * <Py_ssize_t> shape[1] if out.rank == 2 else out.rows
-    return out.rank <= 2 and (out.data != NULL or out.size == 0)
+    cdef const dlpack.Layout* layout = <dlpack.Layout*> PyCapsule_GetPointer(capsule, "dltensor")
+    cdef int axis, lacking = 3 - layout.rank
+    if layout.device_type != dlpack.ON_CPU or lacking < 0:
+        return False
+    view.data, view.rank, view.kind, view.bits = layout.data + layout.offset, layout.rank, layout.kind, layout.bits
+    for axis in range(3):
+        view.shape[axis] = 1 if axis < lacking else layout.shape[axis - lacking]
+        view.strides[axis] = 0 if axis < lacking else layout.strides[axis - lacking] * (layout.bits // 8)
+    return layout.data != NULL or not (view.shape[0] and view.shape[1] and view.shape[2])
 
 
-cdef inline int64_t integer(const Integers& integers, Py_ssize_t at) noexcept:
-    return (<const int64_t*> integers.data)[at] if integers.is_wide else (<const int32_t*> integers.data)[at]
+cdef bint read_integers(tensor, View* view, int rank) except -1:
+    return read_view(tensor, view) and view.rank <= rank and view.kind == dlpack.INT and view.bits >= 32
 
 
-cdef inline int64_t size_of(int dtype) noexcept:
-    return 8 if dtype == simd.kFloat64 else 4 if dtype == simd.kFloat32 else 2
+cdef inline int64_t integer(const View& view, int64_t row, int64_t at) noexcept:
+    cdef const char* address = view.data + row * view.strides[1] + at * view.strides[2]
+    return (<const int64_t*> address)[0] if view.bits == 64 else (<const int32_t*> address)[0]
 
 
-cdef Logits read_logits(tensor, bint batch_first) except *:
-    cdef tuple shape = <tuple> tensor.shape, strides = tensor.stride()
-    cdef int dtype = dtypes.index(tensor.dtype), last = len(shape) - 1
-    cdef int frame_axis = last == 2 and batch_first
-    cdef int64_t size = size_of(dtype)
-    cdef Logits logits
-    logits.first = Matrix(
-        <char*> <uintptr_t> tensor.data_ptr(), size * <int64_t> strides[frame_axis], size * <int64_t> strides[last],
-        shape[frame_axis], <simd.Dtype> dtype,
-    )
-    logits.has_items, logits.classes = last == 2, shape[last]
-    logits.items = shape[1 - frame_axis] if logits.has_items else 1
-    logits.item_stride = size * <int64_t> strides[1 - frame_axis]
-    if (not logits.first.data and logits.items and logits.first.frames and logits.classes) or tensor.is_neg():
-        raise ValueError("log_probs has no memory that holds its values: clone it")
-    return logits
+cdef bint read_logits(tensor, bint batch_first, Logits* logits) except -1:
+    cdef View view
+    if not read_view(tensor, &view) or view.rank < 2 or view.bits < 16:
+        return False
+    if view.kind != dlpack.FLOAT and view.kind != dlpack.BFLOAT:
+        return False
+    cdef simd.Dtype dtype = simd.kBfloat16 if view.kind == dlpack.BFLOAT else simd.kFloat16
+    if view.bits > 16:
+        dtype = simd.kFloat32 if view.bits == 32 else simd.kFloat64
+    cdef int frame_axis = batch_first or view.rank == 2
+    logits.first = Matrix(view.data, view.strides[frame_axis], view.strides[2], view.shape[frame_axis], dtype)
+    logits.items, logits.item_stride = view.shape[1 - frame_axis], view.strides[1 - frame_axis]
+    logits.classes, logits.has_items = view.shape[2], view.rank == 3
+    logits.size = view.shape[0] * view.shape[1] * view.shape[2] * (view.bits // 8)
+    return True
 
 
 cdef inline Matrix item_of(const Logits& logits, int64_t index) noexcept:
@@ -131,34 +141,36 @@ cdef class Step:
     cdef readonly bint is_half
     cdef public bint is_spent  # whoever gets the saved gradient may change it, so it serves once
 
-    cdef bint read_items(self, const Logits& logits, const Integers& targets, const Integers& frames,
-                         const Integers& lengths) except -1:
+    cdef bint read_items(self, const View& targets, const View& frames, const View& lengths) except -1:
+        cdef const Logits* logits = &self.logits
         cdef bint is_padded = targets.rank == 2
-        cdef int64_t index, at, label, start = 0
-        cdef int64_t width = targets.size // targets.rows if is_padded and targets.rows else 0
-        if frames.size != logits.items or lengths.size != logits.items or not targets.rank:
+        cdef int64_t index, at, label, row = 0, start = 0, width = targets.shape[2]
+        if frames.shape[2] != logits.items or lengths.shape[2] != logits.items or not targets.rank:
             return False
-        if is_padded and targets.rows != logits.items:
+        if is_padded and targets.shape[1] != logits.items:
             return False
         self.items.resize(logits.items)
-        self.labels.resize(targets.size)
+        self.labels.reserve(min(targets.shape[1] * width, <int64_t> 1 << 16))
         cdef Item* item
         for index in range(logits.items):
             item = &self.items[index]
-            item.frames, item.length = integer(frames, index), integer(lengths, index)
-            if not 0 <= item.frames <= min(logits.first.frames, most_frames):
-                return False
-            if not 0 <= item.length <= (width if is_padded else targets.size - start):
+            item.frames, item.length = integer(frames, 0, index), integer(lengths, 0, index)
+            if is_padded:
+                row, start = index, 0
+            if not (0 <= item.frames <= min(logits.first.frames, most_frames) and 0 <= item.length <= width - start):
                 return False
             for at in range(start, start + item.length):
-                label = integer(targets, at)
+                label = integer(targets, row, at)
                 if not is_label(label, logits.classes - 1, self.blank):
                     return False
-                self.labels[at] = <int32_t> label
-            item.labels = self.labels.data() + start
-            item.min_frames = fewest_frames(item.labels, item.length)
-            start += width if is_padded else item.length
-        return start == targets.size
+                self.labels.push_back(<int32_t> label)
+            start += item.length
+        cdef const int32_t* labels = self.labels.data()
+        for index in range(logits.items):
+            item = &self.items[index]
+            item.labels, item.min_frames = labels, fewest_frames(labels, item.length)
+            labels += item.length
+        return is_padded or start == width
 
     cdef read_reduction(self, str name, bint has_items):
         self.per_label, divisor = <tuple> REDUCTIONS[name]
@@ -178,7 +190,7 @@ cdef class Step:
 
     def rerun(self, logits, grad, upstream=None):
         """As `run`, for logits that may have moved since they were read, as a saved tensor may."""
-        self.logits = read_logits(logits, self.batch_first)
+        self.read_again(logits, &self.logits)
         self.run(logits, grad, upstream)
 
     def run(self, logits, grad=None, upstream=None):
@@ -193,12 +205,26 @@ cdef class Step:
             call.items[index] = self.items[index]
             call.items[index].logits = item_of(read, index)
         if grad is not None:
-            written = read_logits(grad, self.batch_first)
+            self.read_again(grad, &written)
             for index in range(size):
                 weight = 1 if upstream is None else upstream[index]
                 call.outputs[index].gradient = Gradient(item_of(written, index), self.factor(index, weight))
-            call.plan_writing(size * read.first.frames * read.classes * size_of(read.first.dtype))
+            call.plan_writing(read.size)
         return from_numpy(self.reduce(call.run(LOSS, get_num_threads()), read.first.dtype == simd.kFloat64))
+
+    cdef read_again(self, tensor, Logits* logits):
+        """A hook on saved tensors may give back anything."""
+        cdef Logits found, known = self.logits
+        if not (
+            read_logits(tensor, self.batch_first, &found) and found.first.dtype == known.first.dtype
+            and found.items == known.items and found.first.frames == known.first.frames
+            and found.classes == known.classes
+        ):
+            raise RuntimeError("a tensor that the CTC loss saved has changed its shape, dtype or device")
+        logits[0] = found
+
+    def new_grad(self, logits):
+        return torch_empty_like(logits) if self.logits.size < smallest_kept else empty_like(logits)
 
     cdef inline double factor(self, Py_ssize_t index, double weight) noexcept:
         return factor_of(weight, self.items[index].length, self.per_label, self.denominator)
@@ -222,9 +248,12 @@ cdef class Step:
 
     def spend_unchanged(self, upstream):
         """Whether the saved gradient is the answer to this upstream one as it stands, as after `loss.backward()`."""
-        if self.is_spent or self.is_half or not self.summed or is_grad_enabled() or not is_plain(upstream):
+        cdef View view
+        if self.is_spent or self.is_half or not self.summed or is_grad_enabled() or count_dispatch_modes():
             return False
-        self.is_spent = upstream.item() == 1
+        if not read_view(upstream, &view) or view.kind != dlpack.FLOAT or view.bits < 32:
+            return False
+        self.is_spent = ((<double*> view.data)[0] if view.bits == 64 else (<float*> view.data)[0]) == 1
         return self.is_spent
 
     def tensors(self):
@@ -240,23 +269,23 @@ cdef class Step:
 def read(logits, targets, frames, lengths, tuple options, bint was_warned=False):
     """A step, or None for what the general reader has to see first. `options` are those of `ctc_loss`, in its order."""
     blank, reduction, zero_infinity, use_softmax, batch_first = options
-    cdef Integers[3] given
     if type(blank) is not int or type(reduction) is not str or reduction not in REDUCTIONS:
         return None
-    if not read_integers(targets, &given[0]):
+    cdef View[3] given
+    if not read_integers(targets, &given[0], 2):
         return None
-    if not (read_integers(frames, &given[1]) and read_integers(lengths, &given[2])):
-        return None
-    if logits.dtype not in dtypes or not 2 <= <int> logits.ndim <= 3:
+    if not (read_integers(frames, &given[1], 1) and read_integers(lengths, &given[2], 1)):
         return None
     cdef Step step = Step.__new__(Step)
     step.zero_infinity, step.use_softmax, step.batch_first = zero_infinity, use_softmax, batch_first
-    cdef Logits read = read_logits(logits, step.batch_first)
-    step.logits, step.options, step.is_half = read, options, read.first.dtype < simd.kFloat32
+    if not read_logits(logits, step.batch_first, &step.logits):
+        return None
+    cdef Logits read = step.logits
+    step.options, step.is_half = options, read.first.dtype < simd.kFloat32
     if not (-read.classes <= blank < read.classes <= most_classes):
         return None
     step.blank = blank + read.classes if blank < 0 else blank
-    if not step.read_items(read, given[0], given[1], given[2]):
+    if not step.read_items(given[0], given[1], given[2]):
         return None
     step.read_reduction(reduction, read.has_items)
     if was_warned or not read.items or not step.items[0].frames:
