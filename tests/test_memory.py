@@ -44,7 +44,8 @@ def test_a_freed_gradient_lends_its_memory_to_the_next():
     del small  # they push out what other tests left
     address = gradient(20).ctypes.data
     assert _memory.kept_bytes() >= 20 * MIB
-    assert gradient(19).ctypes.data == gradient(21).ctypes.data == address
+    later = [gradient(size).ctypes.data for size in (19, 21)]
+    assert later == [address] * 2
 
 
 def test_a_small_result_does_not_hold_a_large_block():
