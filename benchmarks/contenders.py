@@ -13,8 +13,9 @@ def contenders(batch, threads):
     if find_spec("torch"):
         found |= through_autograd(batch, threads)
     if find_spec("optax"):
-        found["optax"] = jitted_optax(*batch)
-    return found | {"copy": batch[0].copy}
+        found |= jitted(*batch)
+    spare = batch[0].copy()
+    return found | {"copy": lambda: np.copyto(spare, batch[0])}
 
 
 def through_autograd(batch, threads):
@@ -35,19 +36,25 @@ def through_autograd(batch, threads):
 
     return {
         "bridge": step(lambda x: ctc_loss(x, *rest, reduction="sum", use_softmax=True)),
-        "log_softmax + bridge": step(lambda x: ctc_loss(x.log_softmax(2), *rest, reduction="sum")),
+        "import alone": step(lambda x: ctc_loss(x.log_softmax(2), *rest, reduction="sum")),
         "PyTorch": step(lambda x: torch.nn.functional.ctc_loss(x.log_softmax(2), *rest, reduction="sum")),
     }
 
 
-def jitted_optax(logits, targets, frames, labels):
+def jitted(logits, targets, frames, labels):
     import jax
     import optax
+
+    from ctcfast.jax import ctc_loss
 
     def padding(lengths):
         return np.float32(np.arange(lengths.max()) >= lengths[:, None])
 
     cpu = jax.devices("cpu")[0]
     arrays = jax.device_put((logits.swapaxes(0, 1), padding(frames), targets, padding(labels)), cpu)
-    step = jax.jit(jax.value_and_grad(lambda *arrays: optax.ctc_loss(*arrays).sum()))
-    return lambda: np.asarray(step(*arrays)[1]).swapaxes(0, 1)
+
+    def step(loss):
+        compiled = jax.jit(jax.value_and_grad(lambda *arrays: loss(*arrays).sum()))
+        return lambda: np.asarray(compiled(*arrays)[1]).swapaxes(0, 1)
+
+    return {"optax": step(optax.ctc_loss), "JAX bridge": step(ctc_loss)}

@@ -1,10 +1,13 @@
-"""Time ctcfast on the CPU, and write the tables and the plot of docs/benchmarks.md. Takes about five minutes; Linux."""
+"""Time ctcfast on the CPU, and write the tables and the plot of docs/benchmarks.md. Takes about eight minutes; Linux."""
 
 import argparse
 import datetime
 import multiprocessing
 import os
 import re
+import subprocess
+import sys
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -28,22 +31,33 @@ def in_new_process(cores, function, *args):
         return pool.apply(function, args)
 
 
-def time_contenders(threads):
-    return {name: side_by_side(contenders(shape.batch(), threads)) for name, shape in SHAPES.items()}
+COLUMNS = {
+    "PyTorch": "PyTorch's loss",
+    "import alone": "ctcfast.torch, import alone",
+    "bridge": "ctcfast.torch, raw logits",
+    "ctcfast": "ctcfast, NumPy call",
+    "optax": "optax's loss",
+    "JAX bridge": "ctcfast.jax",
+}
+
+
+def time_contenders():
+    return {name: side_by_side(contenders(shape.batch(), 1)) for name, shape in SHAPES.items()}
 
 
 def speed():
-    results = {threads: in_new_process(threads, time_contenders, threads) for threads in sorted({1, len(CORES)})}
-    parts = [describe_machine()]
-    for threads, by_shape in results.items():
-        rows = [
-            {"shape": name, "T, B, V, L": SHAPES[name], "ctcfast, ms": significant(1e3 * times["ctcfast"])}
-            | {other: f"{significant(times[other] / times['ctcfast'])}x" for other in list(times)[1:]}
-            for name, times in by_shape.items()
-        ]
-        parts += [f"{threads} thread{'s' * (threads > 1)}:", table(rows)]
-    publish("speed", "\n\n".join(parts))
-    plot(results[1])
+    by_shape, rows = in_new_process(1, time_contenders), []
+    for name, times in by_shape.items():
+        row = {"Shape": name, "T, B, V, L": SHAPES[name]}
+        for key in filter(times.__contains__, COLUMNS):
+            cell = f"{significant(1e3 * times[key])} ms"
+            if "ctcfast" in COLUMNS[key]:
+                rival = "optax" if key == "JAX bridge" else "PyTorch"
+                cell += f" (**{significant(times[rival] / times[key])}**)" if rival in times else ""
+            row[COLUMNS[key]] = cell
+        rows.append(row | {"One copy of the logits": f"{significant(1e3 * times['copy'])} ms"})
+    publish("speed", f"{describe_machine()}\n\n{table(rows)}")
+    plot(by_shape)
 
 
 def describe_machine():
@@ -54,12 +68,12 @@ def describe_machine():
 
 
 def plot(by_shape):
-    figure = Figure((9, 3.6), layout="constrained")
+    figure = Figure((11, 3.8), layout="constrained")
     ax = figure.subplots()
-    names = [name for name in ("PyTorch", "optax", "bridge", "ctcfast", "copy") if name in by_shape["single"]]
+    names = [name for name in COLUMNS if name in by_shape["single"]]
     for index, name in enumerate(names):
         heights = [1e3 * times[name] for times in by_shape.values()]
-        ax.bar(np.arange(len(heights)) + (index - (len(names) - 1) / 2) * 0.17, heights, 0.16, label=name)
+        ax.bar(np.arange(len(heights)) + (index - (len(names) - 1) / 2) * 0.14, heights, 0.13, label=COLUMNS[name])
     ax.set_xticks(range(len(by_shape)), by_shape)
     ax.set(yscale="log", ylabel="milliseconds (lower is better)", title="Loss and gradient from raw logits, one thread")
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
@@ -117,6 +131,41 @@ def variants():
     publish("variants", table(rows))
 
 
+def on_a_busy_machine(batch):
+    """Totals and not medians, since it is the stalls that cost."""
+
+    def many_calls(threads):
+        for _ in range(200):
+            ctcfast.ctc_loss_and_grad(*batch, num_threads=threads)
+
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in CORES[1:]]
+    try:
+        times = side_by_side({n: partial(many_calls, n) for n in (None, 1)}, rounds=5)
+    finally:
+        for process in others:
+            process.kill()
+            process.wait()
+    return times[None] / times[1]
+
+
+def slowdown(slow, usual):
+    calls = {"slow": slow, "usual": usual}
+    times = side_by_side({k: lambda v=v: ctcfast.ctc_loss_and_grad(*v, num_threads=1) for k, v in calls.items()}, 3)
+    return times["slow"] / times["usual"]
+
+
+def cliffs():
+    (confident, target), (half, half_target) = long_item(1), long_item(6)
+    untrained = np.random.default_rng(0).standard_normal(confident.shape, np.float32)
+    twice, once = (np.tile(half, (2, 1)), half_target), (np.repeat(half, 2, axis=0), half_target)
+    rows = [
+        ("Default threads, all cores but one busy", "One thread", on_a_busy_machine(SHAPES["chars"].batch())),
+        ("A minute of an untrained model", "A trained one", slowdown((untrained, target), (confident, target))),
+        ("A text that is spoken twice in 12 minutes", "Spoken once in that time", slowdown(twice, once)),
+    ]
+    publish("cliffs", table([{"Case": a, "Compared with": b, "Times as long": f"{ratio:.1f}"} for a, b, ratio in rows]))
+
+
 def long_item(minutes):
     """Confident logits for a target, at 50 frames and 13.5 labels a second, made in place to keep the peak low."""
     rng, frames, labels = np.random.default_rng(0), 3000 * minutes, 810 * minutes
@@ -152,7 +201,7 @@ def long():
 
 
 if __name__ == "__main__":
-    sections = {function.__name__: function for function in (speed, error, variants, long)}
+    sections = {function.__name__: function for function in (speed, error, variants, cliffs, long)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=sections, nargs="+", default=list(sections))
     for section in parser.parse_args().only:

@@ -33,11 +33,14 @@ class Shape(NamedTuple):
 
 SHAPES = {
     "single": Shape(150, 1, 28, 40),
+    "captcha": Shape(50, 16, 21, 5),
+    "words": Shape(26, 256, 37, 9),
     "chars": Shape(150, 64, 28, 40),
-    "vocab": Shape(150, 64, 5000, 20),
     "phones": Shape((1183, 749), 32, 214, (88, 57)),
     "asr": Shape(750, 16, 32, 230),
     "bpe": Shape(400, 32, 1024, 80),
+    "vocab": Shape(150, 64, 5000, 20),
+    "hanzi": Shape(80, 64, 6625, 25),
 }
 
 

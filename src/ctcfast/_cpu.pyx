@@ -11,6 +11,7 @@ from ._arguments.integers import split
 from ._arguments.reduction import LOSS_LIMIT
 
 cimport numpy as cnp
+from cpython.object cimport PyObject
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free
@@ -22,6 +23,11 @@ cimport ctcfast.simd.kernels as simd
 from ctcfast.simd.kernels cimport Gradient, Handover, InstructionSet, Item, Job, Matrix, Member, Status
 
 cnp.import_array()
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Scalar(void* data, cnp.dtype dtype, PyObject* base)
+
+cdef cnp.dtype FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
 
 OPENMP_VERSION = simd.kOpenmpVersion
 
@@ -241,7 +247,7 @@ cdef void run_batch(Work* work) noexcept nogil:
     work.threads = <int> max(1.0, min(total / WORTH_A_THREAD, <double> work.threads))
     if work.threads > 1:
         work.threads = pace.allow(work.threads, total)
-    plan_turns(work, &schedule, total if work.threads == 1 else max(WORTH_A_THREAD, total / (2 * work.threads)))
+    plan_turns(work, &schedule, total if work.threads == 1 else max(WORTH_A_THREAD, total / (8 * work.threads)))
     if work.threads > 1:
         sort(schedule.turns, schedule.turns + schedule.size, goes_first)
         for number in range(schedule.size):
@@ -375,7 +381,13 @@ def loss(problem, list grads=None, bint with_softmax=True):
         call.attach_grads(grads, factors)
         call.work.job.softmax_in_grad &= with_softmax
     result = reduction.apply(call.run(LOSS, problem.num_threads), factors)
-    return batch.loss_dtype(result) if reduction.summed else result.astype(batch.loss_dtype)
+    if not reduction.summed:
+        return result.astype(batch.loss_dtype)
+    cdef double total = result  # calling a scalar's type takes as long as a short item's loss
+    cdef float rounded = <float> total
+    if call.dtype == simd.kFloat64:
+        return PyArray_Scalar(&total, FLOAT64, NULL)
+    return PyArray_Scalar(&rounded, FLOAT32, NULL)
 
 
 def align(problem):

@@ -58,7 +58,8 @@ def ctc_loss(
         Whether to copy targets and lengths that live on a GPU to the host and check them. If false the call never
         waits for the GPU, and a bad item gets a NaN loss.
     num_threads
-        The most CPU threads to use. By default OpenMP's count, within the container's CPU quota.
+        The most CPU threads to use. By default OpenMP's count, within the container's CPU quota. A busy machine
+        gets fewer.
 
     Returns
     -------

@@ -43,10 +43,6 @@ class Batch:
     frames: Final[Integers]  # counted, by item
     device: Final[Device | None]  # None for the CPU
 
-    def __post_init__(self) -> None:
-        if not 0 < self.classes <= MAX_CLASSES:
-            raise ValueError(f"logits has {self.classes} classes, but needs from 1 to {MAX_CLASSES}")
-
     @property
     def loss_dtype(self) -> type[np.float32 | np.float64]:
         return np.float64 if self.dtype == "float64" else np.float32
@@ -175,6 +171,8 @@ def describe(array: Array, batch_first: bool, device: Device | None) -> Batch:
     shape = array.shape
     if len(shape) not in (2, 3):
         raise ValueError(f"logits must be (T, B, V), (B, T, V) or one (T, V) item, got shape {tuple(shape)}")
+    if not 0 < shape[-1] <= MAX_CLASSES:
+        raise _class_count_error(shape[-1])
     layout = SINGLE if len(shape) == 2 else BATCH_FIRST if batch_first else TIME_MAJOR
     size = 1 if layout.item_axis is None else shape[layout.item_axis]
     frames = scan.filled(size, shape[layout.frame_axis])
@@ -192,8 +190,14 @@ def describe_ragged(items: list[Array], device: Device | None = None) -> Batch:
             raise ValueError(f"logits[{index}] has {item.shape[1]} classes, but logits[0] has {first.shape[1]}")
         if item.dtype != first.dtype:
             raise TypeError(f"logits[{index}] is {item.dtype}, but logits[0] is {first.dtype}: use one dtype")
+    if not 0 < first.shape[1] <= MAX_CLASSES:
+        raise _class_count_error(first.shape[1])
     frames = np.array([item.shape[0] for item in items], np.int64)
     return Batch(items, RAGGED, len(items), first.shape[1], dtype_name(first.dtype), frames, device)
+
+
+def _class_count_error(classes: int) -> ValueError:
+    return ValueError(f"logits has {classes} classes, but needs from 1 to {MAX_CLASSES}")
 
 
 def count_frames(batch: Batch, input_lengths: object) -> Batch:
@@ -205,7 +209,7 @@ def count_frames(batch: Batch, input_lengths: object) -> Batch:
             batch.check_count(len(given), "input_lengths")
             frames = check_lengths(given, batch.frames, "input_lengths", "frames given for that item")
         batch = Batch(batch.arrays, batch.layout, batch.size, batch.classes, batch.dtype, frames, batch.device)
-    item = scan.first_outside(batch.frames, scan.filled(batch.size, MAX_FRAMES))
+    item = scan.first_above(batch.frames, MAX_FRAMES)
     if item >= 0:
         raise ValueError(f"item {item} of logits has {batch.frames[item]} frames; the limit is {MAX_FRAMES} (2^24)")
     return batch

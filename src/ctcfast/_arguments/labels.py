@@ -32,7 +32,8 @@ class Rows:
 def read_labels(targets: object, target_lengths: object, batch: Batch, blank: int) -> Labels:
     blank = batch.read_blank(blank)
     if plain := scan.pack_plain(targets, target_lengths, batch.size, batch.classes - 1, blank):
-        return Labels(*plain, blank)
+        values, lengths, needed = plain
+        return Labels(values, lengths, needed, blank)
     given_lengths = None if target_lengths is None else read_lengths(target_lengths, "target_lengths")
     array = read_targets(targets)
     flat = _is_flat(array)

@@ -57,6 +57,15 @@ cpdef Py_ssize_t first_outside(cnp.ndarray lengths, cnp.ndarray limits) except -
     return -1
 
 
+def first_above(cnp.ndarray lengths, int64_t limit):
+    """The first item whose length is above one limit for all, or -1."""
+    cdef const int64_t* length = integers(lengths)
+    for item in range(cnp.PyArray_SIZE(lengths)):
+        if length[item] > limit:
+            return item
+    return -1
+
+
 cdef cnp.ndarray plain_integers(value):
     """A plain array of signed integers, or a flat list or tuple of Python's, as contiguous int64. Otherwise None."""
     cdef int overflow = 0

@@ -1,4 +1,4 @@
-"""What XLA calls on the CPU. It hands XLA's own buffers to the batch runner, and takes the GIL only to explain an error.
+"""What XLA calls on the CPU. It hands XLA's buffers to the batch runner, and takes the GIL only to explain an error.
 
 The arguments are float32 or float64 logits, int32 labels, the two float32 masks, and an int64 attribute for the blank.
 All axes in front of an item's are its batch. The results are the losses and, if it is wanted, the gradient.

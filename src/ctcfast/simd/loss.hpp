@@ -134,11 +134,14 @@ class Half {
   Checkpoints<kDirection, Scaled> checkpoints_;
 };
 
-// Writes the counted frames of the gradient, and tells whether this precision was enough. If not, some may be written.
+// Writes the counted frames of the gradient, and tells whether this precision was enough. If not, some may be written,
+// unless it is to `rehearse` first.
 inline bool write_both_halves(Half<kAlpha>& early, Half<kBeta>& late, const Total& total, bool rehearse,
                               Handover& handover, Arena& arena) {
   using Meetings = std::pair<Half<kAlpha>::Meeting, Half<kBeta>::Meeting>;
-  const auto meet = [&] { return Meetings(early.meet(late.row(), total, arena), late.meet(early.row(), total, arena)); };
+  const auto meet = [&] {
+    return Meetings(early.meet(late.row(), total, arena), late.meet(early.row(), total, arena));
+  };
   const auto pass = [&](Meetings meetings, bool writes) {
     // The late half was read last, so more of it is still in cache.
     run_both(handover, [&] { late.second_pass(meetings.second, writes); },

@@ -8,7 +8,7 @@
 
 namespace ctcfast::CTCFAST_BUILD {
 
-// The loss that frames add outside the lattice: their softmax's denominators, less what their emissions were divided by.
+// The loss that frames add outside the lattice: the softmax's denominators, less what their emissions were divided by.
 class LogScale {
  public:
   explicit LogScale(const Job& job) : use_softmax_(job.use_softmax) {}

@@ -39,7 +39,7 @@ class Pace {
 
   void record(int threads, double gain) {
     if (gain > 0 && ceiling_ != kNoCeiling) return;  // it says nothing about a larger team
-    balance_ = std::clamp(balance_ + gain, -kMostDebt, kMostCredit);
+    balance_ = std::min(balance_ + std::max(gain, -kMostLoss), kMostCredit);
     if (balance_ < 0) ceiling_ = std::max(1, threads / 2);
   }
 
@@ -48,8 +48,8 @@ class Pace {
  private:
   static constexpr int kNoCeiling = INT_MAX;
   static constexpr double kRepayment = 1.0 / 12;
-  static constexpr double kMostCredit = 12e6;  // absorbs the odd stall on a quiet machine
-  static constexpr double kMostDebt = 50e6;    // a process that was suspended has learnt nothing
+  // One stall, however long, is forgiven: the process or its virtual machine may have been suspended.
+  static constexpr double kMostLoss = 10e6, kMostCredit = 12e6;
 
   std::atomic<double> balance_{kMostCredit};
   std::atomic<int> ceiling_{kNoCeiling};

@@ -114,7 +114,8 @@ class ShortItems {
       before = after;
     }
     Scaled totals = before[0].blank;
-    for (Index i = 1; i <= last; ++i) totals = select(lengths_ == Real(i), before[i].blank + before[i - 1].label, totals);
+    for (Index i = 1; i <= last; ++i)
+      totals = select(lengths_ == Real(i), before[i].blank + before[i - 1].label, totals);
     return normalised(totals);
   }
 

@@ -124,7 +124,7 @@ class Outflow {
  private:
   static constexpr Index kPerLine = kCacheLine / sizeof(Real);
 
-  CTCFAST_INLINE Real* row(Index frame) const { return reinterpret_cast<Real*>(grad_.data + frame * grad_.frame_stride); }
+  Real* row(Index frame) const { return reinterpret_cast<Real*>(grad_.data + frame * grad_.frame_stride); }
   CTCFAST_INLINE Vec value(Index c) const { return scaled(load<Real>(buffer_ + c), scale_); }
   CTCFAST_INLINE void write_until(Index end) {
     for (; next_ < end; next_ += kLanes) stream(row_ + next_, value(next_));
