@@ -48,7 +48,7 @@ def test_a_bfloat16_tensor_counts_as_float32(name):
 def test_a_tracked_tensor_is_refused_only_by_the_losses(name):
     x = torch.tensor(X, requires_grad=True)
     if name in LOSSES:
-        for logits in (x, [x.detach(), x]):
+        for logits in (x, [x.detach(), x], objects([x])):
             with pytest.raises(TypeError, match=r"requires a gradient: use ctcfast\.torch"):
                 CALLS[name](logits, Y)
     with torch.set_grad_enabled(name not in LOSSES):
@@ -73,7 +73,15 @@ def test_probabilities_warn_at_the_callers_line(name, dtype):
     assert [warning.filename for warning in caught] == [__file__]
 
 
-def test_probabilities_warn_in_pytorch():
+def test_probabilities_that_were_rounded_to_bfloat16_warn():
+    for frame in torch.tensor(np.exp(log_softmax(3 * X))).bfloat16():
+        with pytest.warns(UserWarning, match="take the log"):
+            ctcfast.ctc_loss(frame[None], [1])
+
+
+def test_the_slips_warn_in_pytorch():
+    with pytest.warns(UserWarning, match="target_lengths"):
+        ctcfast.torch.ctc_loss(torch.tensor(X), np.ma.masked_equal([1, 5], 5), [20], [2])
     with pytest.warns(UserWarning, match="take the log"):
         loss = ctcfast.torch.ctc_loss(torch.tensor(P), torch.tensor(Y), torch.tensor(20), torch.tensor(3))
     assert loss.isfinite()
@@ -120,6 +128,11 @@ def test_a_column_of_arrays_of_rows_as_arrow_gives_it(column, order):
     assert ctc_log_loss(column(targets), rows) == ctc_log_loss(targets, items)
 
 
+def test_stacked_arrays_of_rows_are_batch_first():
+    items = [X[:2], X[2:4]]
+    assert_equal(ctcfast.ctc_loss(np.stack(list(map(objects, items))), [[1]] * 2), ctcfast.ctc_loss(items, [[1]] * 2))
+
+
 def test_one_array_of_rows_is_one_item():
     assert ctcfast.ctc_loss(objects(X), Y) == ctcfast.ctc_loss(X, Y)
     with pytest.raises(ValueError, match=r"logits\[0\] has rows of different sizes"):
@@ -140,6 +153,13 @@ def test_one_array_of_rows_is_one_item():
 def test_a_wrong_container_is_named(logits, name):
     with pytest.raises(TypeError, match=f"got {name}$"):
         ctcfast.ctc_loss(logits, [Y])
+
+
+def test_an_iterator_is_named_in_other_arguments_too():
+    with pytest.raises(ValueError, match=r"weights .* got a list_iterator"):
+        ctcfast.ctc_loss([X], [Y], weights=iter([1]))
+    with pytest.raises(TypeError, match=r"y_true .* got a list_iterator"):
+        label_error_rate(iter([Y]), [Y])
 
 
 @pytest.mark.parametrize("errors", [3, 100, 3000])

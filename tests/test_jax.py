@@ -1,5 +1,8 @@
 """The JAX bridge against optax."""
 
+import re
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -58,8 +61,8 @@ def test_inside_shard_map():
 
 
 def test_the_cpu_needs_no_callback():
-    program = jax.jit(weighted(ctc_loss)).lower(X, *REST).as_text()
-    assert "ctcfast_loss" in program and "callback" not in program
+    program = jax.jit(weighted(ctc_loss)).lower(X, *REST).compile().as_text()
+    assert "ctcfast_loss" in program and "python_cpu_callback" not in program
 
 
 def test_the_callback_of_other_platforms_gives_the_bits_of_the_handler(monkeypatch):
@@ -71,17 +74,36 @@ def test_the_callback_of_other_platforms_gives_the_bits_of_the_handler(monkeypat
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
 def test_each_device_takes_its_own_items(axis_type):
     step = jax.value_and_grad(lambda *arrays: ctc_loss(*arrays).sum())
-    want, mesh = step(X, *REST)[1], jax.make_mesh((3,), ("items",), (axis_type,))
+    want, mesh = step(X, *REST)[1], jax.make_mesh((3,), ("items",), axis_types=(axis_type,))
     arrays = jax.device_put((X, *REST), NamedSharding(mesh, PartitionSpec("items")))
     with jax.set_mesh(mesh):
         program = jax.jit(step).lower(*arrays).compile()
-        assert "all-gather" not in program.as_text()
+        assert re.search(r"f32\[1,20,6\].* custom-call.*ctcfast_loss", program.as_text())
         assert_array_equal(program(*arrays)[1], want)
         assert_array_equal(step(*arrays)[1], want)
 
 
+def test_a_bad_label_on_one_device_raises_on_all():
+    """The mean makes them wait for each other."""
+    mesh, labels = jax.make_mesh((3,), ("items",), axis_types=(AxisType.Auto,)), LABELS.copy()
+    labels[2, 1] = 99
+    arrays = jax.device_put((X, FRAME_MASK, labels, LABEL_MASK), NamedSharding(mesh, PartitionSpec("items")))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="label 99 at position 1 of item 2"):
+        jax.jit(jax.value_and_grad(lambda *arrays: ctc_loss(*arrays).mean()))(*arrays)[0].block_until_ready()
+
+
+@pytest.mark.parametrize("shardy", [True, False])
+def test_only_the_result_is_sharded(shardy, request):
+    name = "jax_use_shardy_partitioner"
+    request.addfinalizer(partial(jax.config.update, name, getattr(jax.config, name)))
+    jax.config.update(name, shardy)
+    by_item = NamedSharding(jax.make_mesh((3,), ("items",), axis_types=(AxisType.Auto,)), PartitionSpec("items"))
+    step = jax.grad(lambda *arrays: ctc_loss(*arrays).sum())
+    assert_array_equal(jax.jit(step, out_shardings=by_item)(X, *REST), step(X, *REST))
+
+
 def test_an_item_that_is_split_between_devices_is_gathered():
-    mesh = jax.make_mesh((3,), ("classes",), (AxisType.Auto,))
+    mesh = jax.make_mesh((3,), ("classes",), axis_types=(AxisType.Auto,))
     x = jax.device_put(X, NamedSharding(mesh, PartitionSpec(None, None, "classes")))
     assert_array_equal(jax.jit(weighted(ctc_loss))(x, *REST)[1], weighted(ctc_loss)(X, *REST)[1])
 

@@ -1,5 +1,8 @@
 """Where a gradient is written: over the logits, or in memory that is kept from call to call."""
 
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -66,6 +69,11 @@ def test_every_element_of_reused_memory_is_written():
     ctcfast.ctc_loss_and_grad(x, [[1]] * 3)[1][:] = np.nan
     grad = ctcfast.ctc_loss_and_grad(x, [[1], [1, 1], []], [200, 2, 0])[1]
     assert np.isfinite(grad).all() and not grad[200:].any() and not grad[:, 1:].any()
+
+
+def test_a_gradient_may_live_until_the_interpreter_exits():
+    code = "import sys, numpy, ctcfast; sys.held = ctcfast.ctc_loss_and_grad(numpy.zeros((300, 1000)), [1])"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr == b""
 
 
 @pytest.mark.parametrize(("size", "most"), [(40 * MIB, 4 * 46 * MIB), (400 * MIB, 1024 * MIB)])

@@ -113,6 +113,11 @@ def test_two_checkpointed_losses_with_weights_of_their_own(dtype, reentrant):
     assert_close(loss_and_grad(both(lambda x: checkpoint(raw, x, use_reentrant=reentrant)), x), want, rtol=0, atol=0)
 
 
+def test_an_upstream_gradient_that_is_a_negated_view():
+    x, minus_one = logits().requires_grad_(), torch.tensor(1j, dtype=torch.complex128).conj().imag
+    assert_close(torch.autograd.grad(raw(x), x, minus_one), torch.autograd.grad(-raw(x), x))
+
+
 def test_a_batch_of_upstream_gradients():
     x = logits().requires_grad_()
     got, want = (
@@ -137,6 +142,7 @@ def test_a_hook_that_gives_back_another_tensor_is_refused():
         ((TARGETS, -FRAMES, LENGTHS), "is negative"),
         ((TARGETS, FRAMES, LENGTHS + 1), r"target_lengths\[0\] = 8 is more"),
         ((TARGETS, FRAMES, torch.tensor([7, 2, 2])), "item 1 is the blank"),
+        ((TARGETS, (37, 11, 21), [7, 1, -2]), r"target_lengths\[2\] = -2 is negative"),
         ((TARGETS[:2], FRAMES, LENGTHS), "targets has 2 items"),
         ((TARGETS, FRAMES[:2], LENGTHS), "input_lengths has 2 items"),
         ((FLAT[1:], FRAMES, LENGTHS), "has 9 labels"),

@@ -122,8 +122,9 @@ def ctc_loss_and_grad(
 
 def _read_logits(logits: ArrayLike, batch_first: bool) -> Batch:
     """A loss that left its tensor's graph or GPU behind would look fine, and train nothing or train slowly."""
-    if type(logits) is not np.ndarray:
-        for tensor in filter(is_tensor, logits if isinstance(logits, (list, tuple)) else [logits]):
+    if type(logits) is not np.ndarray or logits.dtype.kind == "O":
+        is_sequence = isinstance(logits, (list, tuple)) or getattr(getattr(logits, "dtype", None), "kind", "") == "O"
+        for tensor in filter(is_tensor, logits if is_sequence and np.iterable(logits) else [logits]):
             if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
                 raise TypeError("logits requires a gradient: use ctcfast.torch.ctc_loss to train, or detach it")
             if not tensor.is_cpu:

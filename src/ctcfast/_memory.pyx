@@ -76,7 +76,7 @@ cdef cnp.ndarray take(cnp.npy_intp size):
     return cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
 
 
-def kept_bytes():
+cpdef size_t kept_bytes():
     cdef size_t total = 0
     for block in kept:
         total += len(block)

@@ -95,6 +95,11 @@ def as_numpy(value: object, name: str) -> Array:
     return np.asarray(value)
 
 
+def type_of(value: object) -> str:
+    """For a message about something that NumPy could only wrap as one object."""
+    return "None" if value is None else f"a {type(value).__name__}"
+
+
 def to_host(value: object) -> object:
     """`value`, with any arrays that live on a GPU copied from there."""
     device = device_of(value)

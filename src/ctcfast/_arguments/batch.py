@@ -10,7 +10,7 @@ from typing import Any, Final, NamedTuple, cast
 import numpy as np
 
 from . import scan
-from .arrays import Array, Device, Integers, activated, as_numpy, check_device, device_of
+from .arrays import Array, Device, Integers, activated, as_numpy, check_device, device_of, type_of
 from .integers import check_lengths, read_integer, read_lengths
 from .slips import warn
 
@@ -104,8 +104,7 @@ def floats(value: object, name: str, device: Device | None) -> Array:
     except ValueError:
         raise ValueError(f"{name} has rows of different sizes") from None
     if array.dtype.kind == "O" and not array.ndim:
-        given = "None" if value is None else f"a {type(array.item()).__name__}"
-        raise TypeError(f"{name} must be an array, or a list or tuple of arrays, got {given}")
+        raise TypeError(f"{name} must be an array, or a list or tuple of arrays, got {type_of(array.item())}")
     if array.dtype.kind in "iu":
         with activated(device):
             return array.astype(np.float64)
@@ -128,9 +127,9 @@ def _is_item(value: object) -> bool:
 def _ragged_items(logits: object) -> list[Array] | None:
     """The items of a ragged batch, or None for logits in one array."""
     if isinstance(logits, np.ndarray) and logits.dtype.kind == "O":
-        # NumPy makes a 3-D object array of items that happen to be equally long.
-        holds_rows = logits.ndim == 1 and len(logits) and _is_row(logits[0])
-        return list(logits) if logits.ndim in (1, 3) and not holds_rows else None
+        # Items that happen to be equally long end up as a 3-D array of numbers, or a 2-D one of rows.
+        holds_rows = logits.size > 0 and _is_row(logits.flat[0])
+        return list(logits) if logits.ndim in ((2,) if holds_rows else (1, 3)) else None
     if not isinstance(logits, (list, tuple)):
         return None
     if not logits or _is_item(logits[0]):

@@ -7,7 +7,7 @@ from typing import Literal, cast
 import numpy as np
 
 from . import scan
-from .arrays import Array, Device, Floats, Integers, as_numpy, check_device, device_of, to_host
+from .arrays import Array, Device, Floats, Integers, as_numpy, check_device, device_of, to_host, type_of
 from .batch import dtype_name
 
 # An item's loss above this is infinite, so that the usual finite masks, such as -1e9, mean "impossible".
@@ -84,7 +84,8 @@ def read_weights(given: object, size: int, device: Device | None = None, name: s
         except ValueError:
             raise ValueError(f"{name} must have one number for each of {size} items, got uneven sequences") from None
     if weights.dtype.kind not in "biuf" and dtype_name(weights.dtype) != "bfloat16":
-        raise ValueError(f"{name} must be real numbers, got {weights.dtype}")
+        found = type_of(given) if weights.dtype.kind == "O" and not weights.ndim else weights.dtype
+        raise ValueError(f"{name} must be real numbers, got {found}")
     if tuple(weights.shape) != (size,) and (size != 1 or weights.ndim):
         raise ValueError(f"{name} must have one number for each of {size} items, got shape {tuple(weights.shape)}")
     return weights if stays else weights.astype(np.float64, order="C").reshape(size)

@@ -48,8 +48,8 @@ cdef inline double score_at(const char* address, int dtype) noexcept nogil:
 
 
 cdef inline bint holds_probabilities(const char* frame, int64_t classes, int64_t stride, int dtype) noexcept nogil:
-    """Whether a frame has several classes, is non-negative, and sums to 1 within the rounding of half precision."""
-    cdef double score, total = 0, tolerance = 8e-3 if dtype == 1 else 1e-3
+    """Whether a frame has several classes, is non-negative, and sums to 1 within the rounding of bfloat16."""
+    cdef double score, total = 0, tolerance = 5e-3
     cdef int64_t index
     for index in range(classes):
         score = score_at(frame + index * stride, dtype)

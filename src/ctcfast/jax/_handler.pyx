@@ -1,12 +1,13 @@
 """What XLA calls on the CPU. It hands XLA's buffers to the batch runner, and takes the GIL only to explain an error.
 
-The arguments are float32 or float64 logits, int32 labels, the two float32 masks, and an int64 attribute for the blank.
-All axes in front of an item's are its batch. The results are the losses and, if it is wanted, the gradient.
+The arguments are int32 labels, the two float32 masks, and float32 or float64 logits. All axes in front of an item's are
+its batch. The int64 attributes are `blank`, `classes` and `threads`. The results are the losses and, if it is wanted, the
+gradient. Without logits it only checks the rest, and gives an int32 0.
 """
 
 import numpy as np
 
-from .. import _cpu, _cpu_threads
+from .. import _cpu
 from .._arguments.batch import MAX_CLASSES, MAX_FRAMES
 
 from cpython.pycapsule cimport PyCapsule_New
@@ -21,14 +22,12 @@ from ctcfast.simd.kernels cimport Gradient, Item, Job, Matrix
 
 cdef int64_t most_classes = MAX_CLASSES, most_frames = MAX_FRAMES, larger_than_cache = _cpu.LARGER_THAN_CACHE
 
-# Settled while the GIL is held, for calls that come without it.
-cdef Job settings
-cdef int threads = 1
+cdef Job settings = job_for(0, True)
 cdef object general_reader = None
 
 cdef struct Arrays:
-    int64_t items, frames, classes, width, blank
-    bint is_double
+    int64_t items, frames, classes, width, blank, threads
+    bint only_checks, is_double
     char* logits
     const int32_t* labels
     const float* frame_mask
@@ -41,30 +40,26 @@ def capsule(reader):
     """The handler. `reader` takes the blank and the arguments as NumPy arrays, and raises what is wrong with them."""
     global general_reader
     general_reader = reader
-    refresh_settings()
     return PyCapsule_New(<void*> handle, NULL, NULL)
-
-
-def refresh_settings():
-    global settings, threads
-    settings = job_for(0, True)
-    threads = 1 if _cpu_threads.may_hold_a_dead_team() else _cpu.allowed_threads(None)
 
 
 cdef Arrays read_frame(const CallFrame* frame) noexcept nogil:
     cdef Buffer** given = frame.arguments.buffers
     cdef Buffer** results = frame.results.buffers
-    cdef int64_t axis, batch_axes = given[0].rank - 2
+    cdef Scalar** attributes = frame.attributes.values  # in the order of their names
+    cdef int64_t axis, batch_axes = given[0].rank - 1
     cdef Arrays arrays
     arrays.items = 1
     for axis in range(batch_axes):
         arrays.items *= given[0].shape[axis]
-    arrays.frames, arrays.classes = given[0].shape[batch_axes], given[0].shape[batch_axes + 1]
-    arrays.width = given[1].shape[batch_axes]
-    arrays.blank = (<int64_t*> frame.attributes.values[0].value)[0]
-    arrays.is_double = given[0].dtype == FLOAT64
-    arrays.logits, arrays.labels = given[0].data, <int32_t*> given[1].data
-    arrays.frame_mask, arrays.label_mask = <float*> given[2].data, <float*> given[3].data
+    arrays.width, arrays.frames = given[0].shape[batch_axes], given[1].shape[batch_axes]
+    arrays.blank, arrays.classes = (<int64_t*> attributes[0].value)[0], (<int64_t*> attributes[1].value)[0]
+    arrays.threads = (<int64_t*> attributes[2].value)[0]
+    arrays.labels = <int32_t*> given[0].data
+    arrays.frame_mask, arrays.label_mask = <float*> given[1].data, <float*> given[2].data
+    arrays.only_checks = frame.arguments.size == 3
+    arrays.logits = <char*> NULL if arrays.only_checks else given[3].data
+    arrays.is_double = not arrays.only_checks and given[3].dtype == FLOAT64
     arrays.losses = results[0].data
     arrays.grad = results[1].data if frame.results.size > 1 else <char*> NULL
     return arrays
@@ -91,7 +86,6 @@ cdef Matrix item_of(const Arrays* arrays, char* data, int64_t index) noexcept no
 cdef bint read_item(const Arrays* arrays, int64_t index, Item* item) noexcept nogil:
     """Whether it is valid."""
     cdef int64_t at
-    item.logits = item_of(arrays, arrays.logits, index)
     item.frames = unpadded(arrays.frame_mask + index * arrays.frames, arrays.frames)
     item.length = unpadded(arrays.label_mask + index * arrays.width, arrays.width)
     item.labels = arrays.labels + index * arrays.width
@@ -110,10 +104,15 @@ cdef int compute(const Arrays* arrays, Item* items, Output* outputs, double* los
     for index in range(arrays.items):
         if not read_item(arrays, index, &items[index]):
             return INVALID_ARGUMENT
+    if arrays.only_checks:
+        (<int32_t*> arrays.losses)[0] = 0
+        return 0
+
+    for index in range(arrays.items):
+        items[index].logits = item_of(arrays, arrays.logits, index)
         if arrays.grad:
             outputs[index].gradient = Gradient(item_of(arrays, arrays.grad, index), 1)
-
-    cdef Work work = Work(LOSS, settings, arrays.items, items, outputs, losses, threads, False, -1)
+    cdef Work work = Work(LOSS, settings, arrays.items, items, outputs, losses, arrays.threads, False, -1)
     work.job.classes, work.job.blank = arrays.classes, arrays.blank
     work.job.bypass_cache = item_of(arrays, arrays.logits, arrays.items).data - arrays.logits > larger_than_cache
     run_batch(&work)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.experimental.custom_partitioning import custom_partitioning
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 
+from .. import _cpu, _cpu_threads
 from . import _handler, _host
 
 Results = tuple[jax.Array, ...]
@@ -22,11 +22,11 @@ jax.ffi.register_ffi_target(_TARGET, _handler.capsule(_host.check), platform="cp
 
 
 def call(blank: int, with_grad: bool, *arrays: jax.Array) -> Results:
-    _handler.refresh_settings()
+    threads = 1 if _cpu_threads.may_hold_a_dead_team() else _cpu.allowed_threads(None)
 
     def on_cpu(logits: jax.Array, labels: jax.Array, *masks: jax.Array) -> Results:
         float_masks = (mask.astype(np.float32) for mask in masks)
-        return typed_like(_mappable(blank, with_grad)(logits, _as_int32(labels), *float_masks), arrays)
+        return typed_like(_mappable(blank, with_grad, threads)(logits, _as_int32(labels), *float_masks), arrays)
 
     def elsewhere(*arrays: jax.Array) -> Results:
         compute, types = partial(_host.compute, blank, with_grad), _result_types(arrays[0], with_grad)
@@ -45,7 +45,8 @@ def _as_int32(labels: jax.Array) -> jax.Array:
 
 def _result_types(logits: jax.Array, with_grad: bool) -> tuple[jax.ShapeDtypeStruct, ...]:
     """Where sharding is part of an array's type, the results are sharded over the batch as the logits are."""
-    by_item = _by_item(jax.typeof(logits).sharding, logits.ndim) if is_sharded_by_type(logits) else None
+    sharding = jax.typeof(logits).sharding
+    by_item = _by_item(sharding.mesh, sharding, logits.ndim) if is_sharded_by_type(logits) else None
     shapes = [logits.shape[:-2], logits.shape] if with_grad else [logits.shape[:-2]]
     return tuple(jax.ShapeDtypeStruct(shape, logits.dtype, sharding=by_item) for shape in shapes)
 
@@ -54,21 +55,23 @@ def is_sharded_by_type(array: jax.Array) -> bool:
     return any(axis is not None for axis in jax.typeof(array).sharding.spec)
 
 
-def _by_item(of_logits: NamedSharding, rank: int) -> NamedSharding:
-    return NamedSharding(of_logits.mesh, PartitionSpec(*of_logits.spec[: rank - 2]))
+def _by_item(mesh: Mesh, of_logits: Sharding | None, rank: int) -> NamedSharding:
+    """Logits whose sharding isn't known by the mesh's names count as whole on every device."""
+    spec = of_logits.spec if isinstance(of_logits, NamedSharding) else PartitionSpec()
+    return NamedSharding(mesh, PartitionSpec(*spec[: rank - 2]))
 
 
 def typed_like(results: Sequence[jax.Array], arrays: Sequence[jax.Array]) -> Results:
-    """To JAX, results from outside are the same on all shards. Adding these zeros shards them as the arrays are."""
-    varying = sum(jnp.zeros_like(array, arrays[0].dtype, shape=()) for array in arrays)
-    by_item = jnp.zeros_like(arrays[0]).sum((-2, -1)) + varying
-    return results[0] + by_item, *(grad + by_item[..., None, None] for grad in results[1:])
+    """To JAX, results from outside are the same on all shards. Adding empty sums shards them as the arrays are."""
+    logits, *rest = arrays
+    zeros = logits[..., :0, :0].sum((-2, -1)) + sum(array[..., :0].astype(logits.dtype).sum(-1) for array in rest)
+    return results[0] + zeros, *(grad + zeros[..., None, None] for grad in results[1:])
 
 
 @cache
-def _mappable(blank: int, with_grad: bool) -> Callable[..., Results]:
+def _mappable(blank: int, with_grad: bool, threads: int) -> Callable[..., Results]:
     """The handler takes any number of batch axes, so `vmap` only adds one."""
-    mappable = jax.custom_batching.custom_vmap(_shardable(blank, with_grad))
+    mappable = jax.custom_batching.custom_vmap(_shardable(blank, with_grad, threads))
 
     @mappable.def_vmap
     def add_axis(size: int, mapped: Sequence[bool], *arrays: jax.Array) -> tuple[Results, tuple[bool, ...]]:
@@ -79,20 +82,32 @@ def _mappable(blank: int, with_grad: bool) -> Callable[..., Results]:
     return mappable
 
 
-def _shardable(blank: int, with_grad: bool) -> Callable[..., Results]:
+def _shardable(blank: int, with_grad: bool, threads: int) -> Callable[..., Results]:
     """Each device takes its own items, and gathers those that are split along another axis."""
 
-    def handle(*arrays: jax.Array) -> Results:
-        return tuple(jax.ffi.ffi_call(_TARGET, _result_types(arrays[0], with_grad))(*arrays, blank=np.int64(blank)))
+    def attributes(logits: jax.Array) -> dict[str, np.int64]:
+        return {"blank": np.int64(blank), "classes": np.int64(logits.shape[-1]), "threads": np.int64(threads)}
+
+    def handle(logits: jax.Array, *rest: jax.Array) -> Results:
+        return tuple(jax.ffi.ffi_call(_TARGET, _result_types(logits, with_grad))(*rest, logits, **attributes(logits)))
+
+    def handle_shard(spec: PartitionSpec, logits: jax.Array, labels: jax.Array, *masks: jax.Array) -> Results:
+        """Every device checks the whole batch's labels. If only one raised, the others would wait for it for ever."""
+        whole = [labels, *masks]
+        for axis, names in enumerate(spec):
+            if names:
+                whole = [jax.lax.all_gather(array, names, axis=axis, tiled=True) for array in whole]
+        zero = jax.ffi.ffi_call(_TARGET, jax.ShapeDtypeStruct((), np.int32))(*whole, **attributes(logits))
+        return handle(logits, labels + zero, *masks)
 
     def of_results(mesh: Mesh, arguments: Sequence[jax.ShapeDtypeStruct], results: object) -> Shardings:
-        return (_by_item(arguments[0].sharding, arguments[0].ndim),) * (2 if with_grad else 1)
+        return (_by_item(mesh, arguments[0].sharding, arguments[0].ndim),) * (2 if with_grad else 1)
 
     def partition(
         mesh: Mesh, arguments: Sequence[jax.ShapeDtypeStruct], results: object
     ) -> tuple[Mesh, Callable[..., Results], Shardings, Shardings]:
         shardings = of_results(mesh, arguments, results)
-        return mesh, handle, shardings, shardings[:1] * len(arguments)
+        return mesh, partial(handle_shard, shardings[0].spec), shardings, shardings[:1] * len(arguments)
 
     shardable = custom_partitioning(handle)
     rule = "... t v, ... l, ... t, ... l -> ..." + (", ... t v" if with_grad else "")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments.arrays import Array, Floats, Integers, as_numpy, to_host
+from .._arguments.arrays import Array, Floats, Integers, as_numpy, to_host, type_of
 from .._arguments.batch import MAX_CLASSES, Batch, count_frames, read_batch
 from .._arguments.integers import split
 from .._arguments.labels import Labels, pack, read_targets, split_rows
@@ -23,7 +23,7 @@ def read_samples(y: object, name: str) -> Samples:
     if not isinstance(y, list | tuple):
         y = as_numpy(y, name)
         if not y.ndim:
-            raise TypeError(f"{name} must have one entry for each item, got {y!r}")
+            raise TypeError(f"{name} must have one entry for each item, got {type_of(y.item())}")
         if y.shape[1:] == (1,) and len(y) and isinstance(y[0, 0], str):
             y = y[:, 0]  # a column of texts
     if not len(y):

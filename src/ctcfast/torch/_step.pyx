@@ -13,6 +13,7 @@ from .._arguments.reduction import REDUCTIONS
 from ._tensors import DTYPES
 
 cimport numpy as cnp
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
@@ -98,6 +99,20 @@ cdef bint read_view(tensor, View* view) except -1:
 
 cdef bint read_integers(tensor, View* view, int rank) except -1:
     return read_view(tensor, view) and view.rank <= rank and view.kind == dlpack.INT and view.bits >= 32
+
+
+cdef bint read_lengths(given, View* view, vector[int64_t]& storage) except -1:
+    """A tensor, or as PyTorch also takes them, Python's integers."""
+    cdef int overflow = 0
+    if type(given) is not tuple and type(given) is not list:
+        return read_integers(given, view, 1)
+    for length in given:
+        if type(length) is not int:
+            return False
+        storage.push_back(PyLong_AsLongLongAndOverflow(length, &overflow))  # which gives -1 for one that is too large
+    view.data, view.bits, view.shape[2] = <char*> storage.data(), 64, storage.size()
+    view.strides[1], view.strides[2] = 0, 8
+    return True
 
 
 cdef inline int64_t integer(const View& view, int64_t row, int64_t at) noexcept:
@@ -251,7 +266,7 @@ cdef class Step:
         cdef View view
         if self.is_spent or self.is_half or not self.summed or is_grad_enabled() or count_dispatch_modes():
             return False
-        if not read_view(upstream, &view) or view.kind != dlpack.FLOAT or view.bits < 32:
+        if not read_view(upstream, &view) or view.kind != dlpack.FLOAT or view.bits < 32 or upstream.is_neg():
             return False
         self.is_spent = ((<double*> view.data)[0] if view.bits == 64 else (<float*> view.data)[0]) == 1
         return self.is_spent
@@ -274,7 +289,8 @@ def read(logits, targets, frames, lengths, tuple options, bint was_warned=False)
     cdef View[3] given
     if not read_integers(targets, &given[0], 2):
         return None
-    if not (read_integers(frames, &given[1], 1) and read_integers(lengths, &given[2], 1)):
+    cdef vector[int64_t] listed_frames, listed_lengths
+    if not (read_lengths(frames, &given[1], listed_frames) and read_lengths(lengths, &given[2], listed_lengths)):
         return None
     cdef Step step = Step.__new__(Step)
     step.zero_infinity, step.use_softmax, step.batch_first = zero_infinity, use_softmax, batch_first

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._arguments.arrays import Array
 from .._arguments.batch import FLOAT_TYPES, Batch, describe
+from .._arguments.slips import warn_of_mask
 from ._device import DeviceTensor, TorchDevice
 
 DTYPES = tuple(getattr(torch, name) for name in FLOAT_TYPES)
@@ -49,6 +50,8 @@ def to_tensors(**given: ArrayLike | None) -> list[torch.Tensor]:
     for name, value in given.items():
         if value is None:
             raise TypeError(f"{name} must hold integers, got None")
+        if isinstance(value, np.ndarray) and not torch.compiler.is_compiling():
+            warn_of_mask(value, name)
     return [each if isinstance(each, torch.Tensor) else torch.as_tensor(each, device="cpu") for each in given.values()]
 
 
