@@ -44,36 +44,41 @@ cdef class Lease:
     """The base of an array and of all its views. Its block is kept when the last of them goes."""
 
     cdef cnp.ndarray block
+    cdef bint is_new
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         PyBuffer_FillInfo(view, self, self.block.data, len(self.block), False, flags)
 
     def __dealloc__(self):
         if self.block is not None and kept is not None:
-            keep(self.block)
+            keep(self.block, self.is_new)
 
 
-cdef keep(cnp.ndarray block):
+cdef keep(cnp.ndarray block, bint is_new):
+    """Writing to offered pages costs as much as a copy unless they are huge ones, so a loop's block isn't offered."""
     cdef size_t size = len(block), to_boundary = -<uintptr_t> block.data % HUGE_PAGE
-    if size >= WORTH_OFFERING:
+    if is_new and size >= WORTH_OFFERING:
         offer_pages(block.data + to_boundary, (size - to_boundary) // HUGE_PAGE * HUGE_PAGE)
     kept.append(block)
     while len(kept) > MOST_BLOCKS or kept_bytes() > MOST_BYTES:
         del kept[0]
 
 
-cdef cnp.ndarray take(cnp.npy_intp size):
+cdef Lease take(cnp.npy_intp size):
     """A block of at least `size` bytes. A result may live long, so it never holds much more than twice its own size."""
+    cdef Lease lease = Lease.__new__(Lease)
     cdef Py_ssize_t index
     for index in reversed(range(len(kept))):
         if size <= len(kept[index]) <= 2 * size:
-            return kept.pop(index)
+            lease.block = kept.pop(index)
+            return lease
     # Smaller blocks go first, so that they don't add to the peak.
     for index in reversed(range(len(kept))):
         if len(kept[index]) < size:
             del kept[index]
     size = min(size + size // 8, <cnp.npy_intp> MOST_BYTES)  # for a longer batch; unwritten pages cost nothing
-    return cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+    lease.block, lease.is_new = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0), True
+    return lease
 
 
 cpdef size_t kept_bytes():
@@ -91,6 +96,5 @@ def empty(tuple shape, cnp.dtype dtype):
         size *= length
     if not SMALLEST_KEPT <= size <= MOST_BYTES - CACHE_LINE:
         return cnp.PyArray_EMPTY(lengths.size(), lengths.data(), dtype.type_num, 0)
-    cdef Lease lease = Lease.__new__(Lease)
-    lease.block = take(<cnp.npy_intp> size + CACHE_LINE)
+    cdef Lease lease = take(<cnp.npy_intp> size + CACHE_LINE)
     return np.ndarray(shape, dtype, lease, -<uintptr_t> lease.block.data % CACHE_LINE)
