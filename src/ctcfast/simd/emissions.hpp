@@ -61,11 +61,12 @@ class Emissions {
   bool saw_nan_or_infinity() const { return any(invalid_); }
   bool as_rows() const { return kFastPermute && as_rows_; }
 
-  // For the logits of the block `step` away from this one, if whole rows are read. A gather keeps memory
-  // busier by itself, with a stream for each frame.
+  // For the logits of the block `step` away from this one, if most of their cache lines will be read. Of long rows it
+  // takes only as much as a sweep has time for: a gather, with a stream for each frame, fetches the rest faster.
   Prefetcher prefetcher(int step, Span tiles) const {
-    if (!reads_whole_rows_) return {};
-    return {item_.logits, job_.classes, block_frames(frames_.begin / kBlock + step, item_.frames), tiles};
+    if (job_.classes > 32 * count_) return {};
+    const Index classes = reads_whole_rows_ ? job_.classes : min(job_.classes, 3 * count_);
+    return {item_.logits, classes, block_frames(frames_.begin / kBlock + step, item_.frames), tiles};
   }
 
   // The blank's emission in each frame of the block, across all lanes.

@@ -87,8 +87,10 @@ class Half {
   void cross(Meeting& meeting, Span tiles) {
     Cells<Scaled>*const opposite = meeting.opposite, *const replayed = meeting.replayed;
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) replayed[tile] = row_[tile];
-    const Prefetcher prefetcher =
-        softmax_.by_columns() ? Prefetcher(grad_.matrix, job_.classes, emissions_.frames(), tiles) : Prefetcher();
+    // For what comes next: short rows of the gradient, or as much of long rows of logits as there is time for.
+    const bool short_rows = softmax_.by_columns();
+    const Index classes = short_rows ? job_.classes : min(job_.classes, 3 * kLanes * tiles.size());
+    const Prefetcher prefetcher(short_rows ? grad_.matrix : item_.logits, classes, emissions_.frames(), tiles);
     if constexpr (kDirection == kAlpha) meeting.posteriors.add(replayed, opposite, tiles, prefetcher);
     else meeting.posteriors.add(opposite, replayed, tiles, prefetcher);
     meeting.live.search(row_, opposite, tiles);

@@ -74,7 +74,10 @@ class Softmax {
  private:
   static constexpr Index kMostColumns = 192;
 
-  // A column whose posterior isn't 0 throughout a strip.
+  // A thousandth of a rounding.
+  static constexpr Real kNegligible = std::numeric_limits<Real>::epsilon() / 2048;
+
+  // A column whose posterior isn't negligible throughout a strip.
   struct Present {
     Real* entry;            // in `exps_`
     const Real* posterior;  // by frame
@@ -124,7 +127,7 @@ class Softmax {
     Index count = 0;
     for (Index k = 0; k < target.columns; ++k) {
       columns[count] = {exps + target.class_of[k], reinterpret_cast<const Real*>(posteriors + k)};
-      count += any(posteriors[k] != 0);
+      count += any(posteriors[k] > kNegligible);
     }
     return count;
   }
