@@ -142,10 +142,15 @@ class Softmax {
   CTCFAST_INLINE RowSum exp_row(const Rows& rows, Index frame, Outflow& outflow) const {
     Real* const exps = row_buffer();
     const Index last = rows.last_vector(), unrolled_end = last - last % (kStreams * kLanes);
-    const auto vector = [&](Index i) CTCFAST_INLINE_LAMBDA { return rows.read(frame, i * kLanes); };
+    // The search for the highest takes every fourth step of the inflow, so that memory doesn't idle meanwhile.
+    constexpr Index kRound = 4 * kStreams;
+    Inflow inflow(item_, job_.classes, frame, backwards);
+    const auto vector = [&](Index i) CTCFAST_INLINE_LAMBDA {
+      if (i % kRound == 0) inflow.step();
+      return rows.read(frame, i * kLanes);
+    };
     const Real highest = lane_max(max(highest_of(job_.classes / kLanes, vector), rows.read(frame, last)));
 
-    Inflow inflow(item_, job_.classes, frame, backwards);
     outflow.start(item_.logits.data + frame * item_.logits.frame_stride);
     const auto exp_from = [&](Index c, auto count) CTCFAST_INLINE_LAMBDA {
       Vec values[count], sum{};
@@ -161,7 +166,10 @@ class Softmax {
     constexpr std::integral_constant<int, 1> kOne;
     CompensatedSum sum;
     Index c = 0;
-    for (; c < unrolled_end; c += kStreams * kLanes) inflow.step(), sum.add(exp_from(c, kSeveral));
+    for (; c < unrolled_end; c += kStreams * kLanes) {
+      if (c % (kRound * kLanes)) inflow.step();
+      sum.add(exp_from(c, kSeveral));
+    }
     inflow.step();
     for (; c < last; c += kLanes) sum.add(exp_from(c, kOne));
     inflow.step();
