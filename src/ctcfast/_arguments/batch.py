@@ -77,7 +77,7 @@ class Batch:
             )
 
     def read_blank(self, blank: int) -> int:
-        return read_blank(blank, self.classes)
+        return blank if type(blank) is int and 0 <= blank < self.classes else read_blank(blank, self.classes)
 
 
 def read_blank(blank: int, classes: int, name: str = "blank") -> int:

@@ -74,26 +74,31 @@ class Emissions {
    public:
     explicit Blank(const Emissions& emissions) {
       const Index blank = emissions.job_.blank, lane = emissions.lane_in_row(blank);
+      if (emissions.as_rows()) {
+        first_ = reinterpret_cast<const Real*>(emissions.strip(0) + lane / kLanes) + lane % kLanes;
+        return;
+      }
+      first_ = parts_[0], frame_stride_ = 1, part_stride_ = kBlock;
       for (int part = 0; part < kParts; ++part) {
-        if (emissions.as_rows()) {
-          for (Index f = 0; f < emissions.frames_.size(); ++f)
-            parts_[part][f] = parts_of(emissions.strip(0)[2 * f + lane / kLanes])[part][lane % kLanes];
-        } else {
-          for_each_strip(emissions.frames_, [&](int index, Span) {
-            const Number& column = emissions.strip(index)[emissions.all_classes_ ? blank : 0];
-            store<Real>(parts_[part] + index * kLanes, parts_of(column)[part]);
-          });
-        }
+        for_each_strip(emissions.frames_, [&](int index, Span) {
+          const Number& column = emissions.strip(index)[emissions.all_classes_ ? blank : 0];
+          store<Real>(parts_[part] + index * kLanes, parts_of(column)[part]);
+        });
       }
     }
 
+    Blank(const Blank&) = delete;
+
     CTCFAST_INLINE Number operator[](Index frame) const {
       Number number;
-      unroll<kParts>([&](int part) CTCFAST_INLINE_LAMBDA { parts_of(number)[part] = broadcast(parts_[part][frame]); });
+      const Real* const parts = first_ + frame * frame_stride_;
+      unroll<kParts>([&](int i) CTCFAST_INLINE_LAMBDA { parts_of(number)[i] = broadcast(parts[i * part_stride_]); });
       return number;
     }
 
    private:
+    const Real* first_;  // in the rows, or in `parts_`
+    Index frame_stride_ = 2 * sizeof(Number) / sizeof(Real), part_stride_ = kLanes;
     Real parts_[sizeof(Number) / sizeof(Vec)][kBlock];
   };
 
