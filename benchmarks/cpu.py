@@ -1,4 +1,4 @@
-"""Time ctcfast on the CPU, and write the tables and the plot of docs/benchmarks.md. Takes eight minutes; Linux."""
+"""Time ctcfast on the CPU, and write the tables and the plot of docs/benchmarks.md. Takes five minutes; Linux."""
 
 import argparse
 import datetime

@@ -20,6 +20,20 @@ from ctcfast._cpu cimport LOSS, Output, Work, job_for, run_batch
 from ctcfast.jax._abi cimport *
 from ctcfast.simd.kernels cimport Gradient, Item, Job, Matrix
 
+cdef extern from *:
+    """
+    #include <sys/mman.h>
+
+    // XLA maps a large result anew for each step. Faulting it in by small pages takes five times as long as the loss.
+    static void prefer_huge_pages(char* start, size_t size) {
+    #ifdef MADV_HUGEPAGE
+      const size_t huge = 2 << 20, skipped = -(uintptr_t) start % huge;
+      if (size >= skipped + huge) madvise(start + skipped, (size - skipped) / huge * huge, MADV_HUGEPAGE);
+    #endif
+    }
+    """
+    void prefer_huge_pages(char* start, size_t size) nogil
+
 cdef int64_t most_classes = MAX_CLASSES, most_frames = MAX_FRAMES, larger_than_cache = _cpu.LARGER_THAN_CACHE
 
 cdef Job settings = job_for(0, True)
@@ -114,7 +128,10 @@ cdef int compute(const Arrays* arrays, Item* items, Output* outputs, double* los
             outputs[index].gradient = Gradient(item_of(arrays, arrays.grad, index), 1)
     cdef Work work = Work(LOSS, settings, arrays.items, items, outputs, losses, arrays.threads, False, -1)
     work.job.classes, work.job.blank = arrays.classes, arrays.blank
-    work.job.bypass_cache = item_of(arrays, arrays.logits, arrays.items).data - arrays.logits > larger_than_cache
+    cdef int64_t size = item_of(arrays, arrays.logits, arrays.items).data - arrays.logits
+    if arrays.grad and size > larger_than_cache:
+        work.job.bypass_cache = True
+        prefer_huge_pages(arrays.grad, size)
     run_batch(&work)
     for index in range(arrays.items):
         if arrays.is_double:
