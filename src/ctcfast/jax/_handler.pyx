@@ -1,8 +1,8 @@
 """What XLA calls on the CPU. It hands XLA's buffers to the batch runner, and takes the GIL only to explain an error.
 
 The arguments are int32 labels, the two float32 masks, and float32 or float64 logits. All axes in front of an item's are
-its batch. The int64 attributes are `blank`, `classes` and `threads`. The results are the losses and, if it is wanted, the
-gradient. Without logits it only checks the rest, and gives an int32 0.
+its batch. The int64 attributes are `blank`, `classes` and `threads`. The results are the losses and, if it is wanted,
+the gradient. Without logits it only checks the rest, and gives an int32 0.
 """
 
 import numpy as np

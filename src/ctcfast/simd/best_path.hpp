@@ -17,7 +17,11 @@ struct Score {
 
   static Score zero() { return {broadcast(-kInfinity)}; }
   static Score one() { return {Vec{}}; }
-  static CTCFAST_INLINE Score from_log(Vec x, Vec shift, Vec /* dither */) { return {x - shift}; }
+
+  template <class LogOf>
+  static CTCFAST_INLINE void from_logs(Score* scores, Index count, LogOf log_of) {
+    for (Index i = 0; i < count; ++i) scores[i] = {log_of(i).x - log_of(i).shift};
+  }
 
   template <class Move, class... Operands>
   static CTCFAST_INLINE Score rearranged(Move move, const Operands&... operands) {

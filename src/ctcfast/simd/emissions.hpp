@@ -187,8 +187,8 @@ class Emissions {
       return score(k);
     });
     const Vec shift = set_shift(index, highest, nan), dither = this->dither(frames);
-    Number* const columns = strip(index);
-    for (Index k = 0; k < count; ++k) columns[k] = Number::from_log(score(k), shift, dither);
+    Number::from_logs(strip(index), count,
+                      [&](Index k) CTCFAST_INLINE_LAMBDA { return ShiftedLog{score(k), shift, dither}; });
   }
 
   void read_rows(int index, Span frames) {
@@ -213,8 +213,9 @@ class Emissions {
     store<Real>(dither, this->dither(frames));
     Number* const rows = strip(index);
     const Index count = 2 * frames.size();
-    for (Index i = 0; i < count; ++i)
-      rows[i] = Number::from_log(scores[i], broadcast(shift[i / 2]), broadcast(dither[i / 2]));
+    Number::from_logs(rows, count, [&](Index i) CTCFAST_INLINE_LAMBDA {
+      return ShiftedLog{scores[i], broadcast(shift[i / 2]), broadcast(dither[i / 2])};
+    });
     for (Index i = count; i < 2 * kLanes; ++i) rows[i] = Number::one();
   }
 

@@ -36,6 +36,11 @@ CTCFAST_INLINE Vec plus(Vec a, Vec b) { return a + b; }
 CTCFAST_INLINE Vec minus(Vec a, Vec b) { return a - b; }
 #endif
 
+// x - shift - kDitherUnit * dither, with x <= shift. Double precision needs no dither, and takes none.
+struct ShiftedLog {
+  Vec x, shift, dither;
+};
+
 // mantissa * 2^exponent in each lane. The exponent is a whole number held in a Real, so it can never wrap round;
 // it is exact as long as it is below 2^kMantissaBits.
 struct Scaled {
@@ -43,7 +48,10 @@ struct Scaled {
 
   static Scaled zero() { return {broadcast(1), broadcast(kImpossible)}; }
   static Scaled one() { return {broadcast(1), Vec{}}; }
-  static Scaled from_log(Vec x, Vec shift, Vec dither);
+
+  // numbers[i] = exp(log_of(i)) for i < count, however small. NaN counts as -infinity.
+  template <class LogOf>
+  static void from_logs(Scaled* numbers, Index count, LogOf log_of);
 
   // The same move of lanes, made on each part of the operands.
   template <class Move, class... Operands>
@@ -156,14 +164,19 @@ CTCFAST_INLINE Vec remainder_of(Vec x, Vec shift, Vec dither, Vec n) {
   return multiply_add(dither, broadcast(-kDitherHigh), high) + multiply_add(dither, broadcast(-kDitherLow), low);
 }
 
-// exp(x - shift - kDitherUnit * dither) for x <= shift, however small. NaN counts as -infinity.
-// Double precision needs no dither, and takes none.
-CTCFAST_INLINE Scaled Scaled::from_log(Vec x, Vec shift, Vec dither) {
-  const Vec gap = kSingle ? multiply_add(dither, broadcast(-kDitherHigh), x - shift) : x - shift;
-  const Vec n = nearest_exponent(max(gap, broadcast(kImpossible)));
+// In one loop, the chain of operations would be too long for a processor to overlap several.
+template <class LogOf>
+CTCFAST_INLINE void Scaled::from_logs(Scaled* numbers, Index count, LogOf log_of) {
+  for (Index i = 0; i < count; ++i) {
+    const auto [x, shift, dither] = log_of(i);
+    const Vec gap = kSingle ? multiply_add(dither, broadcast(-kDitherHigh), x - shift) : x - shift;
+    const Vec n = nearest_exponent(max(gap, broadcast(kImpossible)));
+    numbers[i] = {remainder_of(x, shift, dither, n), n};
+  }
   // A large n is only nearly the nearest, so the remainder can pass log(2) / 2 a little. Once n is too large to be
   // exact the remainder means nothing, and only has to stay small.
-  return {exp_of_remainder(min(max(remainder_of(x, shift, dither, n), broadcast(-0.5)), broadcast(0.5))), n};
+  for (Index i = 0; i < count; ++i)
+    numbers[i].mantissa = exp_of_remainder(min(max(numbers[i].mantissa, broadcast(-0.5)), broadcast(0.5)));
 }
 
 }  // namespace ctcfast::CTCFAST_BUILD
