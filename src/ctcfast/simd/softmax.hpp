@@ -68,7 +68,7 @@ class Softmax {
   // Writes factor * (softmax - posterior) over a strip, or without the softmax if the job has none in its gradient.
   Denominators write_grad(const Gradient& grad, Span strip, const Target& target, const Vec* posteriors, Known known) {
     if (by_columns_) return write_columns(grad, strip, target, posteriors, known);
-    return stream_rows(strip, &grad, list_present(target, posteriors));
+    return stream_rows(strip, &grad, list_present(strip, target, posteriors));
   }
 
  private:
@@ -121,13 +121,15 @@ class Softmax {
 
   Real* row_buffer() const { return reinterpret_cast<Real*>(exps_); }
 
-  Index list_present(const Target& target, const Vec* posteriors) {
+  // Lanes past the strip's end may hold anything.
+  Index list_present(Span strip, const Target& target, const Vec* posteriors) {
+    const Mask counted = lane_numbers() < Real(strip.size());
     Present* const columns = present_;
     Real* const exps = row_buffer();
     Index count = 0;
     for (Index k = 0; k < target.columns; ++k) {
       columns[count] = {exps + target.class_of[k], reinterpret_cast<const Real*>(posteriors + k)};
-      count += any(posteriors[k] > kNegligible);
+      count += any((posteriors[k] > kNegligible) & counted);
     }
     return count;
   }
