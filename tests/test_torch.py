@@ -128,11 +128,10 @@ def test_gradcheck(device, use_softmax, classes):
 @pytest.mark.parametrize("needs_grad", [0, 1])
 def test_opcheck(device, dtype, reduction, needs_grad):
     x, options = logits(device, dtype).transpose(0, 1), [0, reduction, 0, 1, 1, needs_grad]
-    assert set(torch.library.opcheck(_operators.forward, (x.requires_grad_(), *REST, options)).values()) == {"SUCCESS"}
-    loss, *saved = _operators.forward(x.detach(), *REST, options)
-    assert set(torch.library.opcheck(_operators.backward, (loss, *saved, x.detach(), *REST, options)).values()) == {
-        "SUCCESS"
-    }
+    forward, backward = _operators.forward.operator, _operators.backward.operator
+    assert set(torch.library.opcheck(forward, (x.requires_grad_(), *REST, options)).values()) == {"SUCCESS"}
+    loss, *saved = forward(x.detach(), *REST, options)
+    assert set(torch.library.opcheck(backward, (loss, *saved, x.detach(), *REST, options)).values()) == {"SUCCESS"}
 
 
 def test_it_compiles_once_for_any_size(device):

@@ -41,6 +41,7 @@ class CTCLoss(torch.nn.Module):
         super().__init__()
         self.blank, self.size_average, self.length_average, self.reduce = blank, size_average, length_average, reduce
 
+    @torch.jit.unused  # so that a model which holds this can be scripted
     def forward(self, acts: Tensor, labels: Tensor, act_lens: Tensor, label_lens: Tensor) -> Tensor:
         arrays = _host_arrays(labels, act_lens, label_lens)
         losses = ctc_loss(acts, *arrays, self.blank, "none", use_softmax=True)

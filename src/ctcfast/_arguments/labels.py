@@ -19,6 +19,10 @@ class Labels:
     min_frames: Integers  # the length plus one for each adjacent repeat, which needs a blank between
     blank: int
 
+    def __getitem__(self, items: slice) -> "Labels":
+        start, lengths = self.lengths[: items.start].sum(), self.lengths[items]
+        return Labels(self.values[start : start + lengths.sum()], lengths, self.min_frames[items], self.blank)
+
 
 @dataclass(slots=True)
 class Rows:

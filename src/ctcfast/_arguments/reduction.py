@@ -48,7 +48,7 @@ class Reduction:
 
     def factors(self, frames: Integers, lengths: Integers, counts: Floats | None = None) -> Floats | None:
         """The derivative of the result by each item's loss; None if all are 1."""
-        if self.divisor == "one":
+        if self.divisor == "one" and not self.per_label:
             return self.weights
         return scan.divide(self.weights, lengths, self.per_label, self.denominator(frames, lengths, counts))
 

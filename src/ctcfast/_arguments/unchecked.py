@@ -19,6 +19,9 @@ class UncheckedLabels:
     target_lengths: Array
     blank: int
 
+    def __getitem__(self, items: slice) -> "UncheckedLabels":
+        return UncheckedLabels(self.targets[items], self.input_lengths[items], self.target_lengths[items], self.blank)
+
 
 REQUIREMENT = "check_labels=False takes padded (B, L) targets, input_lengths and target_lengths, each as one array"
 

@@ -1,5 +1,7 @@
 """Replacements for PyTorch's CTC loss and for that of Hugging Face's models."""
 
+from typing import TYPE_CHECKING, TypeVar
+
 from numpy.typing import ArrayLike
 
 from .._arguments.reduction import ReductionName
@@ -9,9 +11,15 @@ with needs_extra("torch", __name__):
     import torch
     from torch import Tensor
 
-    from . import _eager, _eager_gpu, _operators, _step, _tensors
+    from . import _eager, _eager_gpu, _linear, _operators, _rounding, _scripted, _step, _tensors, _transformers
 
-__all__ = ["CTCLoss", "ctc_loss", "transformers_loss"]
+__all__ = ["CTCLoss", "ctc_loss", "linear_ctc_loss", "patch_transformers", "transformers_loss"]
+
+_Model = TypeVar("_Model", bound=torch.nn.Module)
+if TYPE_CHECKING:
+    _Integers = ArrayLike
+else:  # for TorchScript, which reads the annotations
+    _Integers = Tensor
 
 
 def ctc_loss(
@@ -47,7 +55,15 @@ def ctc_loss(
     tensor([[[ 0.5000, -0.5000]]])
     """
     options = blank, reduction, zero_infinity, use_softmax, batch_first
-    if not torch.compiler.is_compiling() and _step.is_plain(log_probs):
+    is_eager = not torch.compiler.is_compiling()
+    if is_eager and not use_softmax and _rounding.is_widened_log_softmax(log_probs):
+        # Normalising once more gives a gradient that survives rounding. The value stays that of the input as given.
+        given = targets, input_lengths, target_lengths, blank, reduction, zero_infinity
+        result = ctc_loss(log_probs, *given, use_softmax=True, batch_first=batch_first, check_labels=check_labels)
+        with torch.no_grad():
+            result.copy_(ctc_loss(log_probs, *given, batch_first=batch_first, check_labels=check_labels))
+        return result
+    if is_eager and _step.is_plain(log_probs):
         if device := _tensors.device_for(log_probs):
             loss = _eager_gpu.loss(device, log_probs, (targets, input_lengths, target_lengths), options, check_labels)
             if loss is not None:
@@ -85,12 +101,72 @@ class CTCLoss(torch.nn.Module):
         self.use_softmax, self.batch_first, self.check_labels = use_softmax, batch_first, check_labels
 
     def forward(
-        self, log_probs: Tensor, targets: ArrayLike, input_lengths: ArrayLike, target_lengths: ArrayLike
+        self, log_probs: Tensor, targets: _Integers, input_lengths: _Integers, target_lengths: _Integers
     ) -> Tensor:
-        return ctc_loss(
-            log_probs, targets, input_lengths, target_lengths, self.blank, self.reduction, self.zero_infinity,
-            use_softmax=self.use_softmax, batch_first=self.batch_first, check_labels=self.check_labels,
+        if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+            return ctc_loss(
+                log_probs, targets, input_lengths, target_lengths, self.blank, self.reduction, self.zero_infinity,
+                use_softmax=self.use_softmax, batch_first=self.batch_first, check_labels=self.check_labels,
+            )  # fmt: skip
+        return _scripted.loss(
+            log_probs, torch.as_tensor(targets), torch.as_tensor(input_lengths), torch.as_tensor(target_lengths),
+            self.blank, self.reduction, bool(self.zero_infinity), bool(self.use_softmax), bool(self.batch_first),
         )  # fmt: skip
+
+
+def linear_ctc_loss(
+    hidden: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    targets: ArrayLike,
+    input_lengths: ArrayLike,
+    target_lengths: ArrayLike,
+    blank: int = 0,
+    reduction: ReductionName = "mean",
+    zero_infinity: bool = False,
+    *,
+    batch_first: bool = False,
+    check_labels: bool = True,
+) -> Tensor:
+    """`ctc_loss` of the raw logits `linear(hidden, weight, bias)`, which it never holds all at once.
+
+    Padded frames may hold anything. The other arguments are as for `ctc_loss`.
+
+    Parameters
+    ----------
+    hidden
+        (T, B, D), or (B, T, D) if `batch_first`, or one (T, D) item.
+    weight, bias
+        (V, D) and (V,) or None, as a `torch.nn.Linear` has them.
+
+    Examples
+    --------
+    >>> import torch, ctcfast.torch
+    >>> hidden, weight = torch.ones(1, 1, 3), torch.zeros(2, 3, requires_grad=True)
+    >>> ctcfast.torch.linear_ctc_loss(hidden, weight, None, torch.tensor([[1]]), [1], [1]).backward()
+    >>> weight.grad
+    tensor([[ 0.5000,  0.5000,  0.5000],
+            [-0.5000, -0.5000, -0.5000]])
+    """
+    options = blank, reduction, zero_infinity, True, batch_first
+    return _linear.loss(hidden, weight, bias, (targets, input_lengths, target_lengths), options, check_labels)
+
+
+def patch_transformers(model: _Model) -> _Model:
+    """Makes a Hugging Face CTC model use `transformers_loss`, in place, and gives it back. Raises if it can't.
+
+    It works from transformers 4.46 on. `save_pretrained` saves the stock model, so patch it again after loading.
+
+    Examples
+    --------
+    >>> import torch, transformers, ctcfast.torch
+    >>> config = transformers.Wav2Vec2Config(hidden_size=48, num_hidden_layers=1, conv_dim=[8] * 7)
+    >>> model = ctcfast.torch.patch_transformers(transformers.Wav2Vec2ForCTC(config).eval())
+    >>> model(torch.randn(1, 1600), labels=torch.tensor([[5, 7]])).loss.grad_fn.name()
+    'ctcfast_lossBackward'
+    """
+    _transformers.patch(model, transformers_loss)
+    return model
 
 
 def transformers_loss(

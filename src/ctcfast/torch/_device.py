@@ -33,6 +33,9 @@ class DeviceTensor:
     def __init__(self, tensor: torch.Tensor, device: Device) -> None:
         self.tensor, self._ctcfast_device = tensor, device
 
+    def __getitem__(self, part: slice) -> "DeviceTensor":
+        return DeviceTensor(self.tensor[part], self._ctcfast_device)
+
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.tensor.shape)

@@ -14,6 +14,7 @@ from torch import Tensor
 from .._arguments.labels import Labels
 from . import _operators, _step
 from ._operators import GivenOptions
+from ._rounding import warn_of_rounding
 from ._step import Step
 from ._tensors import check_logits, to_tensors
 
@@ -21,7 +22,7 @@ from ._tensors import check_logits, to_tensors
 def loss(logits: Tensor, targets: ArrayLike, frames: ArrayLike, lengths: ArrayLike, options: GivenOptions) -> Tensor:
     step = _step.read(logits, targets, frames, lengths, options) or _read(logits, targets, frames, lengths, options)
     if step.is_half:
-        _operators.warn_of_rounding(logits, use_softmax=options[3])
+        warn_of_rounding(logits.dtype, use_softmax=options[3])
     if not (logits.requires_grad and torch.is_grad_enabled()):
         return step.run(logits)
     return _apply(logits, step)

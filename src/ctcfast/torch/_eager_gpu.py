@@ -14,6 +14,7 @@ from . import _gpu_step, _operators, _step, _tensors
 from ._device import TorchDevice
 from ._gpu_step import GpuStep
 from ._operators import GivenOptions
+from ._rounding import warn_of_rounding
 
 NOTHING_ON_THE_GPU = None, None, None
 
@@ -30,7 +31,7 @@ def loss(
     if step is None:
         return None
     if step.is_half:
-        _operators.warn_of_rounding(logits, use_softmax=options[3])
+        warn_of_rounding(logits.dtype, use_softmax=options[3])
     if not (logits.requires_grad and torch.is_grad_enabled()):
         return step.loss()
     return _apply(logits, step, on_gpu if targets_stay else NOTHING_ON_THE_GPU)

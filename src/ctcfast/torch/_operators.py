@@ -4,9 +4,8 @@ Exported programs store the operators' names, their schemas and the order of the
 Labels and lengths that reach an operator on the CPU are checked there; those on the GPU stay on it, unchecked.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,10 +14,11 @@ from .._arguments.arrays import Array
 from .._arguments.integers import read_integer
 from .._arguments.problem import Options, Problem, read_problem
 from .._arguments.reduction import REDUCTIONS, check_choice
-from .._arguments.slips import warn
 from .._dispatch import backend_for
 from ..cuda import _launcher
 from ..cuda._backend import state_size
+from ._library import NO_DERIVATIVE, Derivative, Grads, Operator, may_be_captured, refuse_tangents
+from ._rounding import warn_of_rounding
 from ._step import empty_like
 from ._tensors import as_allocated, as_array, as_batch, as_labels, as_lengths, as_tensor, device_for
 
@@ -47,21 +47,19 @@ def as_integers(given: GivenOptions, needs_grad: bool) -> list[int]:
 
 
 def loss(logits: Tensor, labels: list[Tensor], given: GivenOptions, check_labels: bool) -> Tensor:
-    if torch.autograd.forward_ad.unpack_dual(logits).tangent is not None:  # an operator would drop it silently
-        raise NotImplementedError("ctcfast's CTC loss has no forward-mode derivative")
+    refuse_tangents(logits)
     needs_grad = torch.is_grad_enabled() and logits.requires_grad
-    if not logits.is_meta:
-        # The backward pass reads them again, and by then a loader may have refilled its buffers.
-        stays = logits.is_cuda and not check_labels
-        labels = [tensor if stays and tensor.is_cuda else tensor.to("cpu", copy=needs_grad) for tensor in labels]
-    may_be_captured = all(tensor.is_cuda for tensor in labels) and not _is_exporting()
-    operator = forward_on_gpu if may_be_captured else forward
+    labels = place_labels(labels, logits, check_labels, copy=needs_grad)
+    operator = forward_on_gpu if may_be_captured(labels) else forward
     return operator(logits, *labels, as_integers(given, needs_grad))[0]
 
 
-def _is_exporting() -> bool:
-    """Up to PyTorch 2.10, `torch.compiler.is_exporting` is also true under `torch.compile`."""
-    return getattr(torch.compiler, "_is_exporting_flag", True)
+def place_labels(labels: list[Tensor], scores: Tensor, check_labels: bool, copy: bool) -> list[Tensor]:
+    """A backward pass that reads them again needs a `copy`, as by then a loader may have refilled its buffers."""
+    if scores.is_meta:
+        return labels
+    stays = scores.is_cuda and not check_labels
+    return [tensor if stays and tensor.is_cuda else tensor.to("cpu", copy=copy) for tensor in labels]
 
 
 def grad_afresh(upstream: Tensor, logits: Tensor, labels: list[Tensor], given: GivenOptions) -> Tensor:
@@ -73,7 +71,7 @@ def grad_afresh(upstream: Tensor, logits: Tensor, labels: list[Tensor], given: G
 def _forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, options: Sequence[int]) -> Outputs:
     """The loss, and what a GPU saves for `backward`: each item's own loss and the posteriors."""
     settings = Settings(*options)
-    warn_of_rounding(logits, bool(settings.use_softmax))
+    warn_of_rounding(logits.dtype, bool(settings.use_softmax))
     problem = read(logits, targets, frames, lengths, settings)
     losses, state = _new_saved(logits, targets, settings)
     if state.numel():
@@ -95,14 +93,6 @@ def _backward(
     else:
         backend_for(problem.batch.device).loss(problem, [as_array(grad)])
     return grad
-
-
-def warn_of_rounding(logits: Tensor, use_softmax: bool) -> None:
-    if not use_softmax and logits.itemsize == 2:
-        warn(
-            f"the CTC gradient is rounded to {logits.dtype} before log_softmax's backward pass takes a difference of "
-            "nearly equal numbers from it: pass raw logits with use_softmax=True instead"
-        )
 
 
 def read(
@@ -152,31 +142,18 @@ def _save(ctx: Any, inputs: tuple[object, ...], output: Outputs) -> None:
     ctx.set_materialize_grads(False)  # or autograd would fill a tensor of zeros for the state
 
 
-def _refuse(ctx: Any, upstream: Tensor) -> NoReturn:
-    raise NotImplementedError("ctcfast's CTC loss has no second derivative")
-
-
-def _define(suffix: str, may_be_captured: bool) -> tuple[Callable[..., Outputs], Callable[..., Tensor]]:
+def _define(on_gpu: bool) -> tuple[Operator[Outputs], Operator[Tensor]]:
     given = "Tensor logits, Tensor targets, Tensor frames, Tensor lengths, int[] options"
-    define = partial(torch.library.custom_op, mutates_args=())
-    if not may_be_captured and hasattr(torch.Tag, "cudagraph_unsafe"):  # since PyTorch 2.8
-        define = partial(define, tags=[torch.Tag.cudagraph_unsafe])
-    forward = define(f"ctcfast::forward{suffix}", schema=f"({given}) -> (Tensor, Tensor, Tensor)")(_forward)
-    saved = "Tensor upstream, Tensor losses, Tensor state"
-    backward = define(f"ctcfast::backward{suffix}", schema=f"({saved}, {given}) -> Tensor")(_backward)
+    schema = f"(Tensor upstream, Tensor losses, Tensor state, {given}) -> Tensor"
+    backward = Operator("backward", schema, _backward, _fake_backward, NO_DERIVATIVE, on_gpu)
 
-    def differentiate(ctx: Any, upstream: Tensor | None, *unused: None) -> tuple[Tensor | None, ...]:
+    def differentiate(ctx: Any, upstream: Tensor | None, *unused: None) -> Grads:
         grad = None if upstream is None else backward(upstream, *ctx.saved_tensors, ctx.options)
         return grad, None, None, None, None
 
-    forward.register_fake(_fake_forward)
-    backward.register_fake(_fake_backward)
-    forward.register_autograd(differentiate, setup_context=_save)
-    backward.register_autograd(_refuse)
-    return forward, backward
+    schema = f"({given}) -> (Tensor, Tensor, Tensor)"
+    return Operator("forward", schema, _forward, _fake_forward, Derivative(_save, differentiate), on_gpu), backward
 
 
-# The compiler takes an operator's device from its first tensor, and would capture labels on the CPU in a CUDA graph.
-forward, backward = _define("", may_be_captured=False)
-# The same for labels that are all on the GPU. Exported programs never name these.
-forward_on_gpu, backward_on_gpu = _define("_on_gpu", may_be_captured=True)
+forward, backward = _define(on_gpu=False)
+forward_on_gpu, backward_on_gpu = _define(on_gpu=True)

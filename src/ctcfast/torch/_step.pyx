@@ -4,6 +4,8 @@ Between PyTorch's calls the general reader runs from a cold cache, and takes twi
 one takes only good arguments in the common forms, and explains nothing.
 """
 
+from math import prod
+
 import numpy as np
 import torch
 
@@ -65,6 +67,13 @@ def empty_like(tensor):
         strides = [stride * array.itemsize for stride in torch.empty_like(tensor, device="meta").stride()]
         array = np.ndarray(array.shape, array.dtype, array, 0, strides)
     return from_numpy(array).view(dtype) if dtype is dtypes[simd.kBfloat16] else from_numpy(array)
+
+
+def empty(tuple shape, dtype, device):
+    """As `empty_like`, and contiguous."""
+    if device.type != "cpu" or prod(shape) * dtype.itemsize < smallest_kept:
+        return torch.empty(shape, dtype=dtype, device=device)
+    return from_numpy(_memory.empty(shape, numpy_dtypes[dtypes.index(dtype)])).view(dtype)
 
 
 cdef bint read_view(tensor, View* view, bint anywhere=False) except -1:

@@ -1,0 +1,153 @@
+"""The loss of a linear head, a group of items at a time, so that the batch's logits never exist at once.
+
+A *row* is one frame of one item. A group's rows are gathered, item after item, and projected into a buffer. The loss
+turns that into its gradient in place, which is multiplied back before the next group takes the buffer.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._arguments.arrays import Integers
+from .._arguments.batch import BATCH_FIRST, RAGGED, Batch
+from .._arguments.integers import split
+from .._arguments.labels import Labels
+from .._arguments.problem import Problem
+from .._arguments.reduction import Reduction
+from .._dispatch import backend_for
+from ._products import products_for
+from ._step import empty
+from ._tensors import as_array, as_tensor
+
+
+class Budget(NamedTuple):
+    """A group takes as many rows as fit in `size` bytes, but at least `rows`: each product reads the whole weight."""
+
+    size: int
+    rows: int
+
+
+ON_CPU = Budget(4 << 20, 768)  # what stays in the cache
+ON_GPU = Budget(256 << 20, 4096)  # enough work to outlast the host's launches
+
+
+class Head(NamedTuple):
+    hidden: Tensor  # (T * B, D), in the order of the batch's layout
+    weight: Tensor  # (V, D), in the dtype of the products, as is the bias
+    bias: Tensor | None
+
+
+class Gradients(NamedTuple):
+    """By the members of a `Head`; None where there is no need. The last two are sums, in at least float32."""
+
+    hidden: Tensor | None
+    weight: Tensor | None
+    bias: Tensor | None
+
+
+class Rows(NamedTuple):
+    counts: Integers  # by item
+    places: Tensor  # in `Head.hidden`
+    is_padding: Tensor | None  # only if the lengths are on a GPU, where the host can't leave the padding out
+
+
+class Group(NamedTuple):
+    items: slice
+    rows: slice
+
+
+def sweep(head: Head, problem: Problem, weights: Tensor, wanted: list[bool]) -> tuple[Tensor, Gradients]:
+    """Each item's term of the result, and the gradients of their sum. `weights` replace the reduction's denominator."""
+    (classes, width), device = head.weight.shape, head.weight.device
+    budget = ON_GPU if problem.batch.device else ON_CPU
+    rows = _find_rows(problem, device)
+    groups = _plan(rows.counts, max(budget.rows, budget.size // ((classes + width) * head.weight.itemsize)))
+    most_rows = max((group.rows.stop - group.rows.start for group in groups), default=0)
+    products = products_for(head.weight, head.bias, most_rows)
+    hidden_buffer = empty((products.room_for(most_rows), width), head.hidden.dtype, device)
+    hidden_grad = empty(tuple(head.hidden.shape), head.hidden.dtype, device) if wanted[0] else None
+    if hidden_grad is not None and len(rows.places) < len(head.hidden):
+        hidden_grad.zero_()
+    terms = torch.empty(len(rows.counts), dtype=torch.float64, device=device)
+
+    for group in groups:
+        places = rows.places[group.rows]
+        count, room = len(places), products.room_for(len(places))
+        hidden = _gather(head.hidden, rows, group, hidden_buffer[:room]).to(head.weight.dtype)
+        logits = products.project(hidden)
+        logits[count:] = 0
+        part = _part_of(problem, group.items, rows.counts[group.items], logits[:count], weights)
+        in_place = part.batch.arrays if any(wanted) else None
+        terms[group.items] = as_tensor(backend_for(part.batch.device).loss(part, in_place))
+        if wanted[1]:
+            products.add_to_weight_grad(logits, hidden)
+        if wanted[2]:
+            products.add_to_bias_grad(logits)
+        if hidden_grad is not None:
+            _scatter(products.hidden_grad(logits, hidden)[:count].to(hidden_grad.dtype), places, hidden_grad)
+        del logits, part, in_place  # for the next group to have their memory
+
+    weight_grad = products.weight_grad.contiguous() if wanted[1] else None
+    return terms, Gradients(hidden_grad, weight_grad, products.bias_grad if wanted[2] else None)
+
+
+def _find_rows(problem: Problem, device: torch.device) -> Rows:
+    batch, labels = problem.batch, problem.labels
+    frames = batch.arrays[0].shape[batch.layout.frame_axis]
+    frame_step, item_step = (1, frames) if batch.layout is BATCH_FIRST else (batch.size, 1)
+    given = batch.frames if isinstance(labels, Labels) else labels.input_lengths
+    if not isinstance(given, np.ndarray):
+        frame, item = torch.arange(frames, device=device), torch.arange(batch.size, device=device)[:, None]
+        is_padding = frame >= as_tensor(given)[:, None]
+        return Rows(batch.frames, (frame * frame_step + item * item_step).flatten(), is_padding.view(-1, 1))
+
+    counts = given if isinstance(labels, Labels) else given.clip(0, frames)
+    first_rows = counts.cumsum() - counts
+    offsets = np.arange(batch.size) * item_step - first_rows * frame_step
+    places = torch.from_numpy(np.arange(counts.sum()) * frame_step + offsets.repeat(counts))
+    if device.type == "cuda":  # a copy from memory that isn't pinned would wait for the GPU
+        places = places.pin_memory().to(device, non_blocking=True)
+    return Rows(counts, places, None)
+
+
+def _plan(counts: Integers, most_rows: int) -> list[Group]:
+    """Neighbours, for as long as they fit. An item that doesn't fit by itself is a group all the same."""
+    ends = counts.cumsum()
+    groups, item, row = [], 0, 0
+    while item < len(counts):
+        next_item = max(int(ends.searchsorted(row + most_rows, "right")), item + 1)
+        next_row = int(ends[next_item - 1])
+        groups.append(Group(slice(item, next_item), slice(row, next_row)))
+        item, row = next_item, next_row
+    return groups
+
+
+def _gather(hidden: Tensor, rows: Rows, group: Group, buffer: Tensor) -> Tensor:
+    places = rows.places[group.rows]
+    gathered = torch.index_select(hidden, 0, places, out=buffer[: len(places)])
+    if rows.is_padding is not None:
+        gathered.masked_fill_(rows.is_padding[group.rows], 0)
+    buffer[len(places) :] = 0
+    return buffer
+
+
+def _part_of(problem: Problem, items: slice, counts: Integers, logits: Tensor, weights: Tensor) -> Problem:
+    whole, given = problem.batch, problem.reduction
+    if (counts == counts[0]).all():  # which saves a view for each item
+        arrays, layout = [as_array(logits.view(len(counts), int(counts[0]), whole.classes))], BATCH_FIRST
+    else:
+        arrays, layout = split(as_array(logits), counts), RAGGED
+    batch = Batch(arrays, layout, len(counts), whole.classes, whole.dtype, counts, whole.device)
+    reduction = Reduction(False, given.per_label, "one", given.zero_infinity, as_array(weights)[items])
+    return replace(problem, batch=batch, labels=problem.labels[items], reduction=reduction)
+
+
+def _scatter(rows: Tensor, places: Tensor, destination: Tensor) -> None:
+    """PyTorch copies element by element, so it is three times as fast with the widest elements."""
+    row_size = rows.shape[1] * rows.itemsize
+    if row_size and row_size % torch.complex128.itemsize == 0:
+        rows, destination = rows.view(torch.complex128), destination.view(torch.complex128)
+    destination.index_copy_(0, places, rows)

@@ -1,0 +1,249 @@
+"""The loss of a linear head under autograd and the compiler. `_groups` does the work.
+
+A summed loss takes its gradients in the forward pass, and the backward pass scales them. That won't do if each item has
+its own upstream gradient, nor in float16, which has to be scaled before it is rounded: those project a second time.
+Exported programs store the operators' names and schemas, so neither may change.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, cast
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.autograd.function import FunctionCtx
+
+from .._arguments.labels import Labels
+from .._arguments.problem import Problem
+from . import _eager, _operators, _step, _tensors
+from ._groups import Head, sweep
+from ._library import NO_DERIVATIVE, Derivative, Grads, Operator, may_be_captured, refuse_tangents
+from ._operators import REDUCTION_NAMES, GivenOptions, Settings
+
+GivenLabels = tuple[ArrayLike, ArrayLike, ArrayLike]  # the targets and both lengths
+Outputs = tuple[Tensor, Tensor, Tensor, Tensor]  # the loss, and a gradient for each of hidden, weight and bias
+
+
+class Arguments(NamedTuple):
+    hidden: Tensor
+    weight: Tensor
+    bias: Tensor | None
+    targets: Tensor
+    frames: Tensor
+    lengths: Tensor
+    options: list[int]  # the values of `Settings`
+    dtype: torch.dtype  # of the products
+    wanted: list[bool]  # the gradients to compute; the others come empty
+
+
+SCHEMA = (
+    "Tensor hidden, Tensor weight, Tensor? bias, Tensor targets, Tensor frames, Tensor lengths, "
+    "int[] options, ScalarType dtype, bool[] wanted"
+)
+
+
+FEW_CLASSES = 256  # up to here, the logits are small, and gathering the rows costs more than it saves
+FEW_LOGITS = 1 << 18  # up to here, so does planning the groups
+
+
+def loss(
+    hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: GivenLabels, given: GivenOptions, check_labels: bool
+) -> Tensor:
+    dtype = _check_head(hidden, weight, bias)
+    is_eager = not torch.compiler.is_compiling()
+    is_eager = is_eager and _step.is_plain(hidden) and _step.is_plain(weight) and (bias is None or _step.is_plain(bias))
+    if is_eager and _is_small(hidden, weight):
+        logits = torch.nn.functional.linear(hidden, weight, bias)
+        if math.isfinite(logits.detach()[..., :1].sum(dtype=torch.float64)):  # or padding would spoil weight.grad
+            return _eager.loss(logits, *labels, given)
+        del logits
+
+    tensors = _tensors.to_tensors(targets=labels[0], input_lengths=labels[1], target_lengths=labels[2])
+    if hidden.ndim == 3:
+        return _in_groups(hidden, weight, bias, tensors, given, check_labels, dtype, is_eager)
+    tensors[0] = tensors[0][None] if tensors[0].ndim == 1 else tensors[0]
+    return _in_groups(hidden[None], weight, bias, tensors, (*given[:4], True), check_labels, dtype, is_eager).reshape(
+        ()
+    )
+
+
+def _is_small(hidden: Tensor, weight: Tensor) -> bool:
+    classes, width = weight.shape
+    is_on_cpu = hidden.is_cpu and not _tensors.device_for(hidden)
+    return is_on_cpu and (classes <= FEW_CLASSES or hidden.numel() * classes < FEW_LOGITS * width)
+
+
+def _in_groups(
+    hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: list[Tensor], given: GivenOptions, check_labels: bool,
+    dtype: torch.dtype, is_eager: bool,
+) -> Tensor:  # fmt: skip
+    head = [hidden, weight, bias]
+    if not is_eager:
+        refuse_tangents(*head)
+    needed = [torch.is_grad_enabled() and each is not None and each.requires_grad for each in head]
+    is_early = given[1] != "none" and dtype != torch.float16 and not torch._C._are_functorch_transforms_active()
+    labels = _operators.place_labels(labels, hidden, check_labels, copy=any(needed))
+    call = *head, *labels, _operators.as_integers(given, False), dtype, needed if is_early else [False] * 3
+    if is_eager and not hidden.is_meta:
+        return _apply(*call)
+    return (forward_on_gpu if may_be_captured(labels) else forward)(*call)[0]
+
+
+def _check_head(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> torch.dtype:
+    """Gives the dtype in which `torch.nn.functional.linear` would multiply."""
+    head = {"hidden": hidden, "weight": weight} | ({} if bias is None else {"bias": bias})
+    for name, tensor in head.items():
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"{name} must be a tensor, got a {type(tensor).__name__}")
+        if tensor.dtype not in _tensors.DTYPES:
+            raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, got {tensor.dtype}")
+        if tensor.device != hidden.device:
+            raise ValueError(f"{name} is on {tensor.device}, but hidden is on {hidden.device}")
+        if tensor.dtype != hidden.dtype and _autocast_dtype(tensor) != _autocast_dtype(hidden):
+            raise TypeError(f"{name} is {tensor.dtype}, but hidden is {hidden.dtype}")
+    if hidden.ndim not in (2, 3):
+        raise ValueError(f"hidden must be (T, B, D), (B, T, D) or one (T, D) item, got shape {tuple(hidden.shape)}")
+    if weight.ndim != 2 or weight.shape[1] != hidden.shape[-1]:
+        raise ValueError(f"weight must be (V, D) with hidden's D = {hidden.shape[-1]}, got shape {tuple(weight.shape)}")
+    if bias is not None and bias.shape != weight.shape[:1]:
+        raise ValueError(f"bias must be (V,) with weight's V = {weight.shape[0]}, got shape {tuple(bias.shape)}")
+    return _autocast_dtype(hidden)
+
+
+def _autocast_dtype(tensor: Tensor) -> torch.dtype:
+    kind = "cuda" if tensor.is_cuda else "cpu"
+    is_cast = torch.is_autocast_enabled(kind) and tensor.dtype != torch.float64
+    return torch.get_autocast_dtype(kind) if is_cast else tensor.dtype
+
+
+def _compute(call: Arguments, upstream: Tensor | None = None) -> Outputs:
+    settings, hidden = Settings(*call.options), call.hidden
+    logits = hidden.new_zeros((), dtype=call.dtype).expand(*hidden.shape[:2], len(call.weight))  # only their shape
+    problem = _operators.read(logits, call.targets, call.frames, call.lengths, settings)
+    weights = torch.ones(problem.batch.size, dtype=torch.float64, device=hidden.device) / _denominator(problem, call)
+    bias = None if call.bias is None else call.bias.to(call.dtype)
+    head = Head(hidden.flatten(0, 1), call.weight.to(call.dtype), bias)
+    terms, grads = sweep(head, problem, weights if upstream is None else weights * upstream, call.wanted)
+
+    result = (terms.sum() if problem.reduction.summed else terms).to(torch.promote_types(call.dtype, torch.float32))
+    grads = grads._replace(hidden=None if grads.hidden is None else grads.hidden.view(hidden.shape))
+    by_hidden, by_weight, by_bias = (hidden.new_empty(0) if grad is None else grad for grad in grads)
+    return result, by_hidden, by_weight, by_bias
+
+
+def _denominator(problem: Problem, call: Arguments) -> float | Tensor:
+    batch, labels, divisor = problem.batch, problem.labels, problem.reduction.divisor
+    if isinstance(labels, Labels):
+        return problem.reduction.denominator(batch.frames, labels.lengths)
+    if divisor in ("one", "items"):
+        return problem.reduction.denominator(batch.frames, batch.frames)
+    return (call.frames if divisor == "frames" else call.lengths).sum().clamp(min=1)
+
+
+def _fake(call: Arguments) -> Outputs:
+    settings, hidden, exact = Settings(*call.options), call.hidden, torch.promote_types(call.dtype, torch.float32)
+    shape = [hidden.shape[1 - settings.batch_first]] if REDUCTION_NAMES[settings.reduction] == "none" else []
+    grads = [(hidden.shape, hidden.dtype), (call.weight.shape, exact), (call.weight.shape[:1], exact)]
+    by_hidden, by_weight, by_bias = (
+        hidden.new_empty(size, dtype=dtype) if is_wanted else hidden.new_empty(0)
+        for (size, dtype), is_wanted in zip(grads, call.wanted, strict=True)
+    )
+    return hidden.new_empty(shape, dtype=exact), by_hidden, by_weight, by_bias
+
+
+def _forward(*given: object) -> Outputs:
+    return _compute(Arguments._make(given))
+
+
+def _backward(upstream: Tensor, *given: object) -> tuple[Tensor, ...]:
+    return _compute(Arguments._make(given), upstream)[1:]
+
+
+def _fake_forward(*given: object) -> Outputs:
+    return _fake(Arguments._make(given))
+
+
+def _fake_backward(upstream: Tensor, *given: object) -> tuple[Tensor, ...]:
+    return _fake(Arguments._make(given))[1:]
+
+
+class Context(FunctionCtx):
+    constants: tuple[object, ...]
+    is_spent: bool  # whoever gets a saved gradient may change it, so it serves once
+    saved_tensors: tuple[Tensor, ...]
+    needs_input_grad: tuple[bool, ...]
+
+
+def _keep(ctx: Context, given: Sequence[object], grads: Sequence[Tensor]) -> None:
+    ctx.constants = tuple(given[6:])
+    ctx.save_for_backward(*cast(Sequence[Tensor], given[:6]), *grads)
+
+
+def _kept(ctx: Context) -> tuple[Arguments, Sequence[Tensor] | None]:
+    """The call that gives the gradients that are needed, and those gradients if the forward pass took them."""
+    saved, needed = ctx.saved_tensors, list(ctx.needs_input_grad[:3])
+    call = Arguments._make((*saved[:6], *ctx.constants))
+    has_them = all(was_taken or not is_needed for was_taken, is_needed in zip(call.wanted, needed, strict=True))
+    return call._replace(wanted=needed), saved[6:] if has_them else None
+
+
+def _by_argument(call: Arguments, grads: Sequence[Tensor]) -> Grads:
+    """Autograd rounds each to the dtype of its argument."""
+    return *(grad if is_wanted else None for grad, is_wanted in zip(grads, call.wanted, strict=True)), *[None] * 6
+
+
+def _save(ctx: Context, inputs: Sequence[object], output: Outputs) -> None:
+    _keep(ctx, inputs, output[1:])
+    ctx.mark_non_differentiable(*output[1:])
+    ctx.set_materialize_grads(False)
+
+
+def _define(on_gpu: bool) -> tuple[Operator[Outputs], Operator[tuple[Tensor, ...]]]:
+    schema = f"(Tensor upstream, {SCHEMA}) -> (Tensor, Tensor, Tensor)"
+    backward = Operator("linear_backward", schema, _backward, _fake_backward, NO_DERIVATIVE, on_gpu)
+
+    def differentiate(ctx: Context, upstream: Tensor | None, *unused: None) -> Grads:
+        call, grads = _kept(ctx)
+        if upstream is None:
+            return (None,) * len(call)
+        if grads is None or torch.is_grad_enabled():  # for the operator to refuse a second derivative
+            return _by_argument(call, backward(upstream, *call))
+        return _by_argument(call, [grad * upstream for grad in grads])
+
+    schema = f"({SCHEMA}) -> (Tensor, Tensor, Tensor, Tensor)"
+    derivative = Derivative(_save, differentiate)
+    return Operator("linear_forward", schema, _forward, _fake_forward, derivative, on_gpu), backward
+
+
+forward, backward = _define(on_gpu=False)
+forward_on_gpu, backward_on_gpu = _define(on_gpu=True)
+
+
+class ctcfast_linear_loss(torch.autograd.Function):
+    """For tensors that nothing is tracing or transforming. It costs less than an operator, and copies no gradient."""
+
+    @staticmethod
+    def forward(ctx: Context, *given: object) -> Tensor:
+        result, *grads = _forward(*given)
+        _keep(ctx, given, grads)
+        ctx.is_spent = False
+        return result
+
+    @staticmethod
+    def backward(ctx: Context, upstream: Tensor) -> Grads:
+        call, saved = _kept(ctx)
+        if torch.compiler.is_compiling() or torch.is_grad_enabled() or not _step.is_plain(upstream):
+            return _by_argument(call, backward(upstream, *call))
+        if saved is None:
+            return _by_argument(call, _compute(call, upstream)[1:])
+        grads = _compute(call)[1:] if ctx.is_spent else [grad.data for grad in saved]
+        ctx.is_spent = True
+        if not upstream.is_cpu or upstream.item() != 1:
+            for grad in grads:
+                grad.mul_(upstream)
+        return _by_argument(call, grads)
+
+
+# What `ctcfast_linear_loss.apply` adds to this is for the transforms that `is_plain` has ruled out.
+_apply: Callable[..., Tensor] = super(torch.autograd.Function, ctcfast_linear_loss).apply

@@ -1,0 +1,101 @@
+"""The matrix products of a linear head, for one group of rows after another.
+
+Autocast leaves a product alone if it is given its output, so each of PyTorch's is.
+"""
+
+import functools
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from ._step import empty
+
+
+class Products:
+    """By PyTorch's BLAS. The gradients by the weight and the bias are summed in at least float32."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, most_rows: int) -> None:
+        self.weight, self.bias, self.most_rows = weight, bias, most_rows
+        self.exact = torch.promote_types(weight.dtype, torch.float32)
+
+    @functools.cached_property
+    def buffer(self) -> Tensor:
+        return empty((self.most_rows, len(self.weight)), self.weight.dtype, self.weight.device)
+
+    @functools.cached_property
+    def weight_grad(self) -> Tensor:
+        return self.weight.new_zeros(self.weight.shape, dtype=self.exact)
+
+    @functools.cached_property
+    def bias_grad(self) -> Tensor:
+        return self.weight.new_zeros(len(self.weight), dtype=self.exact)
+
+    def room_for(self, rows: int) -> int:
+        """How many rows to multiply for the sake of so many. The spare ones have to be zeros."""
+        return rows
+
+    def project(self, hidden: Tensor) -> Tensor:
+        logits = self.buffer[: len(hidden)]
+        if self.bias is None:
+            return torch.mm(hidden, self.weight.T, out=logits)
+        return torch.addmm(self.bias, hidden, self.weight.T, out=logits)
+
+    def add_to_weight_grad(self, grad: Tensor, hidden: Tensor) -> None:
+        _add_product(self.weight_grad, grad.T, hidden)
+
+    def add_to_bias_grad(self, grad: Tensor) -> None:
+        _add_product(self.bias_grad[None], grad.new_ones(1, len(grad)), grad)
+
+    def hidden_grad(self, grad: Tensor, hidden: Tensor) -> Tensor:
+        """It may overwrite `hidden`."""
+        return torch.mm(grad, self.weight, out=hidden)
+
+
+class OneDnnProducts(Products):
+    """By the oneDNN in PyTorch, for float32. It allocates its results itself."""
+
+    @functools.cached_property
+    def weight_grad(self) -> Tensor:
+        """Transposed, which is how oneDNN gives it without a copy of the logits' gradient."""
+        return self.weight.new_zeros(self.weight.T.shape).T
+
+    def room_for(self, rows: int) -> int:
+        """oneDNN compiles code for each new shape and keeps it, at 2 ms and 0.6 MiB. This has eight to an octave."""
+        step = max(2 ** rows.bit_length() // 16, 32)
+        return max(-(-rows // step), 1) * step
+
+    def project(self, hidden: Tensor) -> Tensor:
+        return _linear(hidden, self.weight, self.bias)
+
+    def add_to_weight_grad(self, grad: Tensor, hidden: Tensor) -> None:
+        self.weight_grad.T.add_(_linear(hidden.T, grad.T))
+
+    def hidden_grad(self, grad: Tensor, hidden: Tensor) -> Tensor:
+        return _linear(grad, self.weight.T)
+
+
+def products_for(weight: Tensor, bias: Tensor | None, most_rows: int) -> Products:
+    suits_onednn = weight.is_cpu and weight.dtype == torch.float32 and weight.numel() > 0
+    if suits_onednn and is_blas_slow() and torch.backends.mkldnn.enabled:
+        return OneDnnProducts(weight.contiguous(), None if bias is None else bias.contiguous(), most_rows)
+    return Products(weight, bias, most_rows)
+
+
+@functools.cache
+def is_blas_slow() -> bool:
+    """MKL uses AVX-512 only on Intel's processors. On AMD's, oneDNN is up to twice as fast."""
+    has_both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    processor = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return bool(has_both and processor.get("sse4a") and processor.get("avx512_f"))  # only AMD's have SSE4a
+
+
+def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
+    if total.dtype == left.dtype:
+        total.addmm_(left, right)
+    else:
+        total.add_(torch.mm(left, right, out=left.new_empty(total.shape)))
+
+
+def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return cast(Tensor, torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], ""))

@@ -1,0 +1,78 @@
+"""Log-probabilities whose gradient will be rounded to half precision before it reaches the logits.
+
+The true gradient is -posterior, to which `log_softmax`'s backward pass adds the softmax. For a confident model the two
+are nearly equal, so rounding one of them first leaves little of their difference.
+"""
+
+from typing import Protocol, cast
+
+import torch
+from torch import Tensor
+
+from .._arguments.slips import warn
+
+STEPS_BACK = 8  # how far from the loss a `log_softmax` is looked for
+COPIES = {"AliasBackward0", "CloneBackward0", "ToCopyBackward0"}
+
+
+class Metadata(Protocol):
+    dtype: torch.dtype
+
+
+class Node(Protocol):
+    """A step of autograd's graph. Each kind has only some of the saved arguments."""
+
+    next_functions: tuple[tuple["Node | None", int], ...]
+    _input_metadata: list[Metadata]
+    _saved_dim: int
+    _saved_dim0: int
+    _saved_dim1: int
+    _saved_dims: tuple[int, ...]
+
+    def name(self) -> str: ...
+
+
+def warn_of_rounding(dtype: torch.dtype, use_softmax: bool) -> None:
+    if not use_softmax and dtype.itemsize == 2:
+        warn(
+            f"the CTC gradient is rounded to {dtype} before log_softmax's backward pass takes a difference of nearly "
+            "equal numbers from it: pass raw logits with use_softmax=True instead, or convert them to float32 first"
+        )
+
+
+def is_widened_log_softmax(log_probs: Tensor) -> bool:
+    """Whether they are `half.log_softmax(classes).float()`, at most rearranged. Warns if more was done to them."""
+    node = cast(Node | None, getattr(log_probs, "grad_fn", None))
+    if node is None or node.name() == "LogSoftmaxBackward0" or log_probs.itemsize == 2 or not torch.is_grad_enabled():
+        return False
+    classes: int | None = log_probs.ndim - 1
+    for _ in range(STEPS_BACK):
+        if node is None:
+            break
+        if node.name() == "LogSoftmaxBackward0":
+            dtype = node._input_metadata[0].dtype
+            if classes is not None and classes == _axis(node._saved_dim, log_probs.ndim):
+                return dtype.itemsize == 2
+            warn_of_rounding(dtype, use_softmax=False)
+            break
+        classes = None if classes is None else _axis_before(node, classes, log_probs.ndim)
+        node = next((earlier for earlier, _ in node.next_functions if earlier is not None), None)
+    return False
+
+
+def _axis_before(node: Node, classes: int, ndim: int) -> int | None:
+    """The axis of the classes in the step's input. None unless the step keeps each frame whole and as it is."""
+    name = node.name()
+    if name == "TransposeBackward0":
+        first, second = _axis(node._saved_dim0, ndim), _axis(node._saved_dim1, ndim)
+        return {first: second, second: first}.get(classes, classes)
+    if name == "PermuteBackward0":
+        return _axis(node._saved_dims[classes], ndim)
+    if name in COPIES or (name == "SliceBackward0" and _axis(node._saved_dim, ndim) != classes):
+        return classes
+    return None
+
+
+def _axis(saved: int, ndim: int) -> int:
+    """Autograd gives a negative axis as an unsigned 64-bit number."""
+    return (saved - 2**64 if saved >= 2**63 else saved) % ndim
