@@ -3,6 +3,7 @@
 import contextlib
 
 import torch
+from emulator import MODES, Emulator
 
 from ctcfast.torch import _operators, _tensors
 from ctcfast.torch._device import TorchDevice
@@ -25,3 +26,9 @@ class StandInTorchDevice(TorchDevice):
 def pretend(set_attribute, device, is_on_device):
     for module in (_tensors, _operators):
         set_attribute(module, "device_for", lambda tensor: device if is_on_device(tensor) else None)
+
+
+def emulate(monkeypatch, is_on_device):
+    device = EmulatedTorchDevice(Emulator(MODES[2]))
+    pretend(monkeypatch.setattr, device, is_on_device)
+    return device.emulator

@@ -7,8 +7,7 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-from emulator import MODES, Emulator
-from host_tensors import EmulatedTorchDevice, pretend
+from host_tensors import emulate
 from torch.autograd.graph import saved_tensors_hooks
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -24,12 +23,6 @@ FRAMES, LENGTHS = torch.tensor([37, 11, 20]), torch.tensor([7, 1, 2])
 REST = TARGETS, FRAMES, LENGTHS
 # With these targets, a GPU saves a posterior for each class if there are 6, and for each label if there are 24.
 narrow_and_wide = pytest.mark.parametrize("classes", [6, 24])
-
-
-def emulate(monkeypatch, is_on_device):
-    device = EmulatedTorchDevice(Emulator(MODES[2]))
-    pretend(monkeypatch.setattr, device, is_on_device)
-    return device.emulator
 
 
 @pytest.fixture(

@@ -1,6 +1,5 @@
-"""The PyTorch bridge in real use: an optimiser, several processes, and a Hugging Face model."""
+"""The PyTorch bridge in real use: an optimiser and several processes."""
 
-import copy
 import subprocess
 import sys
 
@@ -10,6 +9,7 @@ from torch.testing import assert_close
 
 import ctcfast.torch
 from ctcfast import _cpu
+from ctcfast.torch import _linear
 
 
 def task():
@@ -36,7 +36,18 @@ def test_a_model_follows_the_same_loss_curve():
     assert curves[1][-1] < curves[1][0] / 4
 
 
+class Fused(torch.nn.Module):
+    def __init__(self, model, reduction):
+        super().__init__()
+        self.encoder, self.head, self.reduction = model[:-1], model[-1], reduction
+
+    def forward(self, inputs, *rest):
+        head = self.head.weight, self.head.bias
+        return ctcfast.torch.linear_ctc_loss(self.encoder(inputs), *head, *rest, reduction=self.reduction)
+
+
 def one_rank(rank, store):
+    _linear.FEW_CLASSES = _linear.FEW_LOGITS = 0
     torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     for reduction in ("mean", "batch_mean"):
         model, inputs, rest = task()
@@ -45,6 +56,12 @@ def one_rank(rank, store):
         shared = torch.nn.parallel.DistributedDataParallel(model)
         criterion(shared(inputs[:, mine]), *(tensor[mine] for tensor in rest)).backward()
         assert_close(tuple(parameter.grad for parameter in model.parameters()), want)
+
+        fused = torch.nn.parallel.DistributedDataParallel(Fused(task()[0], reduction), gradient_as_bucket_view=True)
+        for _ in range(3):
+            fused.zero_grad()
+            fused(inputs[:, mine], *(tensor[mine] for tensor in rest)).backward()
+            assert_close(tuple(parameter.grad for parameter in fused.parameters()), want)
     torch.distributed.destroy_process_group()
 
 
@@ -71,30 +88,6 @@ def test_forked_loader_workers_can_call_the_loss(two_threads):
         range(4), num_workers=2, collate_fn=loss, multiprocessing_context="fork", timeout=60
     )
     assert list(loader) == [(want, 1)] * 4
-
-
-@pytest.mark.parametrize("reduction", ["sum", "mean"])
-def test_wav2vec2_gets_its_stock_loss_and_gradients(reduction):
-    transformers = pytest.importorskip("transformers", "5.27")
-    torch.manual_seed(0)
-    config = transformers.Wav2Vec2Config(
-        vocab_size=7, hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16,
-        conv_dim=(8, 8), conv_kernel=(10, 3), conv_stride=(5, 2), num_conv_pos_embedding_groups=2,
-        pad_token_id=6, ctc_loss_reduction=reduction,
-    )  # fmt: skip
-    stock = transformers.Wav2Vec2ForCTC(config).eval()
-    ours = copy.deepcopy(stock)
-    ours.loss_function = ctcfast.torch.transformers_loss
-    batch = {
-        "input_values": torch.randn(2, 300),
-        "attention_mask": (torch.arange(300) < torch.tensor([[300], [170]])).long(),
-        "labels": torch.tensor([[0, 6, 2, 2, 5], [-100, 3, 6, 1, -100]]),
-    }
-    losses = [model(**batch).loss for model in (ours, stock)]
-    sum(losses).backward()
-    assert "ctcfast" in losses[0].grad_fn.name()
-    assert_close(*losses)
-    assert_close(*([p.grad for p in model.parameters()] for model in (ours, stock)), rtol=1e-3, atol=1e-3)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[1]
 CUPY_TESTS = """
     streams cuda rows values edge_cases forms errors properties rivals short_items memory alignment text device_arrays
 """
-TORCH_TESTS = "torch torch_graphs"
+TORCH_TESTS = "torch torch_graphs linear toolkits"
 TOTAL_SECONDS = 470
 
 # What is needed, and what can't be done without it.

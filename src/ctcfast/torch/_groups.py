@@ -30,7 +30,7 @@ class Budget(NamedTuple):
     rows: int
 
 
-ON_CPU = Budget(4 << 20, 768)  # what stays in the cache
+ON_CPU = Budget(16 << 20, 768)  # more gains no speed
 ON_GPU = Budget(256 << 20, 4096)  # enough work to outlast the host's launches
 
 

@@ -43,42 +43,44 @@ SCHEMA = (
 )
 
 
-FEW_CLASSES = 256  # up to here, the logits are small, and gathering the rows costs more than it saves
-FEW_LOGITS = 1 << 18  # up to here, so does planning the groups
+# On the CPU, with no more of either, the logits are small and gathering rows into groups costs more than it saves.
+FEW_CLASSES = 256
+FEW_LOGITS = 1 << 22
 
 
 def loss(
     hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: GivenLabels, given: GivenOptions, check_labels: bool
 ) -> Tensor:
-    dtype = _check_head(hidden, weight, bias)
-    is_eager = not torch.compiler.is_compiling()
-    is_eager = is_eager and _step.is_plain(hidden) and _step.is_plain(weight) and (bias is None or _step.is_plain(bias))
-    if is_eager and _is_small(hidden, weight):
+    _check_head(hidden, weight, bias)
+    if _is_eager(hidden, weight, bias) and _is_small(hidden, weight):
         logits = torch.nn.functional.linear(hidden, weight, bias)
-        if math.isfinite(logits.detach()[..., :1].sum(dtype=torch.float64)):  # or padding would spoil weight.grad
+        if math.isfinite(logits.data.select(-1, 0).sum().item()):  # NaN in the padding would reach weight.grad
             return _eager.loss(logits, *labels, given)
         del logits
 
-    tensors = _tensors.to_tensors(targets=labels[0], input_lengths=labels[1], target_lengths=labels[2])
+    targets, *lengths = _tensors.to_tensors(targets=labels[0], input_lengths=labels[1], target_lengths=labels[2])
     if hidden.ndim == 3:
-        return _in_groups(hidden, weight, bias, tensors, given, check_labels, dtype, is_eager)
-    tensors[0] = tensors[0][None] if tensors[0].ndim == 1 else tensors[0]
-    return _in_groups(hidden[None], weight, bias, tensors, (*given[:4], True), check_labels, dtype, is_eager).reshape(
-        ()
-    )
+        return _in_groups(hidden, weight, bias, [targets, *lengths], given, check_labels)
+    targets = targets[None] if targets.ndim == 1 else targets
+    return _in_groups(hidden[None], weight, bias, [targets, *lengths], (*given[:4], True), check_labels).reshape(())
+
+
+def _is_eager(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+    if torch.compiler.is_compiling():
+        return False
+    return _step.is_plain(hidden) and _step.is_plain(weight) and (bias is None or _step.is_plain(bias))
 
 
 def _is_small(hidden: Tensor, weight: Tensor) -> bool:
     classes, width = weight.shape
     is_on_cpu = hidden.is_cpu and not _tensors.device_for(hidden)
-    return is_on_cpu and (classes <= FEW_CLASSES or hidden.numel() * classes < FEW_LOGITS * width)
+    return is_on_cpu and classes > 0 and (classes <= FEW_CLASSES or hidden.numel() * classes <= FEW_LOGITS * width)
 
 
 def _in_groups(
-    hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: list[Tensor], given: GivenOptions, check_labels: bool,
-    dtype: torch.dtype, is_eager: bool,
-) -> Tensor:  # fmt: skip
-    head = [hidden, weight, bias]
+    hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: list[Tensor], given: GivenOptions, check_labels: bool
+) -> Tensor:
+    head, dtype, is_eager = [hidden, weight, bias], _autocast_dtype(hidden), _is_eager(hidden, weight, bias)
     if not is_eager:
         refuse_tangents(*head)
     needed = [torch.is_grad_enabled() and each is not None and each.requires_grad for each in head]
@@ -90,28 +92,33 @@ def _in_groups(
     return (forward_on_gpu if may_be_captured(labels) else forward)(*call)[0]
 
 
-def _check_head(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> torch.dtype:
-    """Gives the dtype in which `torch.nn.functional.linear` would multiply."""
-    head = {"hidden": hidden, "weight": weight} | ({} if bias is None else {"bias": bias})
-    for name, tensor in head.items():
-        if not isinstance(tensor, Tensor):
-            raise TypeError(f"{name} must be a tensor, got a {type(tensor).__name__}")
-        if tensor.dtype not in _tensors.DTYPES:
-            raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, got {tensor.dtype}")
-        if tensor.device != hidden.device:
-            raise ValueError(f"{name} is on {tensor.device}, but hidden is on {hidden.device}")
-        if tensor.dtype != hidden.dtype and _autocast_dtype(tensor) != _autocast_dtype(hidden):
-            raise TypeError(f"{name} is {tensor.dtype}, but hidden is {hidden.dtype}")
-    if hidden.ndim not in (2, 3):
-        raise ValueError(f"hidden must be (T, B, D), (B, T, D) or one (T, D) item, got shape {tuple(hidden.shape)}")
-    if weight.ndim != 2 or weight.shape[1] != hidden.shape[-1]:
-        raise ValueError(f"weight must be (V, D) with hidden's D = {hidden.shape[-1]}, got shape {tuple(weight.shape)}")
-    if bias is not None and bias.shape != weight.shape[:1]:
-        raise ValueError(f"bias must be (V,) with weight's V = {weight.shape[0]}, got shape {tuple(bias.shape)}")
-    return _autocast_dtype(hidden)
+def _check_head(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> None:
+    _check_tensor("hidden", hidden, hidden)
+    _check_tensor("weight", weight, hidden)
+    sizes, weight_sizes = hidden.shape, weight.shape
+    if len(sizes) not in (2, 3):
+        raise ValueError(f"hidden must be (T, B, D), (B, T, D) or one (T, D) item, got shape {tuple(sizes)}")
+    if len(weight_sizes) != 2 or weight_sizes[1] != sizes[-1]:
+        raise ValueError(f"weight must be (V, D) with hidden's D = {sizes[-1]}, got shape {tuple(weight_sizes)}")
+    if bias is not None:
+        _check_tensor("bias", bias, hidden)
+        if bias.shape != (weight_sizes[0],):
+            raise ValueError(f"bias must be (V,) with weight's V = {weight_sizes[0]}, got shape {tuple(bias.shape)}")
+
+
+def _check_tensor(name: str, tensor: Tensor, hidden: Tensor) -> None:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{name} must be a tensor, got a {type(tensor).__name__}")
+    if tensor.dtype not in _tensors.DTYPES:
+        raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, got {tensor.dtype}")
+    if tensor.device != hidden.device:
+        raise ValueError(f"{name} is on {tensor.device}, but hidden is on {hidden.device}")
+    if tensor.dtype != hidden.dtype and _autocast_dtype(tensor) != _autocast_dtype(hidden):
+        raise TypeError(f"{name} is {tensor.dtype}, but hidden is {hidden.dtype}")
 
 
 def _autocast_dtype(tensor: Tensor) -> torch.dtype:
+    """The one in which `torch.nn.functional.linear` would multiply."""
     kind = "cuda" if tensor.is_cuda else "cpu"
     is_cast = torch.is_autocast_enabled(kind) and tensor.dtype != torch.float64
     return torch.get_autocast_dtype(kind) if is_cast else tensor.dtype
