@@ -24,7 +24,8 @@ fused = partial(linear_ctc_loss, zero_infinity=True)
 def small_groups(monkeypatch):
     """Of 25 rows: the first item is too long for one, and the next four share one."""
     monkeypatch.setattr(_linear, "_is_small", lambda hidden, weight: False)
-    for place in ("ON_CPU", "ON_GPU"):
+    monkeypatch.setattr(_products, "BLOCK", 4)
+    for place in ("ON_CPU", "WITH_ONEDNN", "ON_GPU"):
         monkeypatch.setattr(_groups, place, _groups.Budget(0, 25))
 
 
@@ -94,6 +95,14 @@ def test_padded_frames_may_hold_anything(device, junk):
 @pytest.mark.parametrize("trained", [(0,), (1,), (2,), (1, 2)])
 def test_any_part_may_be_frozen(device, trained):
     assert_near(*(results(loss, head(device), trained=trained) for loss in (fused, unfused)))
+
+
+@pytest.mark.parametrize("width", [5, 6])  # only a narrow weight takes the bias as a column
+def test_a_bias_of_minus_infinity_masks_a_class(device, width):
+    hidden, weight, bias = head(device, width=width)
+    bias[10] = -torch.inf
+    rest = TARGETS.clamp(max=9), FRAMES, LENGTHS
+    assert_near(*(results(loss, [hidden, weight, bias], rest) for loss in (fused, unfused)))
 
 
 def test_other_forms(device):

@@ -108,14 +108,17 @@ def test_a_gradient_for_each_item_with_its_own_labels(device):
     assert_close(by_item(logits().to(device), *REST).cpu(), want)
 
 
-@pytest.mark.parametrize("fullgraph", [False, True])
-def test_torch_func_under_the_compiler(fullgraph):
+def test_torch_func_under_the_compiler():
     def loss(x):
         return ctc_loss(x, *REST, use_softmax=True)
 
-    torch.compiler.reset()
-    stacked = logits(2)
-    for transformed, x in [(grad(loss), stacked[0]), (vmap(loss), stacked), (vmap(grad(loss)), stacked)]:
+    for transformed, x, fullgraph in [
+        (vmap(loss), logits(2), True),
+        (grad(loss), logits(), False),
+        (vmap(grad(loss)), logits(2), False),
+        (grad(lambda stacked: vmap(loss)(stacked).sum()), logits(2), False),
+    ]:
+        torch.compiler.reset()
         assert_close(torch.compile(transformed, fullgraph=fullgraph, backend="aot_eager")(x), transformed(x))
 
 

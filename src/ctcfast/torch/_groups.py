@@ -18,7 +18,7 @@ from .._arguments.labels import Labels
 from .._arguments.problem import Problem
 from .._arguments.reduction import Reduction
 from .._dispatch import backend_for
-from ._products import products_for
+from ._products import products_for, suits_onednn
 from ._step import empty
 from ._tensors import as_array, as_tensor
 
@@ -30,7 +30,8 @@ class Budget(NamedTuple):
     rows: int
 
 
-ON_CPU = Budget(16 << 20, 768)  # more gains no speed
+ON_CPU = Budget(24 << 20, 768)  # twice as much gains 2% in speed
+WITH_ONEDNN = Budget(16 << 20, 768)  # less, as oneDNN needs 20 MiB of its own
 ON_GPU = Budget(256 << 20, 4096)  # enough work to outlast the host's launches
 
 
@@ -62,7 +63,7 @@ class Group(NamedTuple):
 def sweep(head: Head, problem: Problem, weights: Tensor, wanted: list[bool]) -> tuple[Tensor, Gradients]:
     """Each item's term of the result, and the gradients of their sum. `weights` replace the reduction's denominator."""
     (classes, width), device = head.weight.shape, head.weight.device
-    budget = ON_GPU if problem.batch.device else ON_CPU
+    budget = ON_GPU if problem.batch.device else WITH_ONEDNN if suits_onednn(head.weight) else ON_CPU
     rows = _find_rows(problem, device)
     groups = _plan(rows.counts, max(budget.rows, budget.size // ((classes + width) * head.weight.itemsize)))
     most_rows = max((group.rows.stop - group.rows.start for group in groups), default=0)
@@ -90,7 +91,7 @@ def sweep(head: Head, problem: Problem, weights: Tensor, wanted: list[bool]) -> 
             _scatter(products.hidden_grad(logits, hidden)[:count].to(hidden_grad.dtype), places, hidden_grad)
         del logits, part, in_place  # for the next group to have their memory
 
-    weight_grad = products.weight_grad.contiguous() if wanted[1] else None
+    weight_grad = products.weight_grad if wanted[1] else None
     return terms, Gradients(hidden_grad, weight_grad, products.bias_grad if wanted[2] else None)
 
 

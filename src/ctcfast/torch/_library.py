@@ -96,6 +96,16 @@ class Operator(Generic[Result]):
         self.function = _as_function(f"ctcfast_{name}", self.operator, derivative)
 
     def __call__(self, *arguments: object) -> Result:
-        """`torch.func` refuses an operator's own derivative, but takes the same from a `Function`."""
-        is_transformed = not torch.compiler.is_compiling() and torch._C._are_functorch_transforms_active()
-        return self.function(*arguments) if is_transformed else cast(Result, self.operator(*arguments))
+        """`torch.func.grad` refuses an operator's own derivative. It takes a `Function`'s, which can't be compiled."""
+        if torch._C._are_functorch_transforms_active() and (not torch.compiler.is_compiling() or _is_under_grad()):
+            return cast(Result, torch.compiler.disable(self.function)(*arguments))
+        return cast(Result, self.operator(*arguments))
+
+
+def _is_under_grad() -> bool:
+    functorch = torch._C._functorch
+    return any(level.key() == functorch.TransformType.Grad for level in functorch.get_interpreter_stack())
+
+
+# `torch.compiler.assume_constant_result` does this, but takes a second to import the compiler.
+vars(_is_under_grad)["_dynamo_marked_constant"] = True

@@ -11,6 +11,8 @@ from torch import Tensor
 
 from ._step import empty
 
+BLOCK = 256  # classes
+
 
 class Products:
     """By PyTorch's BLAS. The gradients by the weight and the bias are summed in at least float32."""
@@ -21,7 +23,7 @@ class Products:
 
     @functools.cached_property
     def buffer(self) -> Tensor:
-        return empty((self.most_rows, len(self.weight)), self.weight.dtype, self.weight.device)
+        return empty((self.room_for(self.most_rows), len(self.weight)), self.weight.dtype, self.weight.device)
 
     @functools.cached_property
     def weight_grad(self) -> Tensor:
@@ -52,13 +54,29 @@ class Products:
         return torch.mm(grad, self.weight, out=hidden)
 
 
+class BiasInWeight(Products):
+    """The bias is one more column of the weight. On the CPU, `addmm` takes a pass over the logits to add it."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, most_rows: int) -> None:
+        super().__init__(weight, bias, most_rows)
+        self.wide_weight = torch.cat([weight, bias[:, None]], 1)
+        self.wide_hidden = weight.new_ones(most_rows, self.wide_weight.shape[1])
+
+    def project(self, hidden: Tensor) -> Tensor:
+        wide_hidden = self.wide_hidden[: len(hidden)]
+        wide_hidden[:, :-1] = hidden
+        return torch.mm(wide_hidden, self.wide_weight.T, out=self.buffer[: len(hidden)])
+
+
 class OneDnnProducts(Products):
-    """By the oneDNN in PyTorch, for float32. It allocates its results itself."""
+    """By the oneDNN in PyTorch, for float32.
+
+    It allocates its results itself, and the C library holds on to several of them. Blocks of classes keep them small.
+    """
 
     @functools.cached_property
-    def weight_grad(self) -> Tensor:
-        """Transposed, which is how oneDNN gives it without a copy of the logits' gradient."""
-        return self.weight.new_zeros(self.weight.T.shape).T
+    def blocks(self) -> list[slice]:
+        return [slice(start, start + BLOCK) for start in range(0, len(self.weight), BLOCK)]
 
     def room_for(self, rows: int) -> int:
         """oneDNN compiles code for each new shape and keeps it, at 2 ms and 0.6 MiB. This has eight to an octave."""
@@ -66,20 +84,32 @@ class OneDnnProducts(Products):
         return max(-(-rows // step), 1) * step
 
     def project(self, hidden: Tensor) -> Tensor:
-        return _linear(hidden, self.weight, self.bias)
+        logits = self.buffer[: len(hidden)]
+        for block in self.blocks:
+            logits[:, block] = _linear(hidden, self.weight[block], None if self.bias is None else self.bias[block])
+        return logits
 
     def add_to_weight_grad(self, grad: Tensor, hidden: Tensor) -> None:
-        self.weight_grad.T.add_(_linear(hidden.T, grad.T))
+        columns = hidden.T.contiguous()
+        for block in self.blocks:
+            self.weight_grad[block].add_(_linear(columns, grad[:, block].contiguous().T).T)
 
     def hidden_grad(self, grad: Tensor, hidden: Tensor) -> Tensor:
         return _linear(grad, self.weight.T)
 
 
 def products_for(weight: Tensor, bias: Tensor | None, most_rows: int) -> Products:
-    suits_onednn = weight.is_cpu and weight.dtype == torch.float32 and weight.numel() > 0
-    if suits_onednn and is_blas_slow() and torch.backends.mkldnn.enabled:
+    if suits_onednn(weight):
         return OneDnnProducts(weight.contiguous(), None if bias is None else bias.contiguous(), most_rows)
+    is_narrow = 2 * weight.shape[1] <= min(len(weight), most_rows)  # so that its copies are small beside the logits
+    if bias is not None and is_narrow and weight.is_cpu and weight.dtype == torch.float32:
+        return BiasInWeight(weight, bias, most_rows)
     return Products(weight, bias, most_rows)
+
+
+def suits_onednn(weight: Tensor) -> bool:
+    is_supported = weight.is_cpu and weight.dtype == torch.float32 and weight.numel() > 0
+    return is_supported and is_blas_slow() and bool(torch.backends.mkldnn.enabled)
 
 
 @functools.cache
