@@ -1,4 +1,4 @@
-"""Time ctcfast on the CPU, and write the tables and the plot of docs/benchmarks.md. Takes five minutes; Linux."""
+"""Time ctcfast on the CPU, and write the tables and the plot of docs/benchmarks.md. Takes ten minutes; Linux."""
 
 import argparse
 import datetime
@@ -176,16 +176,21 @@ def long_item(minutes):
     return logits, target
 
 
-def measure_long(function, minutes):
-    item, status = long_item(minutes), Path("/proc/self/status")
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+def rise_in_peak(function):
+    """In MiB, the result included."""
 
     def peak():
-        return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) / 1024
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = peak()
-    function(*item, num_threads=1)
-    memory = peak() - before
+    function()
+    return peak() - before
+
+
+def measure_long(function, minutes):
+    item = long_item(minutes)
+    memory = rise_in_peak(lambda: function(*item, num_threads=1))
     times = side_by_side({n: lambda n=n: function(*item, num_threads=n) for n in (1, 2)}, rounds=3)
     return f"{significant(1e3 * times[1])} ms, {memory:.0f} MiB", times[1] / times[2]
 
@@ -200,8 +205,43 @@ def long():
     publish("long", table(rows))
 
 
+def time_head(name):
+    import heads
+
+    functions = heads.steps(heads.HEADS[name])
+    heads.check(functions)
+    return side_by_side(functions, rounds=9)
+
+
+def memory_of_head(name, way):
+    """Of three steps, so that memory which one keeps for the next counts too."""
+    import heads
+
+    heads.steps(heads.Head(SHAPES["captcha"], 8))[way]()  # loads the libraries
+    step = heads.steps(heads.HEADS[name])[way]
+    return rise_in_peak(lambda: [len(step()) for _ in range(3)])
+
+
+def head():
+    if not find_spec("torch"):
+        return
+    import heads
+
+    rows = []
+    for name, sizes in heads.HEADS.items():
+        times, row = in_new_process(1, time_head, name), {"Shape": name, "T, B, V, L, D": sizes}
+        memory = {way: in_new_process(1, memory_of_head, name, way) for way in heads.WAYS}
+        row |= {
+            title: f"{significant(1e3 * times[way])} ms, {memory[way]:.0f} MiB" for way, title in heads.WAYS.items()
+        }
+        row["Share of PyTorch's time"] = f"{times['fused'] / times['PyTorch']:.2f}"
+        row["Share of its memory"] = f"{memory['fused'] / memory['PyTorch']:.2f}"
+        rows.append(row | {"Share of `ctc_loss`'s time": f"{times['fused'] / times['bridge']:.2f}"})
+    publish("head", f"{describe_machine()}\n\n{table(rows)}")
+
+
 if __name__ == "__main__":
-    sections = {function.__name__: function for function in (speed, error, variants, cliffs, long)}
+    sections = {function.__name__: function for function in (speed, head, error, variants, cliffs, long)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=sections, nargs="+", default=list(sections))
     for section in parser.parse_args().only:

@@ -7,6 +7,7 @@ import functools
 import sys
 import traceback
 
+import heads
 import numpy as np
 import torch
 from shapes import SHAPES, Shape, seconds, side_by_side, significant, table
@@ -30,6 +31,13 @@ class Gpu:
         self.array, self.host = cupy.asarray, cupy.asnumpy
         self.title = f"{torch.cuda.get_device_name()}, CuPy {cupy.__version__}"
 
+    @staticmethod
+    def rise_in_peak(function):
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        function()
+        return f"{(torch.cuda.max_memory_allocated() - before) / 2**20:.0f}"
+
 
 class Rehearsal:
     """The same steps on the CPU. Its times mean nothing."""
@@ -37,6 +45,7 @@ class Rehearsal:
     name, title = "cpu", "a rehearsal on the CPU"
     array = host = staticmethod(np.asarray)
     wait = staticmethod(torch.cpu.synchronize)
+    rise_in_peak = staticmethod(lambda function: "-")
 
 
 def kernel_times(function, device, calls=10):
@@ -117,15 +126,29 @@ def microseconds(time):
     return significant(1e6 * time) if time else "-"
 
 
+def time_each(functions, device, rounds):
+    return side_by_side(functions, rounds, 0.02, lambda function: seconds(lambda: (function(), device.wait())))
+
+
 def whole_calls(shape, device, rounds):
     batch = shape.batch()
     functions = contenders(batch, device)
     check(functions, batch, device)
-    times = side_by_side(functions, rounds, 0.02, lambda function: seconds(lambda: (function(), device.wait())))
+    times = time_each(functions, device, rounds)
     cudnn = min((time for name, time in times.items() if name.startswith("cuDNN")), default=None)
     row = {"T, B, V, L": shape, "PyTorch": microseconds(times["PyTorch"]), "cuDNN": microseconds(cudnn)}
     row |= {call: f"{microseconds(times[call])} (**{times['PyTorch'] / times[call]:.1f}**)" for call in CALLS}
     return row | {floor: microseconds(times[floor]) for floor in ("Empty step", "Copy")}
+
+
+def with_head(head, device, rounds):
+    row = {"T, B, V, L, D": head}
+    for dtype, tolerance in {"float32": 1e-4, "bfloat16": 0.02}.items():
+        functions = heads.steps(head, device.name, autocast=dtype == "bfloat16")
+        heads.check(functions, tolerance)
+        for way, time in time_each(functions, device, rounds).items():
+            row[f"{heads.WAYS[way]}, {dtype}"] = f"{microseconds(time)} ({device.rise_in_peak(functions[way])})"
+    return row
 
 
 def kernels_alone(shape, device):
@@ -159,9 +182,13 @@ def main():
     rehearse = parser.parse_args().rehearse
     device = Rehearsal() if rehearse else Gpu()
     shapes = {name: SHAPES[name] for name in ("single", "captcha")} if rehearse else GPU_SHAPES
+    sizes = {name: heads.Head(shape, 8) for name, shape in shapes.items()} if rehearse else heads.HEADS
+    rounds = 1 if rehearse else 5
     print(f"{device.title}, torch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
     title = "Whole calls in µs; in brackets, times as fast as PyTorch"
-    timed = report(title, shapes, lambda shape: whole_calls(shape, device, 1 if rehearse else 5))
+    timed = report(title, shapes, lambda shape: whole_calls(shape, device, rounds))
+    title = "A step through a linear head, in µs; in brackets, the rise in peak memory in MiB"
+    timed &= report(title, sizes, lambda head: with_head(head, device, rounds))
     # Only now, as the profiler slows later launches down.
     profiled = report("Kernels and copies alone, in µs", shapes, lambda shape: kernels_alone(shape, device))
     sys.exit(not (timed and profiled))

@@ -21,14 +21,18 @@ class Shape(NamedTuple):
     def __str__(self):
         return ", ".join(f"{size[1]}-{size[0]}" if isinstance(size, tuple) else str(size) for size in self)
 
-    def batch(self):
-        """Standard normal (T, B, V) logits, padded targets, and both lengths."""
-        rng = np.random.default_rng(0)
+    def targets(self, rng):
+        """Padded targets, and both lengths."""
         frames, labels = (
             np.linspace(*np.resize(size, 2), self.items, dtype=int) for size in (self.frames, self.labels)
         )
-        logits = rng.standard_normal((frames.max(), self.items, self.classes), np.float32)
-        return logits, rng.integers(1, self.classes, (self.items, labels.max())), frames, labels
+        return rng.integers(1, self.classes, (self.items, labels.max())), frames, labels
+
+    def batch(self):
+        """Standard normal (T, B, V) logits, and their `targets`."""
+        rng = np.random.default_rng(0)
+        logits = rng.standard_normal((np.max(self.frames), self.items, self.classes), np.float32)
+        return logits, *self.targets(rng)
 
 
 SHAPES = {

@@ -50,7 +50,9 @@ def test_every_stage_but_the_install_runs_without_a_gpu(tmp_path):
     plan = check_gpu.stages(str(tmp_path), rehearse=True)
     del plan["install"], plan["racecheck"]  # without its tool, the latter is the same as memcheck
     assert check_gpu.run_all(plan, os.environ | {"PYTHONPATH": str(check_gpu.ROOT / "tests")}, tmp_path)
-    whole_calls, kernels = (part for part in (tmp_path / "benchmark.log").read_text().split("\n\n") if "| ---" in part)
+    parts = (tmp_path / "benchmark.log").read_text().split("\n\n")
+    whole_calls, heads, kernels = (part for part in parts if "| ---" in part)
+    assert heads.count(" (-)") == 2 * 6
     assert " - " in kernels  # here the profiler records none
     assert whole_calls.count("(**") == 2 * 6
 
