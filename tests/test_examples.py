@@ -13,24 +13,74 @@ def test_the_digit_reader_learns_to_read(capsys):
 
 
 @pytest.fixture
-def align_speech():
+def speech():
     pytest.importorskip("transformers")
-    return pytest.importorskip("align_speech")
+    return pytest.importorskip("speech")
 
 
-def test_a_transcript_as_typed(align_speech, tmp_path):
+def test_a_transcript_as_typed(speech, tmp_path):
     path = tmp_path / "words.txt"
     path.write_text("\ufeff\u2018C\u00e6sar\u2019s _caf\u00e9_\u2019--ill-dis\u00adposed,\r\ndon\u00b4t!", "utf-8")
-    assert align_speech.read_transcript(path) == "CAESAR'S CAFE ILL DISPOSED DON'T"
-    path.write_text("in 1811, the 2nd")
+    assert speech.spell(speech.read_text(path), path) == "CAESAR'S CAFE ILL DISPOSED DON'T"
     with pytest.raises(ValueError, match=r"spell these out .*: 1811, 2ND"):
-        align_speech.read_transcript(path)
+        speech.spell("in 1811, the 2nd", path)
 
 
 @pytest.mark.parametrize("frames", [1, 1000, 1001, 2080])
-def test_chunks_join_into_every_frame_once(align_speech, frames):
+def test_chunks_join_into_every_frame_once(speech, frames):
     def model(samples):  # each frame gives the time of its first sample
         return SimpleNamespace(logits=torch.tensor(samples).unfold(0, 400, 320)[None, :, :1])
 
-    logits = align_speech.hear(np.arange(320 * frames + 99), lambda samples, **_: {"samples": samples}, model)
+    logits = speech.hear(np.arange(320 * frames + 99), lambda samples, **_: {"samples": samples}, model)
     assert logits.ravel().tolist() == list(range(0, 320 * frames, 320))
+
+
+@pytest.fixture
+def recordings(speech, tmp_path):
+    """A tiny model with random weights, and a folder in which each letter is a tone."""
+    transformers, soundfile = speech.transformers, speech.soundfile
+    (tmp_path / "vocab.json").write_text('{"|": 0, "A": 1, "B": 2, "<unk>": 3, "<pad>": 4}')
+    tokenizer = transformers.Wav2Vec2CTCTokenizer(tmp_path / "vocab.json", bos_token=None, eos_token=None)
+    transformers.Wav2Vec2Processor(transformers.Wav2Vec2FeatureExtractor(), tokenizer).save_pretrained(
+        tmp_path / "model"
+    )
+    sizes = {"hidden_size": 48, "num_hidden_layers": 1, "intermediate_size": 16, "conv_dim": [8] * 7}
+    torch.manual_seed(0)
+    model = transformers.Wav2Vec2ForCTC(transformers.Wav2Vec2Config(vocab_size=5, pad_token_id=4, **sizes))
+    model.save_pretrained(tmp_path / "model")
+    folder = tmp_path / "recordings"
+    (folder / "more").mkdir(parents=True)
+    texts = {
+        "1": "a",
+        "2": "ab",
+        "3": "B, a!",
+        "more/4": "b [beep]",
+        "5": "ba",
+        "6": "bab",
+        "digits": "a 2",
+        "long": "ab" * 30,
+    }
+    for name, text in texts.items():
+        tones = [np.sin(np.arange(2000) * (ord(letter) - 96) / 3) for letter in re.findall("[ab]", text.lower())[:3]]
+        soundfile.write(folder / f"{name}.wav", np.concatenate(tones), 8000)
+        (folder / f"{name}.txt").write_text(text)
+    (tmp_path / "listing").write_text("; a comment\n" + "".join(f"{name}: {text}\n" for name, text in texts.items()))
+    (folder / "broken.wav").write_text("no audio")
+    return [str(folder), "--model", str(tmp_path / "model")]
+
+
+def test_fine_tuning_follows_one_curve_with_each_loss(recordings, tmp_path, capsys):
+    import finetune_head
+
+    def curve(*options):
+        finetune_head.main([*recordings, *map(str, options)])
+        printed = capsys.readouterr()
+        assert re.findall(r"skipping (\w+)", printed.err) == ["broken", "digits", "long"]
+        assert "4 recordings to train on, 2 held out" in printed.out and "held out, after:" in printed.out
+        return list(map(float, re.findall(r"loss ([\d.]+)", printed.out)))
+
+    stock = curve("--loss", "stock", "--output", tmp_path / "tuned")
+    assert stock[-1] < 0.8 * stock[0]
+    assert curve("--loss", "bridge") == pytest.approx(stock, rel=1e-4)
+    assert curve("--transcripts", tmp_path / "listing") == pytest.approx(stock, rel=1e-4)
+    assert curve("--model", tmp_path / "tuned", "--epochs", 1)[0] < stock[-1]
