@@ -36,6 +36,8 @@ def test_each_kind_of_docstring_is_found():
 
 @pytest.mark.parametrize("name", OBJECTS)
 def test_example(name, tmp_path, monkeypatch):
+    if name.endswith("patch_transformers"):
+        pytest.importorskip("transformers")
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(OBJECTS[name].__doc__, {}, name, None, None)
     results = doctest.DocTestRunner(verbose=False).run(example)

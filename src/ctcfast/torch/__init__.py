@@ -179,7 +179,7 @@ def transformers_loss(
     ignore_index: int = -100,
     **kwargs: object,
 ) -> Tensor:
-    """For a Hugging Face CTC model's `loss_function`: (B, T, V) logits, and (B, L) labels.
+    """The loss that `patch_transformers` gives a Hugging Face CTC model: (B, T, V) logits, and (B, L) labels.
 
     `ignore_index` and the blank are dropped from the labels wherever they stand.
 
