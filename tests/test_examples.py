@@ -69,7 +69,7 @@ def recordings(speech, tmp_path):
     return [str(folder), "--model", str(tmp_path / "model")]
 
 
-def test_fine_tuning_follows_one_curve_with_each_loss(recordings, tmp_path, capsys):
+def test_fine_tuning_follows_one_curve_with_each_loss(recordings, tmp_path, capsys, monkeypatch):
     import finetune_head
 
     def curve(*options):
@@ -82,5 +82,6 @@ def test_fine_tuning_follows_one_curve_with_each_loss(recordings, tmp_path, caps
     stock = curve("--loss", "stock", "--output", tmp_path / "tuned")
     assert stock[-1] < 0.8 * stock[0]
     assert curve("--loss", "bridge") == pytest.approx(stock, rel=1e-4)
+    monkeypatch.setattr("ctcfast.torch._linear._is_small", lambda hidden, weight: False)
     assert curve("--transcripts", tmp_path / "listing") == pytest.approx(stock, rel=1e-4)
     assert curve("--model", tmp_path / "tuned", "--epochs", 1)[0] < stock[-1]

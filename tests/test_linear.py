@@ -194,6 +194,21 @@ def test_it_compiles_once_for_any_size(device, reduction):
             assert_near(results(compiled, inputs, rest), results(unfused, inputs, rest, reduction=reduction))
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit", "ignore::torch.jit.TracerWarning")
+def test_it_is_traced():
+    traced = torch.jit.trace(lambda *arguments: fused(*arguments), (*head(), *REST))
+    inputs = [2 * each for each in head()]
+    assert_near(results(traced, inputs), results(unfused, inputs))
+
+
+def test_only_small_logits_are_held_whole():
+    def is_held(rows, classes, width):
+        return _linear._is_small(torch.zeros(()).expand(rows, 1, width), torch.zeros(classes, width))
+
+    assert is_held(400_000, 32, 768) and is_held(500, 5000, 256)
+    assert not is_held(400_000, 300, 64) and not is_held(2000, 5000, 256)
+
+
 def test_it_exports():
     class Model(torch.nn.Module):
         def forward(self, *arguments):
@@ -203,7 +218,7 @@ def test_it_exports():
     assert_near(results(exported, head()), results(unfused, head()))
 
 
-@pytest.mark.parametrize(("reduction", "wanted"), [(0, [False] * 3), (2, [True] * 3), (1, [False, True, False])])
+@pytest.mark.parametrize(("reduction", "wanted"), [(0, [0, 0, 0]), (2, [1, 1, 1]), (1, [0, 1, 0])])
 def test_opcheck(device, reduction, wanted):
     inputs, constants = head(device), ([0, reduction, 1, 1, 0, 0], torch.float32)
     loss = _linear.forward(*inputs, *REST, *constants, wanted)[0]
@@ -226,12 +241,14 @@ def test_labels_that_stay_on_the_gpu(monkeypatch, small_groups, place, reduction
     want = results(unfused, head(), reduction=reduction)
     if place == "cpu":  # int32 stands for the GPU's integers
         emulate(monkeypatch, lambda tensor: tensor.is_floating_point() or tensor.dtype == torch.int32)
-    (hidden, *others), rest = head(place), [*(each.int().to(place) for each in REST[:moved]), *REST[moved:]]
+    (hidden, *others), rest = (
+        head(place),
+        [*(each.int().to(place) for each in REST[:moved]), *map(torch.clone, REST[moved:])],
+    )
     inputs = [hidden.masked_fill(IS_PADDING.to(place), torch.nan), *others]
     assert_near(results(fused, inputs, rest, reduction=reduction, check_labels=False), want)
     rest[1][5] = 31
     losses = fused(*inputs, *rest, reduction="none", check_labels=False)
-    rest[1][5] = 22
     assert losses.isnan().tolist() == [item == 5 for item in range(7)]
 
 

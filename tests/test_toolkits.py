@@ -168,6 +168,8 @@ def test_a_widened_log_softmax_under_torch_func():
         lambda x: x.log_softmax(2).float() - torch.linspace(0, 1, 7),
         lambda x: x.log_softmax(2).float()[..., :6],
         lambda x: x.log_softmax(1).float(),
+        lambda x: torch.zeros(7, requires_grad=True) + x.log_softmax(2).float(),
+        lambda x: x.softmax(2).log().float(),
     ],
 )
 def test_scores_that_are_no_longer_normalised_warn_and_keep_the_true_derivative(change):

@@ -99,8 +99,10 @@ def test_trainer_follows_the_stock_curve(tmp_path, monkeypatch):
 
 def test_a_wrapped_or_derived_model():
     class DerivedForCTC(transformers.Wav2Vec2ForCTC):
+        ctc_gain = 2
+
         def forward(self, input_values, **others):
-            return super().forward(2 * input_values, **others)
+            return super().forward(self.ctc_gain * input_values, **others)
 
     batch, stock = batch_for(), DerivedForCTC(stock_model().config).eval()
     ours = patch_transformers(torch.compile(copy.deepcopy(stock), backend="eager"))._orig_mod
@@ -108,13 +110,29 @@ def test_a_wrapped_or_derived_model():
     assert_close(ours(**batch).loss, stock(**batch).loss)
 
 
-def test_a_model_that_cannot_be_switched_raises():
-    class OwnLoss(transformers.Wav2Vec2ForCTC):
-        def forward(self, log_probs, *rest):
-            return torch.nn.functional.ctc_loss(log_probs, *rest)
+def helper(*arguments):
+    return torch.nn.functional.ctc_loss(*arguments)
 
-    with pytest.raises(TypeError, match="OwnLoss computes its CTC loss in its own way"):
-        patch_transformers(OwnLoss(stock_model().config))
+
+def test_a_model_that_cannot_be_switched_raises():
+    class InForward(transformers.Wav2Vec2ForCTC):
+        def forward(self, inputs, *rest):
+            return torch.nn.functional.ctc_loss(super().forward(inputs).logits, *rest)
+
+    class InAMethod(transformers.Wav2Vec2ForCTC):
+        @staticmethod
+        def criterion(*arguments):
+            return torch.nn.CTCLoss()(*arguments)
+
+    class InAHelper(transformers.Wav2Vec2ForCTC):
+        def forward(self, inputs, *rest):
+            return helper(super().forward(inputs).logits, *rest)
+
+    holder = stock_model()
+    holder.criterion = torch.nn.CTCLoss()
+    for model in (holder, *(each(holder.config) for each in (InForward, InAMethod, InAHelper))):
+        with pytest.raises(TypeError, match=f"{type(model).__name__} computes its CTC loss in its own way"):
+            patch_transformers(model)
     for other in (stock_model().wav2vec2, "facebook/wav2vec2-base-960h"):
         with pytest.raises(TypeError, match="must be a Hugging Face CTC model"):
             patch_transformers(other)

@@ -128,9 +128,10 @@ def linear_ctc_loss(
     batch_first: bool = False,
     check_labels: bool = True,
 ) -> Tensor:
-    """`ctc_loss` of the raw logits `linear(hidden, weight, bias)`, which it never holds all at once.
+    """`ctc_loss` of the raw logits `linear(hidden, weight, bias)`, a group of items at a time to save memory.
 
-    Padded frames may hold anything. The other arguments are as for `ctc_loss`.
+    On the CPU it takes small logits, as of 256 classes or fewer, all at once. Padded frames may hold anything.
+    The other arguments are as for `ctc_loss`.
 
     Parameters
     ----------

@@ -26,7 +26,7 @@ def loss(
     on_gpu = [each if isinstance(each, Tensor) and _tensors.device_for(each) else None for each in labels]
     targets_stay = not check_labels and on_gpu[0] is not None
     if check_labels:
-        labels = [given if tensor is None else _fetch(tensor) for given, tensor in zip(labels, on_gpu, strict=True)]
+        labels = [given if tensor is None else fetch(tensor) for given, tensor in zip(labels, on_gpu, strict=True)]
     step = _gpu_step.read(device, logits, labels[0], labels[1], labels[2], options, targets_stay)
     if step is None:
         return None
@@ -37,7 +37,7 @@ def loss(
     return _apply(logits, step, on_gpu if targets_stay else NOTHING_ON_THE_GPU)
 
 
-def _fetch(tensor: Tensor) -> Tensor:
+def fetch(tensor: Tensor) -> Tensor:
     if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
         raise RuntimeError(CAPTURE_REFUSAL)
     return tensor.cpu()

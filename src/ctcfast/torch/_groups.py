@@ -60,7 +60,7 @@ class Group(NamedTuple):
     rows: slice
 
 
-def sweep(head: Head, problem: Problem, weights: Tensor, wanted: list[bool]) -> tuple[Tensor, Gradients]:
+def sweep(head: Head, problem: Problem, weights: Tensor, wanted: list[int]) -> tuple[Tensor, Gradients]:
     """Each item's term of the result, and the gradients of their sum. `weights` replace the reduction's denominator."""
     (classes, width), device = head.weight.shape, head.weight.device
     budget = ON_GPU if problem.batch.device else WITH_ONEDNN if suits_onednn(head.weight) else ON_CPU

@@ -11,7 +11,7 @@ Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
 Grads = tuple[Tensor | None, ...]
 
 
-class Mapping(Protocol):
+class VmapInfo(Protocol):
     """What `vmap` tells a rule."""
 
     batch_size: int
@@ -54,8 +54,8 @@ def may_be_captured(labels: Sequence[Tensor]) -> bool:
 def _as_function(name: str, compute: Callable[..., Result], derivative: Derivative) -> Callable[..., Result]:
     """The `apply` of an `autograd.Function`."""
 
-    def map_in_a_loop(mapping: Mapping, axes: Sequence[object], *arguments: object) -> tuple[object, int]:
-        results = [apply(*_select(arguments, axes, index)) for index in range(mapping.batch_size)]
+    def map_in_a_loop(info: VmapInfo, axes: Sequence[object], *arguments: object) -> tuple[object, int]:
+        results = [apply(*_select(arguments, axes, index)) for index in range(info.batch_size)]
         if isinstance(results[0], Tensor):
             return torch.stack(cast(list[Tensor], results)), 0
         return tuple(map(torch.stack, zip(*results, strict=True))), 0

@@ -16,7 +16,7 @@ from torch.autograd.function import FunctionCtx
 
 from .._arguments.labels import Labels
 from .._arguments.problem import Problem
-from . import _eager, _operators, _step, _tensors
+from . import _eager, _eager_gpu, _operators, _step, _tensors
 from ._groups import Head, sweep
 from ._library import NO_DERIVATIVE, Derivative, Grads, Operator, may_be_captured, refuse_tangents
 from ._operators import REDUCTION_NAMES, GivenOptions, Settings
@@ -34,18 +34,18 @@ class Arguments(NamedTuple):
     lengths: Tensor
     options: list[int]  # the values of `Settings`
     dtype: torch.dtype  # of the products
-    wanted: list[bool]  # the gradients to compute; the others come empty
+    wanted: list[int]  # 1 for each gradient to compute; the others come empty. `jit.trace` takes no list of bools.
 
 
 SCHEMA = (
     "Tensor hidden, Tensor weight, Tensor? bias, Tensor targets, Tensor frames, Tensor lengths, "
-    "int[] options, ScalarType dtype, bool[] wanted"
+    "int[] options, ScalarType dtype, int[] wanted"
 )
+TENSORS = 6  # the `Arguments` start with so many
 
-
-# On the CPU, with no more of either, the logits are small and gathering rows into groups costs more than it saves.
+# On the CPU, gathering rows into groups adds 10% to 30% if the classes or the logits are this few.
 FEW_CLASSES = 256
-FEW_LOGITS = 1 << 22
+FEW_LOGITS = 1 << 23
 
 
 def loss(
@@ -54,7 +54,8 @@ def loss(
     _check_head(hidden, weight, bias)
     if _is_eager(hidden, weight, bias) and _is_small(hidden, weight):
         logits = torch.nn.functional.linear(hidden, weight, bias)
-        if math.isfinite(logits.data.select(-1, 0).sum().item()):  # NaN in the padding would reach weight.grad
+        probe = logits.data.select(-1, 0).sum(dtype=torch.float32)
+        if math.isfinite(probe.item()):  # NaN in the padding would reach weight.grad
             return _eager.loss(logits, *labels, given)
         del logits
 
@@ -62,7 +63,9 @@ def loss(
     if hidden.ndim == 3:
         return _in_groups(hidden, weight, bias, [targets, *lengths], given, check_labels)
     targets = targets[None] if targets.ndim == 1 else targets
-    return _in_groups(hidden[None], weight, bias, [targets, *lengths], (*given[:4], True), check_labels).reshape(())
+    *others, _ = given
+    time_major = cast(GivenOptions, (*others, False))
+    return _in_groups(hidden[:, None], weight, bias, [targets, *lengths], time_major, check_labels).reshape(())
 
 
 def _is_eager(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
@@ -73,20 +76,29 @@ def _is_eager(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
 
 def _is_small(hidden: Tensor, weight: Tensor) -> bool:
     classes, width = weight.shape
-    is_on_cpu = hidden.is_cpu and not _tensors.device_for(hidden)
-    return is_on_cpu and classes > 0 and (classes <= FEW_CLASSES or hidden.numel() * classes <= FEW_LOGITS * width)
+    if not hidden.is_cpu or _tensors.device_for(hidden) or classes == 0:
+        return False
+    return classes <= FEW_CLASSES or hidden.numel() * classes <= FEW_LOGITS * width
 
 
 def _in_groups(
     hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: list[Tensor], given: GivenOptions, check_labels: bool
 ) -> Tensor:
-    head, dtype, is_eager = [hidden, weight, bias], _autocast_dtype(hidden), _is_eager(hidden, weight, bias)
+    is_eager = _is_eager(hidden, weight, bias)
     if not is_eager:
-        refuse_tangents(*head)
-    needed = [torch.is_grad_enabled() and each is not None and each.requires_grad for each in head]
-    is_early = given[1] != "none" and dtype != torch.float16 and not torch._C._are_functorch_transforms_active()
+        refuse_tangents(hidden, weight, bias)
+    elif check_labels and hidden.is_cuda:
+        labels = [_eager_gpu.fetch(tensor) for tensor in labels]
+    needed = [torch.is_grad_enabled() and each is not None and each.requires_grad for each in (hidden, weight, bias)]
     labels = _operators.place_labels(labels, hidden, check_labels, copy=any(needed))
-    call = *head, *labels, _operators.as_integers(given, False), dtype, needed if is_early else [False] * 3
+
+    options, dtype = _operators.as_integers(given, False), _autocast_dtype(hidden)
+    is_summed = REDUCTION_NAMES[Settings(*options).reduction] != "none"
+    is_transformed = torch._C._are_functorch_transforms_active()
+    takes_grads_now = is_summed and torch.float16 not in (dtype, hidden.dtype) and not is_transformed
+    wanted = [int(takes_grads_now and is_needed) for is_needed in needed]
+    targets, frames, lengths = labels
+    call = Arguments(hidden, weight, bias, targets, frames, lengths, options, dtype, wanted)
     if is_eager and not hidden.is_meta:
         return _apply(*call)
     return (forward_on_gpu if may_be_captured(labels) else forward)(*call)[0]
@@ -183,21 +195,22 @@ class Context(FunctionCtx):
 
 
 def _keep(ctx: Context, given: Sequence[object], grads: Sequence[Tensor]) -> None:
-    ctx.constants = tuple(given[6:])
-    ctx.save_for_backward(*cast(Sequence[Tensor], given[:6]), *grads)
+    ctx.constants = tuple(given[TENSORS:])
+    ctx.save_for_backward(*cast(Sequence[Tensor], given[:TENSORS]), *grads)
 
 
 def _kept(ctx: Context) -> tuple[Arguments, Sequence[Tensor] | None]:
     """The call that gives the gradients that are needed, and those gradients if the forward pass took them."""
-    saved, needed = ctx.saved_tensors, list(ctx.needs_input_grad[:3])
-    call = Arguments._make((*saved[:6], *ctx.constants))
+    saved, needed = ctx.saved_tensors, list(map(int, ctx.needs_input_grad[:3]))
+    call = Arguments._make((*saved[:TENSORS], *ctx.constants))
     has_them = all(was_taken or not is_needed for was_taken, is_needed in zip(call.wanted, needed, strict=True))
-    return call._replace(wanted=needed), saved[6:] if has_them else None
+    return call._replace(wanted=needed), saved[TENSORS:] if has_them else None
 
 
 def _by_argument(call: Arguments, grads: Sequence[Tensor]) -> Grads:
     """Autograd rounds each to the dtype of its argument."""
-    return *(grad if is_wanted else None for grad, is_wanted in zip(grads, call.wanted, strict=True)), *[None] * 6
+    by_head = [grad if is_wanted else None for grad, is_wanted in zip(grads, call.wanted, strict=True)]
+    return *by_head, *[None] * (len(call) - len(by_head))
 
 
 def _save(ctx: Context, inputs: Sequence[object], output: Outputs) -> None:

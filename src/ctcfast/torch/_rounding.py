@@ -4,6 +4,7 @@ The true gradient is -posterior, to which `log_softmax`'s backward pass adds the
 are nearly equal, so rounding one of them first leaves little of their difference.
 """
 
+from itertools import islice
 from typing import Protocol, cast
 
 import torch
@@ -11,7 +12,8 @@ from torch import Tensor
 
 from .._arguments.slips import warn
 
-STEPS_BACK = 8  # how far from the loss a `log_softmax` is looked for
+STEPS_BACK = 16  # how many of the steps nearest to the loss are searched for a softmax
+SOFTMAXES = {"LogSoftmaxBackward0", "SoftmaxBackward0"}
 COPIES = {"AliasBackward0", "CloneBackward0", "ToCopyBackward0"}
 
 
@@ -45,19 +47,23 @@ def is_widened_log_softmax(log_probs: Tensor) -> bool:
     node = cast(Node | None, getattr(log_probs, "grad_fn", None))
     if node is None or node.name() == "LogSoftmaxBackward0" or log_probs.itemsize == 2 or not torch.is_grad_enabled():
         return False
-    classes: int | None = log_probs.ndim - 1
-    for _ in range(STEPS_BACK):
-        if node is None:
-            break
-        if node.name() == "LogSoftmaxBackward0":
-            dtype = node._input_metadata[0].dtype
-            if classes is not None and classes == _axis(node._saved_dim, log_probs.ndim):
-                return dtype.itemsize == 2
-            warn_of_rounding(dtype, use_softmax=False)
-            break
-        classes = None if classes is None else _axis_before(node, classes, log_probs.ndim)
-        node = next((earlier for earlier, _ in node.next_functions if earlier is not None), None)
+    classes = log_probs.ndim - 1
+    while node is not None and (before := _axis_before(node, classes, log_probs.ndim)) is not None:
+        node, classes = node.next_functions[0][0], before
+    if node is None:
+        return False
+    if node.name() == "LogSoftmaxBackward0" and classes == _axis(node._saved_dim, log_probs.ndim):
+        return node._input_metadata[0].dtype.itemsize == 2
+    _warn_of_a_half_softmax(node)
     return False
+
+
+def _warn_of_a_half_softmax(last: Node) -> None:
+    nodes = [last]
+    for node in islice(nodes, STEPS_BACK):  # breadth first, as the list grows
+        if node.name() in SOFTMAXES:
+            return warn_of_rounding(node._input_metadata[0].dtype, use_softmax=False)
+        nodes.extend(earlier for earlier, _ in node.next_functions if earlier is not None)
 
 
 def _axis_before(node: Node, classes: int, ndim: int) -> int | None:

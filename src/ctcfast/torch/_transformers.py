@@ -6,7 +6,8 @@ subclass of the same name, which runs it without the labels and then adds the lo
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from types import FunctionType
 from typing import Protocol, cast
 
 import torch
@@ -36,12 +37,13 @@ def patch(wrapped: Module, loss: Loss) -> None:
     if hasattr(model, "_has_ctcfast_loss"):
         return
     owner = _owner_of_loss(type(model))
-    if "loss_function" in _names_in_forward(owner):
+    names = _names_in_forward(owner)
+    is_stock = _is_stock(owner) and "ctc_loss" in names and any(hasattr(model, each) for each in FRAME_COUNTERS)
+    if _has_own_loss(model) or not (is_stock or "loss_function" in names):
+        raise TypeError(f"{name} computes its CTC loss in its own way: call ctcfast.torch.ctc_loss in its forward")
+    if "loss_function" in names:
         model.loss_function = loss  # type: ignore[assignment]
         return
-    is_stock = owner.__module__.startswith("transformers.") and "ctc_loss" in _names_in_forward(owner)
-    if not (is_stock and any(hasattr(model, counter) for counter in FRAME_COUNTERS)):
-        raise TypeError(f"{name} computes its CTC loss in its own way: call ctcfast.torch.ctc_loss in its forward")
     if "forward" in vars(model):
         raise ValueError(
             f"this {name}'s forward has been wrapped, so its CTC loss can't be replaced: patch it before "
@@ -61,6 +63,25 @@ def _unwrap(model: Module) -> Module:
     return model
 
 
+def _is_stock(model_class: type) -> bool:
+    return model_class.__module__.startswith("transformers.")
+
+
+def _has_own_loss(model: Module) -> bool:
+    """Whether it holds PyTorch's loss, or a subclass's method names that, itself or through a plain function."""
+    if any(isinstance(module, torch.nn.CTCLoss) for module in model.modules()):
+        return True
+    members = [member for each in type(model).__mro__ if not _is_stock(each) for member in vars(each).values()]
+    methods = _functions_among(members)
+    helpers = _functions_among(method.__globals__.get(name) for method in methods for name in method.__code__.co_names)
+    return any({"ctc_loss", "CTCLoss"} & set(function.__code__.co_names) for function in methods + helpers)
+
+
+def _functions_among(objects: Iterable[object]) -> list[FunctionType]:
+    unwrapped = (inspect.unwrap(each) for each in objects if isinstance(each, FunctionType | staticmethod))
+    return [each for each in unwrapped if isinstance(each, FunctionType)]
+
+
 def _names_in_forward(model_class: type[Module]) -> tuple[str, ...]:
     return cast(tuple[str, ...], inspect.unwrap(model_class.forward).__code__.co_names)
 
@@ -70,8 +91,7 @@ def _owner_of_loss(model_class: type[Module]) -> type[Module]:
     for each in model_class.__mro__:
         if "forward" in vars(each):
             names = _names_in_forward(each)
-            has_loss = "loss_function" in names or any("ctc" in name.lower() for name in names)
-            if has_loss or not {"super", "forward"} <= set(names):
+            if "loss_function" in names or not {"super", "forward"} <= set(names):
                 return each
     return model_class
 
