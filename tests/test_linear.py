@@ -143,6 +143,12 @@ def test_a_loss_scale_saves_float16s_small_gradients(device):
     assert_close(got, want, rtol=0.1, atol=0)
 
 
+def test_a_loss_scale_saves_a_float16_inputs_gradient_under_bfloat16_autocast(device):
+    hidden, weight, bias = head(device)
+    inputs, losses = [hidden.half(), weight * 1e-6, bias], (torch.autocast(device, torch.bfloat16)(fused), unfused)
+    assert_near(*(results(loss, inputs, trained=(0,), scale=2**20) for loss in losses), 3e-2)
+
+
 @pytest.mark.parametrize("reduction", ["none", "mean"])
 def test_backward_can_be_repeated_but_not_differentiated(device, reduction):
     inputs = [x.requires_grad_() for x in head(device)]
