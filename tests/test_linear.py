@@ -93,11 +93,12 @@ def test_padded_frames_may_hold_anything(device, junk):
 
 
 @pytest.mark.parametrize("trained", [(0,), (1,), (2,), (1, 2)])
-def test_any_part_may_be_frozen(device, trained):
-    assert_near(*(results(loss, head(device), trained=trained) for loss in (fused, unfused)))
-
-
 @pytest.mark.parametrize("width", [5, 6])  # only a narrow weight takes the bias as a column
+def test_any_part_may_be_frozen(device, trained, width):
+    assert_near(*(results(loss, head(device, width=width), trained=trained) for loss in (fused, unfused)))
+
+
+@pytest.mark.parametrize("width", [5, 6])
 def test_a_bias_of_minus_infinity_masks_a_class(device, width):
     hidden, weight, bias = head(device, width=width)
     bias[10] = -torch.inf

@@ -67,7 +67,7 @@ def sweep(head: Head, problem: Problem, weights: Tensor, wanted: list[int]) -> t
     rows = _find_rows(problem, device)
     groups = _plan(rows.counts, max(budget.rows, budget.size // ((classes + width) * head.weight.itemsize)))
     most_rows = max((group.rows.stop - group.rows.start for group in groups), default=0)
-    products = products_for(head.weight, head.bias, most_rows)
+    products = products_for(head.weight, head.bias, most_rows, trains_bias_alone=bool(wanted[2] and not wanted[1]))
     hidden_buffer = empty((products.room_for(most_rows), width), head.hidden.dtype, device)
     hidden_grad = empty(tuple(head.hidden.shape), head.hidden.dtype, device) if wanted[0] else None
     if hidden_grad is not None and len(rows.places) < len(head.hidden):

@@ -55,17 +55,36 @@ class Products:
 
 
 class BiasInWeight(Products):
-    """The bias is one more column of the weight. On the CPU, `addmm` takes a pass over the logits to add it."""
+    """The bias is one more column of the weight, which saves a pass over the logits and one over their gradient."""
 
     def __init__(self, weight: Tensor, bias: Tensor, most_rows: int) -> None:
         super().__init__(weight, bias, most_rows)
         self.wide_weight = torch.cat([weight, bias[:, None]], 1)
         self.wide_hidden = weight.new_ones(most_rows, self.wide_weight.shape[1])
 
+    @functools.cached_property
+    def wide_grad(self) -> Tensor:
+        """Transposed, as the odd size then costs MKL nothing."""
+        return self.weight.new_zeros(self.wide_weight.T.shape)
+
+    @functools.cached_property
+    def weight_grad(self) -> Tensor:
+        return self.wide_grad[:-1].T.contiguous()
+
+    @functools.cached_property
+    def bias_grad(self) -> Tensor:
+        return self.wide_grad[-1].clone()
+
     def project(self, hidden: Tensor) -> Tensor:
         wide_hidden = self.wide_hidden[: len(hidden)]
         wide_hidden[:, :-1] = hidden
         return torch.mm(wide_hidden, self.wide_weight.T, out=self.buffer[: len(hidden)])
+
+    def add_to_weight_grad(self, grad: Tensor, hidden: Tensor) -> None:
+        self.wide_grad.addmm_(self.wide_hidden[: len(hidden)].T, grad)
+
+    def add_to_bias_grad(self, grad: Tensor) -> None:
+        """It comes with the weight's."""
 
 
 class OneDnnProducts(Products):
@@ -98,11 +117,11 @@ class OneDnnProducts(Products):
         return _linear(grad, self.weight.T)
 
 
-def products_for(weight: Tensor, bias: Tensor | None, most_rows: int) -> Products:
+def products_for(weight: Tensor, bias: Tensor | None, most_rows: int, trains_bias_alone: bool) -> Products:
     if suits_onednn(weight):
         return OneDnnProducts(weight.contiguous(), None if bias is None else bias.contiguous(), most_rows)
     is_narrow = 2 * weight.shape[1] <= min(len(weight), most_rows)  # so that its copies are small beside the logits
-    if bias is not None and is_narrow and weight.is_cpu and weight.dtype == torch.float32:
+    if bias is not None and is_narrow and not trains_bias_alone and weight.is_cpu and weight.dtype == torch.float32:
         return BiasInWeight(weight, bias, most_rows)
     return Products(weight, bias, most_rows)
 
