@@ -149,9 +149,14 @@ def test_a_forward_that_was_wrapped_before_is_switched_or_refused():
 
 
 @pytest.mark.skipif(not HAS_LOSS_FUNCTION, reason="older releases ignore it")
-def test_the_loss_function_can_be_assigned():
-    stock, ours = stock_model(), stock_model()
+@pytest.mark.parametrize("reduction", ["sum", "mean"])
+def test_the_loss_function_can_be_assigned(reduction):
+    stock = stock_model(ctc_loss_reduction=reduction)
+    ours = copy.deepcopy(stock)
     ours.loss_function = transformers_loss
     batch = batch_for() | {"labels": torch.tensor([[0, 6, 2, 2, 5], [-100, 3, 6, 1, -100]])}
-    assert is_ours(ours(**batch).loss)
-    assert_close(ours(**batch).loss, stock(**batch).loss)
+    losses = [model(**batch).loss for model in (ours, stock)]
+    sum(losses).backward()
+    assert is_ours(losses[0])
+    assert_close(*losses)
+    assert_close(*([p.grad for p in model.parameters()] for model in (ours, stock)), rtol=1e-3, atol=1e-3)
