@@ -1,4 +1,4 @@
-"""Time ctcfast on the CPU, and write the tables and the plot of docs/benchmarks.md. Takes ten minutes; Linux."""
+"""Time ctcfast on the CPU, and write the tables and the plot of docs/benchmarks.md. Takes minutes; Linux."""
 
 import argparse
 import datetime

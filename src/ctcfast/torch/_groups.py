@@ -32,7 +32,7 @@ class Budget(NamedTuple):
 
 ON_CPU = Budget(24 << 20, 768)  # twice as much gains 2% in speed
 WITH_ONEDNN = Budget(16 << 20, 768)  # less, as oneDNN needs 20 MiB of its own
-ON_GPU = Budget(256 << 20, 4096)  # enough work to outlast the host's launches
+ON_GPU = Budget(256 << 20, 4096)  # meant to outlast the host's launches; not yet tuned on a GPU
 
 
 class Head(NamedTuple):
@@ -89,7 +89,6 @@ def sweep(head: Head, problem: Problem, weights: Tensor, wanted: list[int]) -> t
             products.add_to_bias_grad(logits)
         if hidden_grad is not None:
             _scatter(products.hidden_grad(logits, hidden)[:count].to(hidden_grad.dtype), places, hidden_grad)
-        del logits, part, in_place  # for the next group to have their memory
 
     weight_grad = products.weight_grad if wanted[1] else None
     return terms, Gradients(hidden_grad, weight_grad, products.bias_grad if wanted[2] else None)

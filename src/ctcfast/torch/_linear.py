@@ -63,8 +63,8 @@ def loss(
     if hidden.ndim == 3:
         return _in_groups(hidden, weight, bias, [targets, *lengths], given, check_labels)
     targets = targets[None] if targets.ndim == 1 else targets
-    *others, _ = given
-    time_major = cast(GivenOptions, (*others, False))
+    blank, reduction, zero_infinity, use_softmax, _ = given
+    time_major = blank, reduction, zero_infinity, use_softmax, False
     return _in_groups(hidden[:, None], weight, bias, [targets, *lengths], time_major, check_labels).reshape(())
 
 
