@@ -21,6 +21,7 @@ def public_objects():
     for owner, cls in (classes | {"scorer": type(ctc_scorer())}).items():
         for name, member in vars(cls).items():
             is_code = inspect.isfunction(member) or hasattr(member, "fget") or hasattr(member, "func")
+            is_code |= isinstance(member, classmethod)
             if is_code and member.__doc__ and not name.startswith("_"):
                 objects[f"{owner}.{name}"] = member
     return objects
@@ -30,7 +31,7 @@ OBJECTS = public_objects()
 
 
 def test_each_kind_of_docstring_is_found():
-    names = "ctc_loss Word Alignment.tokens Vocabulary.blank Vocabulary.encode torch.CTCLoss plot.plot_alignment"
+    names = "ctc_loss Word Alignment.tokens Vocabulary.blank Vocabulary.load torch.CTCLoss plot.plot_alignment"
     assert {f"ctcfast.{name}" for name in names.split()} | {"scorer.set_score_request"} <= OBJECTS.keys()
 
 

@@ -28,7 +28,7 @@ def test_gaps():
     trailing = Vocabulary("_|a", word_gap="|", trailing_gap=True)
     assert trailing.encode("a a\n").tolist() == [2, 1, 2, 1]
     assert trailing.encode(" ").tolist() == WORDS.encode("").tolist() == []
-    assert trailing.decode([1, 2, 2, 1, 1, 2, 1, -100]) == "aa  a"
+    assert trailing.decode([1, 2, 2, 1, 1, 2, 1, -100]) == "aa a"
     assert Vocabulary("_ a").encode("a  a").tolist() == [2, 1, 1, 2]
 
 
@@ -80,9 +80,8 @@ def test_a_vocabulary_pickles():
         (lambda: WORDS.decode([[2]]), "one sequence"),
         (lambda: Vocabulary({"_": 0, "a": 1}), "has to name its blank"),
         (lambda: Vocabulary("_a", blank="b"), "'b' is not one of the tokens"),
-        (lambda: Vocabulary("_a", blank=2), "blank = 2"),
+        (lambda: Vocabulary("_a", blank=3), "blank = 3"),
         (lambda: Vocabulary("_aa"), "classes 1 and 2 have the same token"),
-        (lambda: Vocabulary(["_", ""]), "class 1 is empty"),
         (lambda: Vocabulary("_a", word_gap="_"), "word_gap must be"),
         (lambda: Vocabulary("_a", trailing_gap=True), "needs a word_gap"),
         (lambda: Vocabulary([]), "empty"),

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 from numbers import Real
 from typing import Any, NamedTuple, cast
 
@@ -17,6 +16,7 @@ from ._arguments.labels import Labels, explain_failure
 from ._arguments.problem import Options, read_problem
 from ._dispatch import backend_for
 from ._text.vocabulary import Vocabulary, check_vocabulary
+from ._text.words import locate_words
 
 
 class Word(NamedTuple):
@@ -62,6 +62,7 @@ class Alignment:
     score: float
     _tokens: NDArray[np.void] = field(repr=False)
     _blank: int = field(repr=False)
+    _classes: int = field(default=0, repr=False)  # of the logits; older pickles lack it
 
     @cached_property
     def tokens(self) -> np.recarray[Any, Any]:
@@ -79,7 +80,7 @@ class Alignment:
         return self._tokens.view(np.recarray)
 
     def words(self, vocabulary: Vocabulary, frame_seconds: float | None = None) -> list[Word]:
-        """A (text, start, end, confidence) for each run of tokens between gaps, in frames or in seconds.
+        """A (text, start, end, confidence) for each word of the decoded text, in frames or in seconds.
 
         A word's confidence is the mean of exp(frame score) over the frames of its tokens.
 
@@ -92,24 +93,31 @@ class Alignment:
         [('ab', 0.0, 1.0), ('b', 2.0, 2.5)]
         """
         check_vocabulary(vocabulary, optional=False)
+        vocabulary._check_classes(self._classes)
         if vocabulary.blank != self._blank:
             raise ValueError(
                 f"the vocabulary's blank is class {vocabulary.blank}, but this was aligned with blank={self._blank}"
             )
-        scale = read_frame_seconds(frame_seconds)
-        labels, starts, ends, confidences = (self._tokens[name] for name in ("label", "start", "end", "confidence"))
-        breaks = np.flatnonzero(np.isin(labels, vocabulary._word_starts())).tolist()
-        is_gap = np.isin(labels, vocabulary._gaps())
-        words = []
-        for begin, end in pairwise([0, *breaks, len(labels)]):
-            if is_gap[begin:end].all():
-                continue
-            first = begin + 1 if is_gap[begin] else begin
-            span = slice(first, end)
-            confidence = float(np.average(confidences[span], weights=ends[span] - starts[span]))
-            text = vocabulary.decode(labels[span])
-            words.append(Word(text, int(starts[first]) * scale, int(ends[end - 1]) * scale, confidence))
-        return words
+        return timed_words(self._tokens, vocabulary, frame_seconds)
+
+
+def timed_words(tokens: NDArray[np.void], vocabulary: Vocabulary, frame_seconds: float | None) -> list[Word]:
+    """The words of a table of (label, start, end, confidence). Words that share a token each get all of its frames."""
+    scale = read_frame_seconds(frame_seconds)
+    pieces = vocabulary._pieces_of(tokens["label"].tolist())
+    texts, first, last = locate_words(pieces, vocabulary._unspaced)
+    is_printed = np.fromiter(map(bool, pieces), bool)
+    frames = np.where(is_printed, tokens["end"] - tokens["start"], 0)
+    totals = np.where(is_printed, tokens["confidence"], 0) * frames
+    confidences = _sums(totals, first, last) / _sums(frames, first, last)
+    starts, ends = tokens["start"][first] * scale, tokens["end"][last] * scale
+    return list(map(Word, texts, starts.tolist(), ends.tolist(), confidences.tolist()))
+
+
+def _sums(values: Array, first: Integers, last: Integers) -> Array:
+    """The sum of each span. `reduceat` also sums from one span to the next, and can't stop at the array's end."""
+    bounds = np.column_stack([first, last + 1]).ravel()
+    return np.add.reduceat(np.append(values, 0), bounds)[::2]
 
 
 def read_frame_seconds(frame_seconds: float | None) -> float:
@@ -157,7 +165,8 @@ def forced_align(
     for item, (loss, path, frame_scores, tokens) in enumerate(_cpu.align(problem)):
         if math.isnan(loss) or (loss == math.inf and not skip_infeasible):
             raise ValueError(explain_failure(item, loss, problem.batch, labels))
-        alignments.append(None if loss == math.inf else Alignment(path, frame_scores, 0 - loss, tokens, labels.blank))
+        alignment = Alignment(path, frame_scores, 0 - loss, tokens, labels.blank, batch.classes)
+        alignments.append(None if loss == math.inf else alignment)
     return alignments[0] if batch.layout.single else alignments
 
 

@@ -72,12 +72,20 @@ def plot_alignment(
     starts, ends = tokens.start * scale, tokens.end * scale
     ax.hlines(row_of_class[tokens.label] - 0.5, starts, ends, _PATH_COLOUR, lw=2.5, label="best path")
 
-    names = [str(label) if vocabulary is None else vocabulary.decode([label]) or "gap" for label in classes[1:]]
+    names = [str(label) if vocabulary is None else _name(label, vocabulary) for label in classes[1:]]
     ax.set_yticks(range(rows), ["blank", *names], fontsize=8, parse_math=False)
     ax.set(xlim=(0, duration), ylim=(-0.7, rows - 0.5), xlabel="frame" if frame_seconds is None else "seconds")
     ax.legend(loc="upper right", bbox_to_anchor=(1, -0.04), frameon=False, fontsize=8)
     _draw_words(ax, words)
     return ax
+
+
+def _name(label: int, vocabulary: Vocabulary) -> str:
+    """A class's text, or its token if it has no text by itself: a special token, or a part of a character."""
+    text = vocabulary.decode([label])
+    if text and "\ufffd" not in text:
+        return text
+    return "gap" if vocabulary._pieces_of([label])[0].decode(errors="replace").isspace() else vocabulary[label]
 
 
 def _draw_words(ax: Axes, words: list[Word]) -> None:

@@ -1,35 +1,79 @@
 """Text to labels and back."""
 
-import unicodedata
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, SupportsIndex, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments.arrays import Integers, to_host
 from .._arguments.integers import read_integer, read_integers
+from .._arguments.slips import warn
+from .files import read_file
+from .pieces import Style, join, utf8
+from .spelling import Speller
+from .tokenizers import read_tokenizer
+from .tokens import (
+    Tokens,
+    check_characters,
+    entries_of,
+    read_blank,
+    read_strings,
+    read_tokens,
+    warn_of_gap_marks,
+    warn_of_lines,
+)
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
-def nfc(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
+class StyleOptions(TypedDict, total=False):
+    word_gap: str | None
+    trailing_gap: bool
+    special: Iterable[str]
+    continuation: str | None
+    unspaced: bool
+
+
+class State(TypedDict):
+    """All that makes a vocabulary, in plain types, since it is what a pickle holds."""
+
+    tokens: Tokens
+    blank: int  # negative if it was given so
+    style: StyleOptions
+    tokenizer: object
+    pieces: list[bytes] | None  # the tokenizer's, for each of the tokens
 
 
 class Vocabulary:
     """The token that each class stands for.
 
+    `len(vocabulary)` is the number of classes, and `vocabulary[label]` is a class's token as it was given.
+
     Parameters
     ----------
     tokens
-        One string for each class, or a {token: class} mapping such as a Hugging Face `vocab.json`.
+        One string for each class, or a {token: class} mapping such as a Hugging Face `vocab.json`. Tokens like
+        "<0xC3>" are bytes of UTF-8.
     blank
         The blank, as a class or a token. A mapping has to name it; for a sequence it defaults to class 0.
+        `len(tokens)` is a class after the last token, as in NeMo.
     word_gap
         The token that stands for any run of whitespace between words. Without one, whitespace is like any character.
         If other tokens start with it, as SentencePiece's do, a gap also comes before the first word.
     trailing_gap
         Whether a gap also follows the last word, as wav2vec2 models expect.
+    special
+        Tokens such as "<s>" and "<unk>" that decoded text and words leave out.
+    continuation
+        The mark of tokens that continue a word, "##" in WordPiece. A word starts at each token without it.
+    unspaced
+        Whether each Han or kana character is a word of its own. No space is added to the text.
 
     Examples
     --------
@@ -37,6 +81,8 @@ class Vocabulary:
     >>> vocabulary = ctcfast.Vocabulary({"a": 0, "b": 1, "|": 2, "<pad>": 3}, blank="<pad>", word_gap="|")
     >>> vocabulary.decode(vocabulary.encode("ab  ba"))
     'ab ba'
+    >>> len(vocabulary), vocabulary[2]
+    (4, '|')
     """
 
     def __init__(
@@ -46,30 +92,91 @@ class Vocabulary:
         blank: int | str | None = None,
         word_gap: str | None = None,
         trailing_gap: bool = False,
+        special: Iterable[str] = (),
+        continuation: str | None = None,
+        unspaced: bool = False,
     ) -> None:
-        self._given = dict(tokens) if isinstance(tokens, Mapping) else list(tokens)
-        entries = _read_entries(self._given)
-        self._tokens = {label: nfc(token) for token, label in reversed(entries)}
-        self._blank = self._read_blank(blank, entries)
-        labels = _index_by_token([entry for entry in entries if entry[1] != self._blank])
-        if word_gap is not None and (not isinstance(word_gap, str) or nfc(word_gap) not in labels):
-            raise ValueError(f"word_gap must be one of the tokens other than the blank, got {word_gap!r}")
-        if trailing_gap and word_gap is None:
-            raise ValueError("trailing_gap needs a word_gap")
-        self._options = {"blank": self._blank, "word_gap": word_gap, "trailing_gap": bool(trailing_gap)}
+        given = read_tokens(tokens)
+        style = StyleOptions(
+            word_gap=word_gap,
+            trailing_gap=trailing_gap,
+            special=read_strings(special, "special"),
+            continuation=continuation,
+            unspaced=unspaced,
+        )
+        self.__setstate__(State(tokens=given, blank=read_blank(blank, given), style=style, tokenizer=None, pieces=None))
+        if isinstance(tokens, str):
+            check_characters(tokens, self._blank)
+        if isinstance(tokens, set | frozenset):
+            warn("tokens is a set, whose order changes from run to run: pass a list in the order of the classes")
+        warn_of_lines(list(given), self._blank)
+        if not self._merges_gaps:
+            warn_of_gap_marks(given)
 
-        self._leading_gap = False
-        if word_gap is not None:
-            gap = nfc(word_gap)
-            spaced = {" " + token[len(gap) :]: label for token, label in labels.items() if token.startswith(gap)}
-            labels |= spaced
-            self._tokens |= {label: token for token, label in spaced.items()}
-            self._leading_gap = any(not token.isspace() for token in spaced)
-        self._labels = labels
-        sizes: dict[str, set[int]] = {}
-        for token in labels:
-            sizes.setdefault(token[0], set()).add(len(token))
-        self._sizes_by_initial = {initial: sorted(found, reverse=True) for initial, found in sizes.items()}
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        before: Iterable[str] = (),
+        after: Iterable[str] = (),
+        blank: int | str | None = None,
+        **options: "Unpack[StyleOptions]",
+    ) -> "Vocabulary":
+        r"""Read a UTF-8 file: a `vocab.json`, a `tokens.txt` of `token class` lines, or one token a line.
+
+        `before` and `after` add tokens around the last kind. The other options are those of `Vocabulary`, except that
+        the blank of a `tokens.txt` defaults to its "<blk>" or "<blank>", if it has one.
+
+        Examples
+        --------
+        >>> import pathlib, ctcfast
+        >>> _ = pathlib.Path("keys.txt").write_text("a\nb\n")
+        >>> list(ctcfast.Vocabulary.load("keys.txt", before=[""], after=[" "]))  # as PaddleOCR does
+        ['', 'a', 'b', ' ']
+        """
+        contents = read_file(Path(path), read_strings(before, "before"), read_strings(after, "after"))
+        return cls(contents.tokens, blank=contents.blank if blank is None else blank, **options)
+
+    @classmethod
+    def from_tokenizer(
+        cls, tokenizer: object, *, blank: int | str | None = None, **options: "Unpack[StyleOptions]"
+    ) -> "Vocabulary":
+        """The vocabulary of a Hugging Face tokenizer or a SentencePiece processor, with its own split and text.
+
+        The gap, the special tokens and the subword style are found, and the blank defaults to the pad token. The
+        options are those of `Vocabulary`, and replace what is found.
+
+        Examples
+        --------
+        >>> import io, sentencepiece, ctcfast
+        >>> model = io.BytesIO()
+        >>> sentencepiece.SentencePieceTrainer.train(
+        ...     sentence_iterator=iter(["a cat"]), model_writer=model, model_type="bpe", vocab_size=9, minloglevel=2
+        ... )
+        >>> tokenizer = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+        >>> vocabulary = ctcfast.Vocabulary.from_tokenizer(tokenizer, blank=len(tokenizer))
+        >>> vocabulary.decode(tokenizer.encode("a cat", add_eos=True))
+        'a cat'
+        """
+        adapter = read_tokenizer(tokenizer)
+        tokens, pieces, found_blank, found = adapter.describe()
+        if blank is None and found_blank is None:
+            raise ValueError(
+                "the tokenizer has no pad token to take as the blank: pass the class that the model was trained with, "
+                f"which is often blank=0 or, after the last token, blank={len(tokens)}"
+            )
+        blank = found_blank if blank is None else blank
+        style = StyleOptions(word_gap=found.word_gap, special=found.special, continuation=found.continuation)
+        style.update(options)
+        if (style["word_gap"], style["continuation"]) != (found.word_gap, found.continuation):
+            return cls(tokens, blank=blank, **style)  # the tokenizer's split and text follow other marks
+        style["special"] = read_strings(style["special"], "special")
+        vocabulary = cls.__new__(cls)
+        vocabulary.__setstate__(
+            State(tokens=tokens, blank=read_blank(blank, tokens), style=style, tokenizer=adapter.source, pieces=pieces)
+        )
+        return vocabulary
 
     @property
     def blank(self) -> int:
@@ -84,7 +191,9 @@ class Vocabulary:
         return self._blank
 
     def encode(self, text: str) -> Integers:
-        """The labels of `text`, taking the longest token that matches at each point. Both are compared in NFC.
+        """The labels of `text`, taking the longest token at each point that lets the rest be spelt.
+
+        Text and tokens match in any normal form. A vocabulary from a tokenizer gives that tokenizer's split.
 
         Examples
         --------
@@ -93,17 +202,14 @@ class Vocabulary:
         array([2, 1, 4])
         """
         if not isinstance(text, str):
-            raise TypeError(f"text must be a string, got {text!r}")
-        clean = self._clean(text)
-        labels, matched = self._match(clean)
-        if matched < len(clean):
-            raise self._unknown_character(text, clean, matched)
-        return np.array(labels, np.int64)
+            hint = ": decode the bytes first" if isinstance(text, bytes) else ""
+            raise TypeError(f"text must be a string, got {text!r}{hint}")
+        return np.array(self._speller.spell(text), np.int64)
 
     def decode(self, labels: ArrayLike) -> str:
-        """The tokens joined, with a space for each gap and none at the ends. Repeats aren't merged.
+        """The tokens joined, with a space for each run of gaps and none at the ends. Repeats aren't merged.
 
-        A trailing run of negative values is padding.
+        Special tokens are left out. A trailing run of negative values is padding.
 
         Examples
         --------
@@ -117,90 +223,85 @@ class Vocabulary:
         values = array.tolist()
         while values and values[-1] < 0:
             values.pop()
-        return self._spell(values)
+        return self._text_of(values)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, label: SupportsIndex) -> str:
+        """Empty for a class that has no token, such as a blank after the last."""
+        index = read_integer(label, "a vocabulary's index")
+        if not -self._size <= index < self._size:
+            raise IndexError(f"class {index} is out of range for a vocabulary of {self._size} classes")
+        return self._tokens.get(index % self._size, "")
+
+    def __iter__(self) -> Iterator[str]:
+        return (self[label] for label in range(self._size))
 
     def __repr__(self) -> str:
-        options = ", ".join(f"{name}={value!r}" for name, value in self._options.items())
-        return f"Vocabulary(<{len(self._given)} tokens>, {options})"
+        options = {"blank": self._blank, **asdict(self._style)}
+        always_shown = "blank", "word_gap", "trailing_gap"
+        shown = {name: repr(value) for name, value in options.items() if value or name in always_shown}
+        if len(self._style.special) > 8:
+            shown["special"] = f"<{len(self._style.special)} tokens>"
+        listed = ", ".join(f"{name}={value}" for name, value in shown.items())
+        return f"Vocabulary(<{len(self._entries)} tokens>, {listed})"
 
-    def __reduce__(self) -> tuple[Callable[..., "Vocabulary"], tuple[object]]:
-        return partial(Vocabulary, **self._options), (self._given,)  # type: ignore[arg-type]
+    def __getstate__(self) -> State:
+        return self._state
 
-    def _word_starts(self) -> list[int]:
-        """The classes that end the word before them: gaps, and tokens that start with one."""
-        return [label for label, token in self._tokens.items() if token[:1].isspace()]
+    def __setstate__(self, state: State) -> None:
+        self._state = state
+        self._entries = entries_of(state["tokens"])
+        self._tokens = {label: token for token, label in reversed(self._entries)}
+        self._size = max(*self._tokens, state["blank"]) + 1
+        self._blank = state["blank"] % self._size
+        self._style = style = _read_style(**state["style"])
+        style.check(self._entries, self._blank)
+        self._token_pieces = state["pieces"] or [style.piece(token) for token, _ in self._entries]
+        self._printed = style.printed(self._entries, self._token_pieces)
+        self._printed.pop(self._blank, None)
+        self._merges_gaps = bool(style.word_gap or style.continuation or state["pieces"])
+        self._unspaced = style.unspaced
 
-    def _gaps(self) -> list[int]:
-        """The classes that belong to no word."""
-        return [label for label, token in self._tokens.items() if token.isspace()]
+    @cached_property
+    def _speller(self) -> Speller:
+        source = self._state["tokenizer"]
+        tokenizer = None if source is None else read_tokenizer(source)
+        return Speller(self._entries, self._token_pieces, self._blank, self._style, tokenizer)
 
-    def _spell(self, labels: list[int], unknown: str | None = None) -> str:
+    def _pieces(self) -> list[bytes]:
+        """For each class, the UTF-8 that it adds to the text."""
+        return [self._printed.get(label, b"") for label in range(self._size)]
+
+    def _pieces_of(self, labels: list[int]) -> list[bytes]:
+        try:
+            return [self._printed[label] for label in labels]
+        except KeyError as error:
+            label = self._blank if self._blank in labels else error.args[0]
+        culprit = f"label {label} at position {labels.index(label)}"
+        if label == self._blank:
+            raise ValueError(f"{culprit} is the vocabulary's blank: decode the logits with blank={label}")
+        hint = self._after_the_last() if label == self._size and self._state["blank"] < 0 else ""
+        raise ValueError(f"{culprit} has no token{hint}")
+
+    def _text_of(self, labels: list[int], unknown: str | None = None) -> str:
         """As `decode`, with `unknown`, if given, for a class that has no token."""
-        if self._blank in labels:
+        if unknown is None:
+            return join(self._pieces_of(labels), self._merges_gaps)
+        stand_in = utf8(unknown)
+        return join([self._printed.get(label, stand_in) for label in labels], self._merges_gaps)
+
+    def _check_classes(self, classes: int) -> None:
+        """Refuse logits for which a negative blank would mean another class than it does here."""
+        if self._state["blank"] < 0 and classes == self._size + 1:
             raise ValueError(
-                f"label {self._blank} at position {labels.index(self._blank)} is the vocabulary's blank: "
-                f"decode the logits with blank={self._blank}"
+                f"the logits have {classes} classes and the vocabulary {self._size}, so its "
+                f"blank={self._state['blank']} is the token {self[self._blank]!r}{self._after_the_last()}"
             )
-        tokens = [self._tokens.get(label, unknown) for label in labels]
-        if None in tokens:
-            raise ValueError(f"label {labels[tokens.index(None)]} at position {tokens.index(None)} has no token")
-        return nfc("".join(filter(None, tokens))).strip()
 
-    def _clean(self, text: str) -> str:
-        """`text` in NFC, with one space for each gap."""
-        if self._options["word_gap"] is None:
-            return nfc(text)
-        words = " ".join(nfc(text).split())
-        before, after = " " if self._leading_gap else "", " " if self._options["trailing_gap"] else ""
-        return before + words + after if words else ""
-
-    def _match(self, clean: str) -> tuple[list[int], int]:
-        """The labels as far as tokens match, and how far that is."""
-        labels, at = [], 0
-        while at < len(clean):
-            for size in self._sizes_by_initial.get(clean[at], ()):
-                if at + size <= len(clean) and (label := self._labels.get(clean[at : at + size])) is not None:
-                    labels.append(label)
-                    at += size
-                    break
-            else:
-                # Some vocabularies hold accents, or the parts of Hangul syllables, as tokens of their own.
-                parts = unicodedata.normalize("NFD", clean[at])
-                found, matched = ([], 0) if parts == clean[at] else self._match(parts)
-                if matched < len(parts):
-                    break
-                labels += found
-                at += 1
-        return labels, at
-
-    def _read_blank(self, blank: int | str | None, entries: list[tuple[str, int]]) -> int:
-        if blank is None and isinstance(self._given, dict):
-            raise ValueError('a mapping of tokens has to name its blank, such as blank="<pad>": it may be any class')
-        if isinstance(blank, str):
-            found = [label for token, label in entries if nfc(token) == nfc(blank)]
-            if not found:
-                raise ValueError(f"blank = {blank!r} is not one of the tokens")
-            return found[0]
-        label = 0 if blank is None else read_integer(blank, "blank")
-        if label < 0:
-            label += max(self._tokens) + 1
-        if label not in self._tokens:
-            raise ValueError(f"blank = {blank} is not the class of any token")
-        return label
-
-    def _unknown_character(self, text: str, clean: str, at: int) -> ValueError:
-        character = clean[at]
-        seen = at + 1 + bool(self._options["trailing_gap"])
-        position = bisect_left(range(len(text)), seen, key=lambda end: len(self._clean(text[: end + 1])))
-        message = f"no token matches {character!r} (U+{ord(character):04X}) at position {position} of the text"
-        recased = (self._clean(other) for other in (text.upper(), text.lower()))
-        if character == self._tokens[self._blank]:
-            message += "; it is the blank, which text can't hold"
-        elif character.isspace():
-            message += "; with a word_gap, any whitespace is a gap"
-        elif character.upper() != character.lower() and any(self._match(other)[1] > at for other in recased):
-            message += "; changing the text's case would help"
-        return ValueError(message)
+    def _after_the_last(self) -> str:
+        return f"; for a blank after the last token, make the vocabulary with blank={self._size}, which is len(tokens)"
 
 
 def check_vocabulary(vocabulary: object, optional: bool = True) -> None:
@@ -208,24 +309,12 @@ def check_vocabulary(vocabulary: object, optional: bool = True) -> None:
         raise TypeError(f"vocabulary must be a ctcfast.Vocabulary, got a {type(vocabulary).__name__}")
 
 
-def _read_entries(tokens: list[str] | dict[str, int]) -> list[tuple[str, int]]:
-    entries = list(tokens.items()) if isinstance(tokens, dict) else [(token, at) for at, token in enumerate(tokens)]
-    if not entries:
-        raise ValueError("tokens is empty: it needs at least a blank")
-    for token, label in entries:
-        if not isinstance(token, str):
-            raise TypeError(f"tokens must be strings, or a mapping from strings to classes, got {token!r}")
-        if read_integer(label, f"the class of token {token!r}") < 0:
-            raise ValueError(f"the class of token {token!r} is negative: {label}")
-    return [(str(token), int(label)) for token, label in entries]
-
-
-def _index_by_token(entries: list[tuple[str, int]]) -> dict[str, int]:
-    exact: dict[str, int] = {}
-    for token, label in entries:
-        if not token:
-            raise ValueError(f"the token of class {label} is empty, which only the blank's may be")
-        if exact.setdefault(token, label) != label:
-            raise ValueError(f"classes {exact[token]} and {label} have the same token, {token!r}")
-    # Of two spellings of one character, text gets the one that is in NFC already.
-    return {nfc(token): exact.get(nfc(token), label) for token, label in reversed(entries)}
+def _read_style(
+    *,
+    word_gap: str | None,
+    special: Iterable[str],
+    continuation: str | None,
+    trailing_gap: bool = False,
+    unspaced: bool = False,
+) -> Style:
+    return Style(word_gap, bool(trailing_gap), tuple(special), continuation, bool(unspaced))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -17,6 +18,7 @@ from .._decoding.greedy import decode_batch
 from .._dispatch import backend_for
 from .._extras import needs_extra
 from .._text.vocabulary import Vocabulary, check_vocabulary
+from .._text.words import split_words
 from . import _samples
 from ._samples import Samples
 
@@ -85,7 +87,7 @@ def ctc_log_loss(
 def label_error_rate(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """The sum of the edit distances over the sum of the lengths of `y_true`, whose items are sequences or strings.
 
-    Over strings it is the character error rate, in NFC and without whitespace at the ends.
+    Over strings it is the character error rate, in NFC and without a byte order mark or whitespace at the ends.
 
     Examples
     --------
@@ -225,8 +227,10 @@ class _Scorer:
         if vocabulary is None or not (_samples.is_text(truth) or rate is word_error_rate):
             return rate(references, hypotheses, sample_weight=weights)
         # An output layer can be wider than the vocabulary. A class without a token is one wrong character.
-        heard = [vocabulary._spell(sequence.tolist(), unknown="\ufffd") for sequence in hypotheses]
-        return rate(list(map(vocabulary.decode, references)), heard, sample_weight=weights)
+        heard = [vocabulary._text_of(sequence.tolist(), unknown="\ufffd") for sequence in hypotheses]
+        said = [vocabulary.decode(sequence) for sequence in references]
+        units = partial(split_words, unspaced=vocabulary._unspaced) if rate is word_error_rate else str.strip
+        return _error_rate(said, heard, weights, units)
 
 
 def _logarithm(batch: Batch) -> Batch:

@@ -10,7 +10,10 @@ from .._arguments.batch import MAX_CLASSES, Batch, count_frames, read_batch
 from .._arguments.integers import split
 from .._arguments.labels import Labels, pack, read_targets, split_rows
 from .._arguments.reduction import read_weights
-from .._text.vocabulary import Vocabulary, check_vocabulary, nfc
+from .._text.tokens import nfc
+from .._text.vocabulary import Vocabulary, check_vocabulary
+
+BYTE_ORDER_MARK = "\ufeff"
 
 Samples = Sequence[Any] | Array  # a string, or a sequence of strings or labels, for each item
 
@@ -19,6 +22,7 @@ def read_samples(y: object, name: str) -> Samples:
     """A list of strings, or whatever else there is one of for each item. A lone string is one item."""
     if isinstance(y, str):
         return [y]
+    _refuse_bytes(y, name)
     y = to_host(y)
     if not isinstance(y, list | tuple):
         y = as_numpy(y, name)
@@ -28,6 +32,8 @@ def read_samples(y: object, name: str) -> Samples:
             y = y[:, 0]  # a column of texts
     if not len(y):
         raise ValueError(f"{name} has no items")
+    for entry in y:
+        _refuse_bytes(entry, name)
     if getattr(y, "ndim", 1) == 1 and any(isinstance(entry, str) for entry in y):
         for item, entry in enumerate(y):
             if not isinstance(entry, str):
@@ -39,6 +45,16 @@ def read_samples(y: object, name: str) -> Samples:
     return y
 
 
+def _refuse_bytes(value: object, name: str) -> None:
+    """`value` is a text, or a sequence that may be one of words."""
+    if isinstance(value, np.ndarray) and value.size:
+        value = value.flat[0]
+    elif isinstance(value, list | tuple) and value:
+        value = value[0]
+    if isinstance(value, bytes | bytearray):
+        raise TypeError(f"{name} holds bytes, which need decoding to strings first: call .decode() on each")
+
+
 def is_text(samples: Samples) -> bool:
     return isinstance(samples[0], str)
 
@@ -46,14 +62,19 @@ def is_text(samples: Samples) -> bool:
 def read_sequences(samples: Samples, name: str, units: Callable[[str], Sequence[str]]) -> Sequence[Sequence[object]]:
     """The units of each item's text or its strings, in NFC, or else its labels without their padding."""
     if is_text(samples):
-        return [units(nfc(text)) for text in samples]
+        return [units(_normalise(text)) for text in samples]
     if any(isinstance(next(iter(row), None), str) for row in samples):
         for item, row in enumerate(samples):
             if not all(isinstance(token, str) for token in row):
                 raise TypeError(f"{name} holds sequences of strings, but item {item} is {row!r}")
-        return [list(map(nfc, row)) for row in samples]
+        return [list(map(_normalise, row)) for row in samples]
     labels = _read_labels(samples, name, MAX_CLASSES)
     return split(labels.values.tolist(), labels.lengths)
+
+
+def _normalise(text: str) -> str:
+    """Texts that were joined from several files can hold a byte order mark anywhere."""
+    return nfc(text.replace(BYTE_ORDER_MARK, ""))
 
 
 def read_truth(
@@ -82,7 +103,7 @@ def quote(text: str) -> str:
 
 def _encode(text: str, item: int, vocabulary: Vocabulary) -> Integers:
     try:
-        return vocabulary.encode(text)
+        return vocabulary.encode(text.removeprefix(BYTE_ORDER_MARK))
     except ValueError as error:
         raise ValueError(f"item {item} of y_true: {error}{quote(text)}") from None
 
@@ -106,6 +127,7 @@ def _read_blank(blank: int | None, vocabulary: Vocabulary | None, batch: Batch) 
     check_vocabulary(vocabulary)
     if vocabulary is None:
         return batch.read_blank(0 if blank is None else blank)
+    vocabulary._check_classes(batch.classes)
     if blank is not None and batch.read_blank(blank) != vocabulary.blank:
         raise ValueError(f"blank = {blank}, but the vocabulary's blank is class {vocabulary.blank}")
     return batch.read_blank(vocabulary.blank)

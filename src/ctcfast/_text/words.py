@@ -1,0 +1,66 @@
+"""Where the words of a text are."""
+
+import re
+import unicodedata
+from itertools import chain
+
+import numpy as np
+
+from .._arguments.arrays import Integers
+
+# The scripts that are written without spaces and have a word or a syllable to a character. Both ends are included.
+UNSPACED_RANGES: tuple[tuple[int, int], ...] = (
+    (0x2E80, 0x2FDF),  # Han radicals
+    (0x3005, 0x3007),  # the iteration mark, the closing mark and zero
+    (0x3021, 0x3029),  # Hangzhou numerals
+    (0x3038, 0x303B),
+    (0x3041, 0x3096),  # hiragana
+    (0x309D, 0x309F),
+    (0x30A1, 0x30FA),  # katakana
+    (0x30FC, 0x30FF),
+    (0x31F0, 0x31FF),
+    (0x3400, 0x4DBF),  # Han
+    (0x4E00, 0x9FFF),
+    (0xF900, 0xFAFF),
+    (0xFF66, 0xFF9D),  # half-width katakana
+    (0x1AFF0, 0x1B16F),  # historic kana
+    (0x20000, 0x3FFFF),  # the two planes of rare Han
+)
+
+_UNSPACED = "".join(f"{chr(first)}-{chr(last)}" for first, last in UNSPACED_RANGES)
+_MODIFIERS = "\u3099\u309a\uff9e\uff9f\ufe00-\ufe0f\U000e0100-\U000e01ef"  # voicing marks and variation selectors
+_UNSPACED_WORD = rf"[{_UNSPACED}][{_MODIFIERS}]*|[^\s{_UNSPACED}]+"  # compiled on first use, to keep the import quick
+
+
+def is_unspaced(character: str) -> bool:
+    return bool(character) and any(first <= ord(character) <= last for first, last in UNSPACED_RANGES)
+
+
+def split_words(text: str, unspaced: bool) -> list[str]:
+    """The runs of non-space. With `unspaced`, each Han or kana character is a word of its own."""
+    return re.findall(_UNSPACED_WORD, text) if unspaced else text.split()
+
+
+def locate_words(pieces: list[bytes], unspaced: bool) -> tuple[list[str], Integers, Integers]:
+    """The words that the pieces spell, and the positions of each one's first and last piece."""
+    data = b"".join(pieces)
+    text = data.decode(errors="surrogateescape")  # a stray byte is one character, so that offsets can be traced back
+    matches = list(re.finditer(_UNSPACED_WORD if unspaced else r"\S+", text))
+    spans = np.fromiter(chain.from_iterable(map(re.Match.span, matches)), np.int64)
+    words = [match[0] for match in matches]
+    if not data.isascii():
+        spans = _byte_offsets(text)[spans]
+        mended = (word.encode(errors="surrogateescape").decode(errors="replace") for word in words)
+        words = [unicodedata.normalize("NFC", word) for word in mended]
+    piece_ends = np.fromiter(map(len, pieces), np.int64).cumsum()
+    first_bytes, last_bytes = spans[::2], spans[1::2] - 1
+    return words, piece_ends.searchsorted(first_bytes, "right"), piece_ends.searchsorted(last_bytes, "right")
+
+
+def _byte_offsets(text: str) -> Integers:
+    """Where each character starts in UTF-8, and where the text ends."""
+    code_points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+    sizes = 1 + np.searchsorted([0x80, 0x800, 0x10000], code_points, "right")
+    is_stray_byte = (code_points >= 0xDC80) & (code_points <= 0xDCFF)
+    sizes[is_stray_byte] = 1
+    return np.concatenate([[0], sizes.cumsum()])
