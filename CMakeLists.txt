@@ -46,6 +46,8 @@ endfunction()
 
 add_cython_module(_arguments scan)
 add_cython_module(. _memory)
+add_cython_module(_decoding _parts)
+add_cython_module(_decoding _search)
 add_cython_module(cuda _call)
 add_cython_module(cuda _launcher)
 add_cython_module(jax _handler)

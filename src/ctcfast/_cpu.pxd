@@ -3,7 +3,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
-from ctcfast.simd.kernels cimport Dtype, Gradient, Item, Job, Matrix, Path
+from ctcfast.simd.kernels cimport Dtype, Gradient, Item, Job, Kernels, Matrix, Path
 
 
 cdef enum Task:
@@ -27,6 +27,7 @@ cdef struct Work:
     Py_ssize_t failed_item  # afterwards, one whose workspace couldn't be allocated, or -1
 
 cdef void run_batch(Work* work) noexcept nogil
+cdef const Kernels* kernels_in(Dtype dtype) noexcept nogil
 cdef Job job_for(int64_t classes, bint use_softmax)
 
 cdef class Call:

@@ -107,8 +107,8 @@ cdef struct Schedule:
     Py_ssize_t worth_helping  # so many of the first turns
 
 
-cdef inline const simd.Kernels* kernels_for(const Item& item) noexcept nogil:
-    return &kernels.in_float64 if item.logits.dtype == simd.kFloat64 else &kernels.in_float32
+cdef const simd.Kernels* kernels_in(simd.Dtype dtype) noexcept nogil:
+    return &kernels.in_float64 if dtype == simd.kFloat64 else &kernels.in_float32
 
 
 cdef Status redo_if_asked(Work* work, Py_ssize_t index, Status status, Handover& handover) noexcept nogil:
@@ -128,7 +128,7 @@ cdef Status redo_if_asked(Work* work, Py_ssize_t index, Status status, Handover&
 cdef Status run_item(Work* work, Py_ssize_t index, Handover& handover) noexcept nogil:
     cdef const Item* item = &work.items[index]
     cdef const Output* out = &work.outputs[index]
-    cdef const simd.Kernels* own = kernels_for(item[0])
+    cdef const simd.Kernels* own = kernels_in(item.logits.dtype)
     cdef Status status
     if work.task == LOSS:
         status = own.loss(work.job, item[0], out.gradient, handover, work.losses[index])
@@ -149,7 +149,7 @@ cdef Status run_group(Work* work, Turn* turn) noexcept nogil:
             index += 1
         members[lane].item, members[lane].grad = &work.items[index], &work.outputs[index].gradient
         index += 1
-    cdef Status status = kernels_for(work.items[turn.begin]).short_losses(work.job, members, turn.members)
+    cdef Status status = kernels_in(work.items[turn.begin].logits.dtype).short_losses(work.job, members, turn.members)
     for lane in range(turn.members):
         if status == simd.kDone:
             index = members[lane].item - work.items

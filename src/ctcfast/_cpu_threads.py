@@ -66,10 +66,13 @@ def _jobs() -> SimpleQueue[Callable[[], None]]:
     return jobs
 
 
-def run_interruptibly(work: Callable[[], None], stop: Callable[[], None]) -> None:
+def run_interruptibly(
+    work: Callable[[], None], stop: Callable[[], None], meanwhile: Callable[[], object] | None = None
+) -> None:
     """Do `work` on another thread, so that this one is free to take signals.
 
     `stop` must make it end soon. `work` must own all the memory that it uses: a second signal abandons it.
+    `meanwhile` is called now and then while this thread waits.
     """
     if threading.current_thread() is not threading.main_thread() or sys.is_finalizing():
         return work()
@@ -90,7 +93,8 @@ def run_interruptibly(work: Callable[[], None], stop: Callable[[], None]) -> Non
         jobs.put(job)
         # The signal may be delivered to another thread, which wouldn't end a wait with no timeout.
         while not running.acquire(timeout=0.05):
-            pass
+            if meanwhile:
+                meanwhile()
     except BaseException:
         stop()
         running.acquire(timeout=0.5)  # with a limit, as the signal may have come before or after the job

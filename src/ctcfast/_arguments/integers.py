@@ -22,6 +22,12 @@ def read_integer(value: SupportsIndex, name: str, error: type[Exception] = TypeE
         raise error(f"{name} must be an integer, got {value!r}") from None
 
 
+def read_threads(num_threads: int | None) -> int | None:
+    if num_threads is not None and read_integer(num_threads, "num_threads", ValueError) < 1:
+        raise ValueError(f"num_threads must be positive, or None for the default, got {num_threads}")
+    return num_threads
+
+
 def read_integers(value: object, name: str) -> Array:
     """An array of integers in the dtype that they came in, so that an error can quote them exactly."""
     try:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .batch import Batch, count_frames
-from .integers import read_integer
+from .integers import read_threads
 from .labels import Labels, read_labels
 from .reduction import Reduction, read_reduction, read_weights
 from .unchecked import UncheckedLabels, read_unchecked
@@ -42,8 +42,6 @@ def read_problem(
         labels = read_labels(targets, target_lengths, batch, options.blank)
     batch.warn_of_probabilities()
     weights = None if options.weights is None else read_weights(options.weights, batch.size, batch.device)
-    threads = options.num_threads
-    if threads is not None and read_integer(threads, "num_threads", ValueError) < 1:
-        raise ValueError(f"num_threads must be positive, or None for the default, got {threads}")
+    threads = read_threads(options.num_threads)
     reduction = read_reduction(options.reduction, options.zero_infinity, weights, batch.layout.single)
     return Problem(batch, labels, reduction, bool(options.use_softmax), threads)

@@ -27,8 +27,11 @@ UNSPACED_RANGES: tuple[tuple[int, int], ...] = (
     (0x20000, 0x3FFFF),  # the two planes of rare Han
 )
 
+# Voicing marks and variation selectors, which belong to the character before them.
+MODIFIER_RANGES = (0x3099, 0x309A), (0xFE00, 0xFE0F), (0xFF9E, 0xFF9F), (0xE0100, 0xE01EF)
+
 _UNSPACED = "".join(f"{chr(first)}-{chr(last)}" for first, last in UNSPACED_RANGES)
-_MODIFIERS = "\u3099\u309a\uff9e\uff9f\ufe00-\ufe0f\U000e0100-\U000e01ef"  # voicing marks and variation selectors
+_MODIFIERS = "".join(f"{chr(first)}-{chr(last)}" for first, last in MODIFIER_RANGES)
 _UNSPACED_WORD = rf"[{_UNSPACED}][{_MODIFIERS}]*|[^\s{_UNSPACED}]+"  # compiled on first use, to keep the import quick
 
 

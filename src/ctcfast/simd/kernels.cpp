@@ -1,6 +1,7 @@
 // The entry points of one build: an instruction set and a precision.
 #include "best_classes.hpp"
 #include "best_path.hpp"
+#include "live_classes.hpp"
 #include "log_softmax.hpp"
 #include "loss.hpp"
 #include "short_items.hpp"
@@ -22,11 +23,12 @@ Status guarded(const Job& job, Arguments... arguments) try {
 }
 
 #if CTCFAST_FAIR
-extern const Kernels kernels{guarded<loss_and_grad>, nullptr, nullptr, nullptr, nullptr, nullptr};
+extern const Kernels kernels{guarded<loss_and_grad>, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr};
 #else
 constexpr auto kFindPath = guarded<find_path, const Item&, const Path&, double&>;
 extern const Kernels kernels{guarded<loss_and_grad>, guarded<short_losses>, kSingle ? nullptr : kFindPath,
-                             guarded<score_path>,    guarded<log_softmax>,  guarded<best_classes>};
+                             guarded<score_path>,    guarded<log_softmax>,  guarded<best_classes>,
+                             guarded<live_classes>};
 #endif
 
 }  // namespace ctcfast::CTCFAST_BUILD

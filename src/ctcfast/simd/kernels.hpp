@@ -71,6 +71,15 @@ struct Path {
   Token* tokens;   // by label
 };
 
+// Receives, for each of up to kBlock frames, the classes that score near its highest.
+struct LiveClasses {
+  std::int32_t* classes;  // frame after frame, with room for all of them and one more
+  struct {
+    double highest, sum;  // the softmax's shift and denominator; NaN in the second marks a bad frame
+    Index end;            // of its classes
+  } frames[kBlock];
+};
+
 struct Workspace {
   char* data;
   Index size;
@@ -97,6 +106,7 @@ struct Kernels {
   Status (*score_path)(const Job&, const Item&, const Path&, double& loss);
   Status (*log_softmax)(const Job&, const Item&, const Matrix& out);
   Status (*best_classes)(const Job&, const Item&, Index* classes);
+  Status (*live_classes)(const Job&, const Item&, double margin, LiveClasses&);
 };
 
 struct InstructionSet {

@@ -42,7 +42,8 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         double loss
         Status status
 
-    struct Token
+    struct Token:
+        int64_t label
 
     struct Path:
         int64_t* classes

@@ -1,0 +1,54 @@
+from collections.abc import Callable, Iterable
+
+from .letters import CharacterMap
+from .numbers import Numbers
+from .pattern import Automaton
+
+class ArpaReader:
+    def __init__(self, file_size: int) -> None: ...
+    @property
+    def line(self) -> int: ...
+    def read(self, piece: bytes) -> None: ...
+    def finish(self) -> Model: ...
+
+class Model:
+    def __init__(
+        self, ask: Callable[[list[int], int], tuple[float, int]], order: int, words: list[bytes], unigrams: list[float]
+    ) -> None: ...
+    @property
+    def order(self) -> int: ...
+    def words(self) -> list[str]: ...
+    def unigrams(self) -> list[float]: ...
+    def score(self, words: Iterable[str], by_letter: bool) -> float: ...
+
+class Alphabet:
+    def __init__(
+        self, pieces: list[bytes], blank: int, merges_gaps: bool, unspaced: bool, kinds: CharacterMap
+    ) -> None: ...
+
+class Dictionary:
+    def __init__(self, model: Model, spellings: Iterable[tuple[str, int]]) -> None: ...
+
+class Units:
+    def __init__(self, words: list[int | None], gap: int | None, leading_gap: bool, trailing_gap: bool) -> None: ...
+
+class Hotwords:
+    def __init__(self, phrases: Iterable[str]) -> None: ...
+
+class Constraint:
+    def __init__(
+        self, alphabet: Alphabet, entries: list[tuple[str, bool, bool]] | None, automaton: Automaton | None
+    ) -> None: ...
+    @property
+    def min_frames(self) -> int | None: ...
+
+class Settings:
+    def __init__(
+        self,
+        alphabet: Alphabet,
+        model: Model | None,
+        reader: Dictionary | Units | None,
+        hotwords: Hotwords | None,
+        constraint: Constraint | None,
+        numbers: Numbers,
+    ) -> None: ...

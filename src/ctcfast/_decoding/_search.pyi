@@ -1,0 +1,21 @@
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._arguments.batch import Batch
+from ._parts import Settings
+
+class Beam:
+    def __init__(self, settings: Settings) -> None: ...
+
+class Search:
+    threads: int
+
+    def __init__(self, settings: Settings, batch: Batch, use_softmax: bool, wanted: int = 1) -> None: ...
+    @property
+    def frames_done(self) -> int: ...
+    def resume(self, stream: Beam, unfinished: bool) -> None: ...
+    def run(
+        self, num_threads: int | None = None, meanwhile: Callable[[], object] | None = None
+    ) -> list[tuple[NDArray[np.void], list[tuple[float, float, float, NDArray[np.void]]]]]: ...

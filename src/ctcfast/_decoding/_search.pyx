@@ -1,0 +1,112 @@
+"""Runs the beam search on a batch or on a stream's chunk, without the GIL."""
+
+import numpy as np
+
+from .. import _cpu, _cpu_threads
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+from libcpp.memory cimport unique_ptr
+from libcpp.vector cimport vector
+
+cimport ctcfast.search.search as cpp
+from ctcfast._cpu cimport Call, kernels_in
+from ctcfast._decoding._parts cimport Settings
+from ctcfast.simd.kernels cimport Token
+
+cnp.import_array()
+
+cdef object TOKEN = _cpu.TOKEN
+
+# In nanoseconds: the least that a call can take, and the most.
+cdef double WORTH_A_THREAD = 100e3
+cdef double WORTH_INTERRUPTING = 30e6
+
+
+cdef class Beam:
+    """A search that goes on from one chunk to the next."""
+
+    cdef unique_ptr[cpp.Beam] native
+
+    def __init__(self, Settings settings not None):
+        self.native.reset(new cpp.Beam(settings.native, 1))
+
+
+cdef cnp.ndarray table_of(const vector[Token]& tokens):
+    cdef cnp.ndarray table = np.empty(tokens.size(), TOKEN)
+    if tokens.size():
+        memcpy(table.data, tokens.data(), tokens.size() * sizeof(Token))
+    return table
+
+
+cdef class Search:
+    """One call. It owns all that it works on, since an interrupted call can outlast its caller."""
+
+    cdef Settings settings
+    cdef Call call
+    cdef Beam stream
+    cdef bint unfinished
+    cdef cpp.Task task
+    cdef vector[int64_t] order
+    cdef vector[cpp.Outcome] outcomes
+    cdef int64_t frames
+    cdef readonly int threads
+
+    def __init__(self, Settings settings not None, batch, bint use_softmax, size_t wanted=1):
+        self.settings, self.call = settings, Call(batch, None, use_softmax)
+        self.call.work.job.blank = settings.native.scorer.alphabet.get().blank
+        self.task.settings, self.task.job, self.task.wanted = &settings.native, &self.call.work.job, wanted
+        self.task.kernels = kernels_in(self.call.dtype)
+        self.order = (-batch.frames).argsort(kind="stable").tolist()
+        self.outcomes.resize(self.order.size())
+        self.frames = batch.frames.sum()
+
+    @property
+    def frames_done(self):
+        return self.task.frames_done.load()
+
+    def resume(self, Beam stream not None, bint unfinished):
+        """Makes the batch, of one item, the stream's next chunk."""
+        self.stream, self.unfinished = stream, unfinished
+
+    def run(self, num_threads=None, meanwhile=None):
+        """For each item, its settled tokens, and a (score, acoustic score, LM score, other tokens) for each result."""
+        cdef double classes = self.call.work.job.classes, width = self.settings.native.width
+        cdef double least = self.frames * (100 + 0.3 * classes)
+        cdef double most = least + self.frames * 50 * width * min(classes, max(width, 16.0))
+        self.threads = <int> max(1.0, min(least / WORTH_A_THREAD, <double> self.order.size()))
+        if self.threads > 1:
+            self.threads = min(self.threads, _cpu.allowed_threads(num_threads))
+        is_long = most > WORTH_INTERRUPTING or self.settings.native.scorer.constraint.get() != NULL and self.frames > 256
+        if is_long or (self.threads > 1 and _cpu_threads.may_hold_a_dead_team()):
+            _cpu_threads.run_interruptibly(self.start, self.call.stop, meanwhile)
+        else:
+            self.start()
+        return [self.outcome(item) for item in range(self.order.size())]
+
+    def start(self):
+        cdef cpp.Beam* stream = NULL
+        if self.stream is not None:
+            stream = self.stream.native.get()
+        with nogil:
+            if stream:
+                self.outcomes[0] = self.task.run(self.call.items[0], stream, self.unfinished)
+            else:
+                self.task.run_all(
+                    self.call.items.data(), self.order.data(), self.order.size(), self.threads, self.outcomes.data()
+                )
+
+    cdef outcome(self, size_t item):
+        cdef cpp.Outcome* outcome = &self.outcomes[item]
+        if outcome.fault == cpp.kBadFrame:
+            raise ValueError(f"frame {outcome.frame} of item {item} holds NaN or +inf, or only -inf")
+        if outcome.fault == cpp.kNoMemory:
+            raise MemoryError(f"no memory to search item {item} with beam_width={self.settings.native.width}")
+        if outcome.fault == cpp.kModelFailed:
+            raise self.settings.model.error
+        results = []
+        for at in range(outcome.results.size()):
+            result = &outcome.results[at]
+            results.append((result.score, result.acoustic, result.lm, table_of(result.tokens)))
+        return table_of(outcome.settled), results

@@ -1,0 +1,302 @@
+"""Beam search, with a language model, hotwords and constraints."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING, TypedDict
+
+from numpy.typing import ArrayLike
+
+from .._arguments.batch import Batch
+from .._arguments.integers import read_integer, read_threads
+from .._extras import needs_extra
+from .._text.tokens import read_strings
+from .._text.vocabulary import Vocabulary, check_vocabulary
+from .._text.words import split_words
+from . import _parts, guides
+from .engine import Engine
+from .greedy import read_frames
+from .hypothesis import Hypothesis
+from .language_model import NGramModel
+from .letters import Letters
+from .numbers import MAX_WIDTH, read_numbers
+from .pattern import read_pattern
+from .stream import Stream
+from .tuning import Weights, best_weights
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Options(TypedDict, total=False):
+    language_model: NGramModel | None
+    lm_weight: float
+    word_bonus: float
+    beam_width: int
+    margin: float
+    hotwords: Iterable[str] | None
+    hotword_weight: float
+    lexicon: Iterable[str] | None
+    pattern: str | re.Pattern[str] | None
+
+
+class Decoder:
+    """A beam search for the text with the highest score. Scores and margins are natural logs.
+
+    A decoder never changes, serves many threads at once, and can be pickled.
+
+    Parameters
+    ----------
+    vocabulary
+        The classes of the logits. If it has one letter case, the words below and the pattern match in any.
+    language_model
+        An `NGramModel`.
+    lm_weight, word_bonus
+        The factor on the model's score, and what each word adds. Both apply only with a model; `tune` finds them.
+    beam_width, margin
+        The search keeps so many hypotheses, within so much of the best. With `margin=math.inf` and a wide enough beam
+        it is exact.
+    hotwords, hotword_weight
+        Words or phrases to favour, whether or not the model knows them, and what each occurrence adds.
+    lexicon
+        The only words or phrases that a text may consist of.
+    pattern
+        A regular expression that the whole text has to match.
+
+    Examples
+    --------
+    >>> import numpy as np, ctcfast
+    >>> vocabulary = ctcfast.Vocabulary("_0O")
+    >>> logits = np.log([[0.1, 0.4, 0.5]])
+    >>> ctcfast.Decoder(vocabulary).decode(logits).text, ctcfast.Decoder(vocabulary, pattern="[0-9]").decode(logits).text
+    ('O', '0')
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        language_model: NGramModel | None = None,
+        *,
+        lm_weight: float = 1.0,
+        word_bonus: float = 1.0,
+        beam_width: int = 32,
+        margin: float = 10.0,
+        hotwords: Iterable[str] | None = (),
+        hotword_weight: float = 8.0,
+        lexicon: Iterable[str] | None = None,
+        pattern: str | re.Pattern[str] | None = None,
+    ) -> None:
+        check_vocabulary(vocabulary, optional=False)
+        self._letters = Letters(vocabulary)
+        self._numbers = read_numbers(lm_weight, word_bonus, beam_width, margin, hotword_weight)
+        self._set_hotwords(hotwords)
+        self._set_constraint(lexicon, pattern)
+        self._set_model(language_model)
+        self._assemble()
+
+    def decode(
+        self,
+        logits: ArrayLike,
+        input_lengths: ArrayLike | None = None,
+        *,
+        use_softmax: bool = True,
+        batch_first: bool | None = None,
+        num_threads: int | None = None,
+        progress: bool = False,
+    ) -> Hypothesis | list[Hypothesis]:
+        """The best `Hypothesis` of each item, or one for one (T, V) item.
+
+        `logits`, `input_lengths` and `batch_first` are as for `greedy_decode`, and `use_softmax` and `num_threads` as
+        for `ctc_loss`. `progress` shows a bar, and needs the extra `decoding`.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> decoder = ctcfast.Decoder(ctcfast.Vocabulary("_ab"))
+        >>> [best.text for best in decoder.decode([9 * np.eye(3)[[1, 0, 1]], 9 * np.eye(3)[[2]]])]
+        ['aa', 'b']
+        """
+        batch = self._read(logits, input_lengths, batch_first)
+        found = self._engine.search(batch, 1, bool(use_softmax), read_threads(num_threads), progress)
+        return found[0][0] if batch.layout.single else [hypotheses[0] for hypotheses in found]
+
+    def n_best(
+        self,
+        logits: ArrayLike,
+        n: int,
+        input_lengths: ArrayLike | None = None,
+        *,
+        use_softmax: bool = True,
+        batch_first: bool | None = None,
+        num_threads: int | None = None,
+        progress: bool = False,
+    ) -> list[Hypothesis] | list[list[Hypothesis]]:
+        """As `decode`, but a list for each item of up to `n` hypotheses with distinct texts, best first.
+
+        There are at most `beam_width`, and all are within `margin` of the first.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> ctcfast.Decoder(ctcfast.Vocabulary("_ab")).n_best(np.log([[0.1, 0.5, 0.4]]), 2)
+        [Hypothesis('a', score=-0.693), Hypothesis('b', score=-0.916)]
+        """
+        if read_integer(n, "n") < 1:
+            raise ValueError(f"n must be at least 1, got {n}")
+        batch = self._read(logits, input_lengths, batch_first)
+        found = self._engine.search(batch, min(n, MAX_WIDTH), bool(use_softmax), read_threads(num_threads), progress)
+        return found[0] if batch.layout.single else found
+
+    def stream(self, *, use_softmax: bool = True) -> Stream:
+        """Start on an item whose frames come in chunks. `feed` takes each, and `finish` gives the result.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> stream = ctcfast.Decoder(ctcfast.Vocabulary("_ab")).stream()
+        >>> for chunk in [1, 1], [1, 0, 2]:
+        ...     so_far = stream.feed(9 * np.eye(3)[chunk])
+        >>> stream.finish().text
+        'ab'
+        """
+        return Stream(self._engine, bool(use_softmax))
+
+    def replace(self, **options: "Unpack[Options]") -> "Decoder":
+        """A decoder with these of the constructor's options changed. It shares all that they don't touch.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> decoder = ctcfast.Decoder(ctcfast.Vocabulary("_ab"))
+        >>> decoder.replace(hotwords=["b"]).decode(np.log([[0.1, 0.5, 0.4]])).text
+        'b'
+        """
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"replace has no option {min(unknown)!r}; it has {', '.join(Options.__annotations__)}")
+        other, given = copy(self), self._options() | options
+        other._numbers = read_numbers(
+            given["lm_weight"], given["word_bonus"], given["beam_width"], given["margin"], given["hotword_weight"]
+        )
+        if "hotwords" in options:
+            other._set_hotwords(given["hotwords"])
+        if "lexicon" in options or "pattern" in options:
+            other._set_constraint(given["lexicon"], given["pattern"])
+        if given["language_model"] is not self._model:
+            other._set_model(given["language_model"])
+        other._assemble()
+        return other
+
+    def tune(
+        self,
+        logits: ArrayLike,
+        texts: Iterable[str],
+        input_lengths: ArrayLike | None = None,
+        *,
+        use_softmax: bool = True,
+        batch_first: bool | None = None,
+        num_threads: int | None = None,
+        progress: bool = False,
+    ) -> "Decoder":
+        r"""A decoder with the `lm_weight` and `word_bonus` that make the fewest word errors on these items.
+
+        `texts` has each item's true text, and the other arguments are those of `decode`. It decodes the items about 50
+        times, and needs the extra `decoding`. The result's `repr` shows the weights.
+
+        Examples
+        --------
+        >>> import pathlib, numpy as np, ctcfast
+        >>> _ = pathlib.Path("ab.arpa").write_text("\\data\\\nngram 1=2\n\\1-grams:\n-1 a\n-0.1 b\n\\end\\")
+        >>> decoder = ctcfast.Decoder(ctcfast.Vocabulary("_ab"), ctcfast.NGramModel("ab.arpa"))
+        >>> logits = np.log([[0.01, 0.6, 0.39]])
+        >>> decoder.decode(logits).text, decoder.tune([logits], ["a"]).decode(logits).text
+        ('b', 'a')
+        """
+        with needs_extra("decoding", "Decoder.tune"):
+            from rapidfuzz.distance import Levenshtein
+            from tqdm.auto import tqdm
+        if self._model is None:
+            raise ValueError("tune finds the weights of a language model, and this decoder has none")
+        batch, threads = self._read(logits, input_lengths, batch_first), read_threads(num_threads)
+        truth = [self._words(text) for text in read_strings(texts, "texts")]
+        batch.check_count(len(truth), "texts")
+        if not truth:
+            raise ValueError("tune needs at least one item")
+
+        with tqdm(desc="tuning", unit="setting", disable=not progress) as bar:
+
+            def count_errors(weights: Weights) -> int:
+                engine = self.replace(lm_weight=weights.lm_weight, word_bonus=weights.word_bonus)._engine
+                heard = [self._words(best.text) for [best] in engine.search(batch, 1, bool(use_softmax), threads)]
+                bar.update()
+                return sum(Levenshtein.distance(a, b, score_hint=32) for a, b in zip(truth, heard, strict=True))
+
+            best = best_weights(Weights(self._numbers.lm_weight, self._numbers.word_bonus), count_errors)
+        return self.replace(lm_weight=best.lm_weight, word_bonus=best.word_bonus)
+
+    def __repr__(self) -> str:
+        shown = {name: repr(value) for name, value in asdict(self._numbers).items()}
+        for name, words in ("hotwords", self._hotwords), ("lexicon", self._lexicon):
+            if words:
+                shown[name] = f"<{len(words)} entries>"
+        if self._pattern is not None:
+            shown["pattern"] = repr(self._pattern.pattern)
+        listed = ", ".join(f"{name}={value}" for name, value in shown.items())
+        return f"Decoder(<{len(self._letters.vocabulary)} classes>, {self._model}, {listed})"
+
+    def __reduce__(self) -> tuple[Callable[[Vocabulary], "Decoder"], tuple[Vocabulary]]:
+        return partial(type(self), **self._options()), (self._letters.vocabulary,)
+
+    def __copy__(self) -> "Decoder":
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __deepcopy__(self, memo: object) -> "Decoder":
+        return self
+
+    def _options(self) -> Options:
+        numbers = self._numbers
+        return Options(
+            language_model=self._model,
+            lm_weight=numbers.lm_weight,
+            word_bonus=numbers.word_bonus,
+            beam_width=numbers.beam_width,
+            margin=numbers.margin,
+            hotwords=self._hotwords,
+            hotword_weight=numbers.hotword_weight,
+            lexicon=self._lexicon,
+            pattern=self._pattern,
+        )
+
+    def _set_model(self, model: NGramModel | None) -> None:
+        if model is not None and not isinstance(model, NGramModel):
+            raise TypeError(f"language_model must be a ctcfast.NGramModel, such as NGramModel(path), got {model!r}")
+        self._model = model
+        self._reader = None if model is None else guides.read_model(model, self._letters)
+
+    def _set_hotwords(self, hotwords: Iterable[str] | None) -> None:
+        if isinstance(hotwords, Mapping):
+            raise TypeError("hotwords must be a list: they all have one weight, hotword_weight")
+        self._hotwords = () if hotwords is None else guides.read_phrases(hotwords, "hotwords")
+        self._matcher = guides.read_hotwords(self._hotwords, self._letters)
+
+    def _set_constraint(self, lexicon: Iterable[str] | None, pattern: str | re.Pattern[str] | None) -> None:
+        self._lexicon = None if lexicon is None else guides.read_phrases(lexicon, "lexicon")
+        self._pattern = None if pattern is None else read_pattern(pattern)
+        self._constraint = guides.read_constraint(self._lexicon, self._pattern, self._letters)
+
+    def _assemble(self) -> None:
+        model = None if self._model is None else self._model._native
+        alphabet, constraint = self._letters.alphabet, self._constraint
+        settings = _parts.Settings(alphabet, model, self._reader, self._matcher, constraint, self._numbers)
+        self._engine = Engine(self._letters, settings, (constraint and constraint.min_frames) or 0)
+
+    def _read(self, logits: ArrayLike, input_lengths: ArrayLike | None, batch_first: bool | None) -> Batch:
+        batch = self._engine.admit(read_frames(logits, input_lengths, batch_first))
+        batch.warn_of_probabilities()
+        return batch
+
+    def _words(self, text: str) -> list[str]:
+        return split_words(self._letters.fold(text.removeprefix("\ufeff")), self._letters.vocabulary._unspaced)

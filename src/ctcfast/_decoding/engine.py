@@ -1,0 +1,76 @@
+"""A decoder's compiled search, with the checks on what goes into it and comes out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._alignment import on_host
+from .._arguments.batch import Batch
+from .._extras import needs_extra
+from . import _parts, _search
+from .hypothesis import Hypothesis, Result, Settled, write
+from .letters import Letters
+
+
+@dataclass(frozen=True)
+class Engine:
+    letters: Letters
+    settings: _parts.Settings
+    min_frames: int  # that a match of the constraint takes
+
+    def admit(self, batch: Batch) -> Batch:
+        """The batch on the host, if it has the vocabulary's classes."""
+        vocabulary, classes = self.letters.vocabulary, batch.classes
+        vocabulary._check_classes(classes)
+        # A tokenizer may end with special tokens that its model was built without.
+        lacks_only_marks = vocabulary.blank < classes < len(vocabulary) and not any(self.letters.pieces[classes:])
+        if batch.size and classes != len(vocabulary) and not lacks_only_marks:
+            hint = vocabulary._after_the_last() if classes == len(vocabulary) + 1 else ""
+            raise ValueError(f"logits has {classes} classes, but the vocabulary has {len(vocabulary)}{hint}")
+        return on_host(batch)
+
+    def check_length(self, frames: int, name: str) -> None:
+        if frames < self.min_frames:
+            raise ValueError(f"{name} has {frames} frames, but the shortest match of the pattern needs {self.min_frames}")
+
+    def search(
+        self, batch: Batch, wanted: int, use_softmax: bool, num_threads: int | None, progress: bool = False
+    ) -> list[list[Hypothesis]]:
+        """Up to `wanted` hypotheses for each item of an admitted batch."""
+        if batch.size and self.min_frames:
+            self.check_length(int(batch.frames.min()), f"item {batch.frames.argmin()}")
+        search = _search.Search(self.settings, batch, use_softmax, wanted)
+        if progress:
+            with needs_extra("decoding", "progress=True"):
+                from tqdm.auto import tqdm
+            with tqdm(total=int(batch.frames.sum()), desc="decoding", unit="frame", unit_scale=True) as bar:
+                outcomes = search.run(num_threads, lambda: bar.update(search.frames_done - bar.n))
+                bar.update(search.frames_done - bar.n)
+        else:
+            outcomes = search.run(num_threads)
+        vocabulary = self.letters.vocabulary
+        return [
+            self.hypotheses(Settled(tokens, write(tokens, vocabulary)), results, f"item {item}")
+            for item, (tokens, results) in enumerate(outcomes)
+        ]
+
+    def hypotheses(self, settled: Settled, results: list[Result], name: str) -> list[Hypothesis]:
+        if not results:
+            raise ValueError(
+                f"the search found no path through {name} that matches and avoids its scores of -inf; "
+                "if they are logs of probabilities that were rounded to 0, take the log of np.maximum(p, 1e-30)"
+            )
+        hypotheses = [Hypothesis(self.letters.vocabulary, settled, result) for result in results]
+        return hypotheses if len(hypotheses) == 1 else _distinct(hypotheses)
+
+
+def _distinct(hypotheses: list[Hypothesis]) -> list[Hypothesis]:
+    """The search tells apart two normal forms of one text. The better of them takes the other's paths."""
+    by_text: dict[str, Hypothesis] = {}
+    for hypothesis in hypotheses:
+        first = by_text.setdefault(hypothesis.text, hypothesis)
+        if first is not hypothesis:
+            gain = float(np.logaddexp(0, hypothesis.acoustic_score - first.acoustic_score))
+            first.acoustic_score += gain
+            first.score += gain
+    return sorted(by_text.values(), key=lambda hypothesis: -hypothesis.score)

@@ -1,0 +1,118 @@
+"""What guides a search, put in the vocabulary's own letters: the model's words, hotwords and constraints."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+from .._arguments.slips import warn
+from .._text.tokens import read_strings
+from .._text.words import is_unspaced, split_words
+from . import _parts
+from .language_model import NGramModel
+from .letters import Letters
+from .pattern import build_automaton
+
+_MARKS = frozenset(["<s>", "</s>", "<unk>", "<UNK>"])
+# An ARPA file can't hold a space, so models over characters write it as one of these.
+_GAP_NAMES = "<space>", "<SPACE>", "<sp>", "|", "\u2581", "_"
+
+
+def read_model(model: NGramModel, letters: Letters) -> _parts.Dictionary | _parts.Units:
+    """How the search finds the model's words in what the tokens write."""
+    words, unigrams = model._native.words(), model._native.unigrams()
+    folded = letters.fold("\n".join(words)).split("\n")
+    # Of words that differ only in case, the one in the vocabulary's case is meant, or else the most common.
+    ranked = sorted(range(len(words)), key=unigrams.__getitem__, reverse=True)
+    ranked.sort(key=lambda word: folded[word] != words[word])
+    ranked = [word for word in ranked if words[word] not in _MARKS]
+
+    reader: _parts.Dictionary | _parts.Units
+    if model._unit == "word":
+        spelt = [(spelling, word) for word in ranked for spelling in letters.spellings(folded[word])]
+        reader, usable = _parts.Dictionary(model._native, spelt), {word for _, word in spelt}
+    else:
+        reader, usable = _units({folded[word]: word for word in reversed(ranked)}, letters)
+    if 10 * len(usable) < len(ranked):
+        _refuse_misfit(model, (words[word] for word in ranked if word not in usable), len(usable), len(ranked), letters)
+    return reader
+
+
+def _units(numbers: dict[str, int], letters: Letters) -> tuple[_parts.Units, set[int]]:
+    vocabulary = letters.vocabulary
+    tokens = [letters.fold(token) for token in vocabulary]
+    is_gap = [piece.decode(errors="replace").isspace() for piece in letters.pieces]
+    units = [None if gap else numbers.get(token, -1) for token, gap in zip(tokens, is_gap, strict=True)]
+    gap_tokens = [token for token, gap in zip(tokens, is_gap, strict=True) if gap]
+    other_names = [name for name in map(letters.fold, _GAP_NAMES) if name not in tokens]
+    gap = next((numbers[name] for name in gap_tokens + other_names if name in numbers), None)
+    leading_gap = any(piece.startswith(b" ") and piece.strip() for piece in letters.pieces)
+    usable = {unit for unit in [*units, gap] if unit is not None and unit >= 0}
+    return _parts.Units(units, gap, leading_gap, vocabulary._style.trailing_gap), usable
+
+
+def _refuse_misfit(model: NGramModel, unusable: Iterable[str], usable: int, total: int, letters: Letters) -> None:
+    tokens = [token for token, piece in zip(letters.vocabulary, letters.pieces, strict=True) if piece]
+    other_unit = "token" if model._unit == "word" else "word"
+    raise ValueError(
+        f"the vocabulary can spell only {usable:,} of the language model's {total:,} {model._unit}s: "
+        f"the model has {list(islice(unusable, 5))}, and the vocabulary {tokens[:: max(1, len(tokens) // 8)][:8]}. "
+        f"If the model is over {other_unit}s, load it with unit={other_unit!r}"
+    )
+
+
+def read_phrases(given: Iterable[str], name: str) -> tuple[str, ...]:
+    """They often come from the lines of a file, with a byte order mark, line ends and empty lines."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise TypeError(f"{name} must be a list of words or phrases, such as a file's lines, got {given!r}")
+    phrases = (" ".join(line.removeprefix("\ufeff").split()) for line in read_strings(given, name))
+    return tuple(phrase for phrase in phrases if phrase)
+
+
+def read_hotwords(hotwords: tuple[str, ...], letters: Letters) -> _parts.Hotwords | None:
+    # Where there are gaps, a hotword is whole words. Han and kana have an edge at every character.
+    edge = " " if letters.has_gaps else ""
+    phrases = []
+    for hotword in hotwords:
+        try:
+            spellings = letters.exact_spellings(letters.fold(hotword))
+        except ValueError as error:
+            raise ValueError(f"the vocabulary can't spell the hotword {hotword!r}: {error}") from None
+        phrases += [edge + " ".join(split_words(spelling, unspaced=True)) + edge for spelling in spellings]
+    return _parts.Hotwords(phrases) if phrases else None
+
+
+def read_constraint(
+    lexicon: tuple[str, ...] | None, pattern: re.Pattern[str] | None, letters: Letters
+) -> _parts.Constraint | None:
+    if lexicon is None and pattern is None:
+        return None
+    entries = None if lexicon is None else _entries(lexicon, letters)
+    automaton = None if pattern is None else build_automaton(pattern, letters)
+    parts = ([] if pattern is None else [f"the pattern {pattern.pattern[:80]!r}"]) + ["the lexicon"] * bool(entries)
+    try:
+        constraint = _parts.Constraint(letters.alphabet, entries, automaton)
+    except ValueError as error:
+        raise ValueError(f"{' with '.join(parts)} is too large: {error}") from None
+    if constraint.min_frames is None:
+        raise ValueError(f"the vocabulary can spell no text that matches {' and '.join(parts)}")
+    return constraint
+
+
+def _entries(lexicon: tuple[str, ...], letters: Letters) -> list[tuple[str, bool, bool]]:
+    """Each spelling, and whether its start and its end can do without a gap."""
+    spellings = {phrase: letters.spellings(letters.fold(phrase)) for phrase in lexicon}
+    left_out = [phrase for phrase, forms in spellings.items() if not forms]
+    if not spellings:
+        raise ValueError("lexicon is empty: pass None to allow any word")
+    if len(left_out) == len(spellings):
+        raise ValueError(f"the vocabulary can spell none of the lexicon's words, such as {left_out[:5]}")
+    if left_out:
+        warn(f"the vocabulary can't spell {len(left_out):,} of the lexicon's words, such as {left_out[:5]}")
+    unspaced = letters.vocabulary._unspaced
+    return [
+        (form, unspaced and is_unspaced(form[0]), unspaced and is_unspaced(form[-1]))
+        for forms in spellings.values()
+        for form in forms
+    ]
+
+

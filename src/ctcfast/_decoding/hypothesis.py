@@ -1,0 +1,106 @@
+"""What a search gives."""
+
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._alignment import Word, timed_words
+from .._arguments.arrays import Integers
+from .._text.pieces import join
+from .._text.vocabulary import Vocabulary
+
+Table: TypeAlias = NDArray[np.void]  # of (label, start, end, confidence)
+Result: TypeAlias = tuple[float, float, float, Table]  # the three scores, and the tokens after the settled ones
+
+
+class Settled(NamedTuple):
+    """The tokens that all of a search's hypotheses start with, and the UTF-8 that they write.
+
+    A stream's results share them, so that each costs no more than its own few tokens until it is read.
+    """
+
+    tokens: Table
+    written: bytes
+
+
+def write(tokens: Table, vocabulary: Vocabulary) -> bytes:
+    return b"".join(vocabulary._pieces_of(tokens["label"].tolist())) if len(tokens) else b""
+
+
+class Hypothesis:
+    """A text that a `Decoder` found, with its scores and times. Scores are natural logs.
+
+    Attributes
+    ----------
+    score
+        `acoustic_score`, plus the weighted `lm_score`, the word bonuses and the hotwords' bonuses.
+    acoustic_score
+        The sum over the paths that spell the text and that the search kept.
+    lm_score
+        The language model's score of the text, not weighted; 0 without a model.
+
+    Examples
+    --------
+    >>> import numpy as np, ctcfast
+    >>> best = ctcfast.Decoder(ctcfast.Vocabulary("_a")).decode(np.log([[0.6, 0.4], [0.6, 0.4]]))
+    >>> best
+    Hypothesis('a', score=-0.446)
+    """
+
+    def __init__(self, vocabulary: Vocabulary, settled: Settled, result: Result) -> None:
+        self._vocabulary, self._settled = vocabulary, settled
+        self.score, self.acoustic_score, self.lm_score, self._rest = result
+
+    @cached_property
+    def text(self) -> str:
+        """What the labels spell.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> ctcfast.Decoder(ctcfast.Vocabulary("_ab")).decode(9 * np.eye(3)[[1, 1, 0, 2]]).text
+        'ab'
+        """
+        return join([self._settled.written, write(self._rest, self._vocabulary)], self._vocabulary._merges_gaps)
+
+    @cached_property
+    def labels(self) -> Integers:
+        """The classes of the text's most probable path, with repeats merged and blanks dropped.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> ctcfast.Decoder(ctcfast.Vocabulary("_ab")).decode(9 * np.eye(3)[[1, 1, 0, 2]]).labels
+        array([1, 2])
+        """
+        return np.array(self.tokens["label"])
+
+    @cached_property
+    def tokens(self) -> np.recarray[tuple[int], np.dtype[np.record]]:
+        """A (label, start, end, confidence) record for each label, as in `Alignment`.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> tokens = ctcfast.Decoder(ctcfast.Vocabulary("_ab")).decode(9 * np.eye(3)[[1, 1, 0, 2]]).tokens
+        >>> tokens.start, tokens.end
+        (array([0, 3]), array([2, 4]))
+        """
+        return np.concatenate([self._settled.tokens, self._rest]).view(np.recarray)
+
+    def words(self, frame_seconds: float | None = None) -> list[Word]:
+        """A (text, start, end, confidence) for each word, in frames or in seconds, as in `Alignment`.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> decoder = ctcfast.Decoder(ctcfast.Vocabulary("_|ab", word_gap="|"))
+        >>> [word[:3] for word in decoder.decode(9 * np.eye(4)[[2, 3, 1, 0, 3]]).words(frame_seconds=0.5)]
+        [('ab', 0.0, 1.0), ('b', 2.0, 2.5)]
+        """
+        return timed_words(np.asarray(self.tokens), self._vocabulary, frame_seconds)
+
+    def __repr__(self) -> str:
+        return f"Hypothesis({self.text!r}, score={self.score:.3f})"

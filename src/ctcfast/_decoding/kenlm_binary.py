@@ -1,0 +1,55 @@
+"""KenLM's binary files, which the `kenlm` package reads and scores."""
+
+import math
+import mmap
+from pathlib import Path
+
+from .._extras import needs_extra
+from . import _parts
+
+MAGIC = b"mmap lm http://kheafield.com/code"
+MAX_ORDER = 6  # one more than a `Context` holds
+
+
+def load(path: Path, listed: Path | tuple[str, ...] | None) -> _parts.Model:
+    with needs_extra("kenlm", f"{path.name}, which is one of KenLM's binary files,"):
+        import kenlm
+
+    config = kenlm.Config()
+    config.show_progress = False
+    try:
+        model = kenlm.Model(str(path), config)
+    except OSError as error:
+        raise ValueError(f"KenLM can't read {path}: {error}") from None
+    if model.order > MAX_ORDER:
+        raise ValueError(f"{path} has order {model.order}, above the limit of {MAX_ORDER} for binary files: use its ARPA")
+
+    if listed is None:
+        listed = _stored_words(path)
+    elif isinstance(listed, Path):
+        listed = tuple(listed.read_text("utf-8-sig").split("\n"))
+    known = [word for word in (each.strip(" \t\r\n") for each in listed) if word in model]
+    if not known:
+        raise ValueError(f"words has none of the words of {path}; it starts with {list(listed[:5])}")
+    words = list(dict.fromkeys(["<unk>", "<s>", "</s>", *known]))
+
+    def ask(context: list[int], word: int) -> tuple[float, int]:
+        state, after = kenlm.State(), kenlm.State()
+        model.NullContextWrite(state)
+        for earlier in context:
+            model.BaseScore(state, words[earlier], after)
+            state, after = after, state
+        answer = model.BaseFullScore(state, words[word], after)
+        return answer.log_prob * math.log(10), answer.ngram_length
+
+    unigrams = [ask([], word)[0] for word in range(len(words))]
+    return _parts.Model(ask, model.order, [word.encode() for word in words], unigrams)
+
+
+def _stored_words(path: Path) -> tuple[str, ...]:
+    """The file ends with its words, each followed by a zero byte, unless it was built without them."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        start = data.rfind(b"<unk>\0")
+        if start < 0:
+            raise ValueError(f"{path} doesn't list its words: pass them as words, a list or a unigrams.txt")
+        return tuple(data[start:].decode(errors="replace").split("\0"))

@@ -1,0 +1,90 @@
+"""What a vocabulary can write, and how it would spell a given word."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from .._text.tokens import nfc
+from .._text.vocabulary import Vocabulary
+from .._text.words import MODIFIER_RANGES, UNSPACED_RANGES
+from . import _parts
+
+# Tokens such as <unk>, [PAD] and <0x0A> say nothing of a vocabulary's case.
+_MARK = re.compile(r"<.+>|\[.+\]")
+_LAST_SPACE = 0x3000
+
+
+class CharacterMap(NamedTuple):
+    """A number for each character, as runs: each value holds from its start to the next."""
+
+    starts: list[int]
+    values: list[int]
+
+
+@cache
+def _kinds() -> CharacterMap:
+    """As `Kind` in alphabet.hpp."""
+    letter, space, han, modifier = range(4)
+    spaces = [(code, code) for code in range(_LAST_SPACE + 1) if chr(code).isspace()]
+    ranges = {space: spaces, han: UNSPACED_RANGES, modifier: MODIFIER_RANGES}
+    kinds = {0: letter} | {last + 1: letter for each in ranges.values() for _, last in each}
+    kinds |= {first: kind for kind, each in ranges.items() for first, _ in each}
+    return CharacterMap(sorted(kinds), [kinds[start] for start in sorted(kinds)])
+
+
+class Letters:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.pieces = vocabulary._pieces()
+        self.alphabet = _parts.Alphabet(
+            self.pieces, vocabulary.blank, vocabulary._merges_gaps, vocabulary._unspaced, _kinds()
+        )
+        texts = [piece.decode(errors="ignore") for piece in self.pieces]
+        self.characters = set("".join(texts))
+        self.has_gaps = any(character.isspace() for character in self.characters)
+        # With tokens for parts of characters, it can write ones that no token holds.
+        self.has_bytes = any(text.encode() != piece for text, piece in zip(texts, self.pieces, strict=True))
+        self._singles = {text for text in texts if len(text) == 1}
+        written = "".join(text for text, token in zip(texts, vocabulary, strict=True) if not _MARK.fullmatch(token))
+        cased = [letter for letter in set(written) if letter.swapcase() != letter and len(letter.swapcase()) == 1]
+        self._is_upper, self._is_lower = "".join(cased).isupper(), "".join(cased).islower()
+
+    @property
+    def has_one_case(self) -> bool:
+        return self._is_upper or self._is_lower
+
+    def fold(self, text: str) -> str:
+        """In NFC, and in the vocabulary's letter case if it has only one."""
+        if self._is_upper and "ß" in self.characters:
+            return nfc("ß".join(part.upper() for part in text.split("ß")))
+        return nfc(text.upper() if self._is_upper else text.lower() if self._is_lower else text)
+
+    def spellings(self, folded: str) -> list[str]:
+        """The ways in which tokens write this, which differ in their normal form. There may be none."""
+        is_plain = folded.isascii() or not self._has_parts
+        if is_plain and self._singles.issuperset(folded):
+            return [folded]
+        if is_plain and not self.has_bytes and not self.characters.issuperset(folded):
+            return []
+        with suppress(ValueError):
+            return self.exact_spellings(folded)
+        return []
+
+    def exact_spellings(self, folded: str) -> list[str]:
+        """As `spellings`, but it raises with the reason if there are none."""
+        encoded = self.vocabulary.encode(folded).tolist()
+        if folded.isascii() or not self._has_parts:
+            return [folded]
+        as_encoded = b"".join(self.pieces[label] for label in encoded).decode(errors="replace").strip()
+        forms = {folded, unicodedata.normalize("NFD", folded), as_encoded}
+        return [form for form in forms if nfc(form) == folded]
+
+    @cached_property
+    def _has_parts(self) -> bool:
+        """Whether accents or the parts of Hangul syllables are tokens of their own."""
+        return any(
+            unicodedata.category(character).startswith("M") or "\u1160" <= character <= "\u11ff"
+            for character in self.characters
+        )

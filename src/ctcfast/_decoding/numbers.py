@@ -1,0 +1,40 @@
+"""A decoder's weights and the size of its search."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+from .._arguments.integers import read_integer
+
+MAX_WEIGHT = 1e6
+MAX_WIDTH = 2**24
+
+
+@dataclass(frozen=True)
+class Numbers:
+    lm_weight: float
+    word_bonus: float
+    beam_width: int
+    margin: float
+    hotword_weight: float
+
+
+def read_numbers(lm_weight: float, word_bonus: float, beam_width: int, margin: float, hotword_weight: float) -> Numbers:
+    width = read_integer(beam_width, "beam_width")
+    if width < 1:
+        raise ValueError(f"beam_width must be at least 1, got {beam_width}")
+    return Numbers(
+        _read_real(lm_weight, "lm_weight", 0, MAX_WEIGHT),
+        _read_real(word_bonus, "word_bonus", -MAX_WEIGHT, MAX_WEIGHT),
+        min(width, MAX_WIDTH),
+        _read_real(margin, "margin", 0, math.inf),
+        _read_real(hotword_weight, "hotword_weight", -MAX_WEIGHT, MAX_WEIGHT),
+    )
+
+
+def _read_real(value: object, name: str, lowest: float, highest: float) -> float:
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    if not lowest <= float(value) <= highest:
+        raise ValueError(f"{name} must be from {lowest:g} to {highest:g}, got {value}")
+    return float(value)

@@ -1,0 +1,97 @@
+"""Decoding an item as its frames arrive."""
+
+import threading
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _cpu
+from .._arguments.batch import Batch, count_frames, read_batch
+from . import _search
+from .engine import Engine
+from .hypothesis import Hypothesis, Settled, Table, write
+
+
+class Stream:
+    """One item's search, as `Decoder.stream` starts it. However the frames are cut, the result is that of `decode`.
+
+    Examples
+    --------
+    >>> import numpy as np, ctcfast
+    >>> stream = ctcfast.Decoder(ctcfast.Vocabulary("_ab")).stream()
+    >>> [stream.feed(9 * np.eye(3)[chunk]).text for chunk in ([1, 1], [1, 0, 2])]
+    ['a', 'ab']
+    """
+
+    def __init__(self, engine: Engine, use_softmax: bool) -> None:
+        self._engine, self._use_softmax = engine, use_softmax
+        self._beam: _search.Beam | None = _search.Beam(engine.settings)
+        self._frames = 0
+        self._store = np.empty(0, _cpu.TOKEN)  # the settled tokens, with room for more
+        self._settled = Settled(self._store, b"")
+        self._result: Hypothesis | None = None
+        self._lock = threading.Lock()
+
+    def feed(self, logits: ArrayLike) -> Hypothesis:
+        """Take the next (t, V) frames, and give the best text so far. That may not match a constraint yet.
+
+        A chunk that is refused leaves the stream as it was.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> ctcfast.Decoder(ctcfast.Vocabulary("_ab")).stream().feed(9 * np.eye(3)[[1, 0]]).text
+        'a'
+        """
+        batch = read_batch(logits, False)
+        if not batch.layout.single:
+            raise ValueError("a stream takes (t, V) chunks of one item, not a batch: start a stream for each item")
+        batch = self._engine.admit(count_frames(batch, None))
+        with self._lock:
+            if self._result is not None:
+                raise ValueError("the stream is finished: start another with Decoder.stream")
+            is_sound = np.isfinite(batch.arrays[0].max(axis=1))
+            if not is_sound.all():
+                frame = self._frames + is_sound.argmin()
+                raise ValueError(f"frame {frame} of the stream holds NaN or +inf, or only -inf")
+            if not self._frames:
+                batch.warn_of_probabilities()
+            return self._advance(batch, unfinished=True)
+
+    def finish(self) -> Hypothesis:
+        """End the item, and give its result.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> stream = ctcfast.Decoder(ctcfast.Vocabulary("_ab"), pattern="ab").stream()
+        >>> stream.feed(9 * np.eye(3)[[1, 0]]).text, stream.finish().text
+        ('a', 'ab')
+        """
+        with self._lock:
+            if self._result is None:
+                self._engine.check_length(self._frames, "the stream")
+                no_frames = read_batch(np.empty((0, len(self._engine.letters.vocabulary))), False)
+                self._result = self._advance(no_frames, unfinished=False)
+            return self._result
+
+    def _advance(self, batch: Batch, unfinished: bool) -> Hypothesis:
+        if self._beam is None:
+            raise RuntimeError("the stream was interrupted in the middle of a chunk, and can't go on")
+        search = _search.Search(self._engine.settings, batch, self._use_softmax)
+        search.resume(self._beam, unfinished)
+        beam, self._beam = self._beam, None
+        [(tokens, results)] = search.run()
+        if len(tokens):
+            self._settle(tokens)
+        self._frames += len(batch.arrays[0])
+        self._beam = beam
+        return self._engine.hypotheses(self._settled, results, "the stream")[0]
+
+    def _settle(self, tokens: Table) -> None:
+        begin = len(self._settled.tokens)
+        end = begin + len(tokens)
+        if end > len(self._store):
+            self._store = np.concatenate([self._settled.tokens, np.empty(end, _cpu.TOKEN)])
+        self._store[begin:end] = tokens
+        self._settled = Settled(self._store[:end], self._settled.written + write(tokens, self._engine.letters.vocabulary))

@@ -1,0 +1,274 @@
+// Prefix beam search over one item.
+//
+// With p the probabilities of a frame, and each hypothesis's paths split by whether their last frame is a blank:
+//   in_blank(text)     = (in_blank(text) + in_label(text)) * p(blank)
+//   in_label(text + c) = (in_label(text + c) + in_blank(text) + in_label(text) unless it ends in c) * p(c)
+#pragma once
+
+#include "frames.hpp"
+#include "pruning.hpp"
+#include "trace.hpp"
+
+namespace ctcfast::search {
+
+struct Settings {
+  Scorer scorer;
+  std::size_t width;
+  double margin;
+};
+
+struct Result {
+  double score, acoustic, lm;
+  std::vector<Token> tokens;  // those after the settled ones
+};
+
+class Beam {
+ public:
+  Beam(const Settings& settings, std::size_t wanted)
+      : settings_(settings), scorer_(settings_.scorer), constraint_(scorer_.constraint.get()),
+        wanted_(std::min(wanted, settings.width)),
+        // A hotword has to be able to make up for as much as it weighs.
+        margin_(scorer_.hotwords ? std::max(settings.margin, scorer_.hotword_weight) : settings.margin),
+        pruner_(constraint_, settings.width, wanted > 1 || std::isinf(margin_) ? settings.width : 0, margin_),
+        best_steps_(constraint_ ? constraint_->slots() : 0) {
+    beam_.push_back(hypothesis_for(scorer_.start(), Constraint::kNoLabel));
+    beam_[0].in_blank = {0, 0, kNone};
+    beam_[0].sum = 0;
+    pruner_.prune(beam_, false);
+  }
+
+  // Reads more frames. `on_frame` is called after each.
+  template <class OnFrame>
+  void read(const Kernels& kernels, const Job& job, const Item& item, OnFrame on_frame) {
+    // A constraint may rule out all the likely classes.
+    const double reach = constraint_ ? 3 * margin_ : margin_;
+    Frames frames(kernels, job, reach, std::max<std::size_t>(settings_.width, 16));
+    frames.for_each(item, [&](const Frame& frame) {
+      step(frame);
+      on_frame();
+    });
+  }
+
+  std::vector<Token>& settled() { return trace_.settled; }
+
+  // The best distinct texts, were the item to end here. With `unfinished`, they needn't match the constraint yet.
+  std::vector<Result> results(bool unfinished) const {
+    std::vector<Ending> endings = endings_by_text(unfinished);
+    std::stable_sort(endings.begin(), endings.end(), [](const Ending& a, const Ending& b) { return a.score() > b.score(); });
+    std::vector<Result> results;
+    for (const Ending& ending : endings) {
+      if (results.size() == wanted_ || ending.score() < endings[0].score() - settings_.margin) break;
+      results.push_back({ending.score(), ending.acoustic, ending.lm, tokens_of(*ending.hypothesis)});
+    }
+    return results;
+  }
+
+ private:
+  // A hypothesis's paths as they were before this frame, as the start of a new token.
+  struct Source {
+    Paths in_blank, all;
+  };
+
+  // The best way into a slot of the constraint, from a guarded hypothesis.
+  struct Step {
+    double score = kImpossible;
+    Id from;
+    int label;
+  };
+
+  struct Ending {
+    double acoustic, lm, earned, best;
+    const Hypothesis* hypothesis;
+
+    double score() const { return acoustic + earned; }
+  };
+
+  void step(const Frame& frame) {
+    const Id size = Id(beam_.size());
+    const bool may_force = constraint_ && !(frame.is_padding && has_match());
+    stay(frame);
+    is_indexed_ = false;
+    forced_.clear();
+    if (may_force) force(frame);
+    if (!frame.choices.empty())
+      for (Id from = 0; from < size; ++from) extend(from, frame);
+    for (Hypothesis& hypothesis : beam_) hypothesis.sum = log_add(hypothesis.in_blank.sum, hypothesis.in_label.sum);
+    pruner_.prune(beam_, beam_.size() > size);
+    ++now_;
+    if (trace_.is_untidy()) tidy();
+  }
+
+  // Each hypothesis goes on with a blank, or with more of its label.
+  void stay(const Frame& frame) {
+    const double blank = frame[scorer_.alphabet->blank];
+    const double highest = frame.choices.empty() ? blank : std::max(blank, frame.choices[0].score);
+    sources_.resize(beam_.size());
+    best_ = kImpossible;
+    for (Id at = 0; at < beam_.size(); ++at) {
+      Hypothesis& hypothesis = beam_[at];
+      Paths all{hypothesis.sum, hypothesis.in_blank.best, hypothesis.in_blank.trace};
+      if (hypothesis.in_label.best > all.best)
+        all = {all.sum, hypothesis.in_label.best, trace_.add(hypothesis.in_label.trace, hypothesis.token_until(now_))};
+      sources_[at] = {hypothesis.in_blank, all};
+
+      hypothesis.in_blank = all.then(blank);
+      if (hypothesis.in_label.exist()) {
+        const double repeat = frame.is_padding ? kImpossible : frame[hypothesis.label];
+        if (repeat >= highest - margin_ || constraint_) {
+          hypothesis.in_label = hypothesis.in_label.then(repeat);
+          hypothesis.probabilities += std::exp(repeat);
+        } else {
+          hypothesis.in_label = {};
+        }
+      }
+      best_ = std::max(best_, std::max(hypothesis.in_blank.sum, hypothesis.in_label.sum) + hypothesis.estimate);
+    }
+  }
+
+  const Paths& paths_before(Id from, int label) const {
+    return label == beam_[from].label ? sources_[from].in_blank : sources_[from].all;
+  }
+
+  void extend(Id from, const Frame& frame) {
+    const double score = sources_[from].all.sum + beam_[from].estimate;
+    for (const Choice& choice : frame.choices) {
+      if (score + choice.score < best_ - margin_) break;
+      if (!std::binary_search(forced_.begin(), forced_.end(), std::pair(from, choice.label)))
+        enter(from, choice, best_ - margin_);
+    }
+  }
+
+  // Guarded hypotheses try every label that the constraint allows, however unlikely.
+  void force(const Frame& frame) {
+    reached_.clear();
+    for (const Id from : pruner_.guarded()) {
+      constraint_->for_each_arc(beam_[from].prefix.state, [&](const Constraint::Arc& arc) {
+        const double score = paths_before(from, arc.label).sum + frame[arc.label] + beam_[from].estimate;
+        Step& best = best_steps_[arc.slot];
+        if (!(score > best.score)) return;
+        if (best.score == kImpossible) reached_.push_back(arc.slot);
+        best = {score, from, arc.label};
+      });
+    }
+    for (const int slot : reached_) {
+      const Step best = std::exchange(best_steps_[slot], Step{});
+      enter(best.from, {best.label, frame[best.label]}, kImpossible);
+      forced_.emplace_back(best.from, best.label);
+    }
+    std::sort(forced_.begin(), forced_.end());
+  }
+
+  // Starts a new token, unless that scores below `cutoff`.
+  void enter(Id from, Choice choice, double cutoff) {
+    const Paths paths = paths_before(from, choice.label).then(choice.score);
+    Prefix prefix = beam_[from].prefix;
+    if (!paths.exist() || !scorer_.extend(prefix, choice.label)) return;
+    const double score = paths.sum + scorer_.estimate(prefix);
+    if (score < cutoff) return;
+    best_ = std::max(best_, score);
+
+    Hypothesis& hypothesis = find_or_add(prefix, choice.label);
+    const double sum = log_add(hypothesis.in_label.sum, paths.sum);
+    if (paths.best > hypothesis.in_label.best) {
+      hypothesis.in_label = paths;
+      hypothesis.start = now_;
+      hypothesis.probabilities = std::exp(choice.score);
+    }
+    hypothesis.in_label.sum = sum;
+  }
+
+  Hypothesis& find_or_add(const Prefix& prefix, int label) {
+    if (!is_indexed_ || beam_.size() == positions_.room()) {
+      positions_.reset(2 * beam_.size());
+      for (Id at = 0; at < beam_.size(); ++at) positions_[beam_[at].identity] = at;
+      is_indexed_ = true;
+    }
+    Id& position = positions_[identity_of(prefix, label)];
+    if (position == kNone) {
+      position = Id(beam_.size());
+      beam_.push_back(hypothesis_for(prefix, label));
+    }
+    return beam_[position];
+  }
+
+  static Hash identity_of(const Prefix& prefix, int label) { return mix(Scorer::identity(prefix), label); }
+
+  Hypothesis hypothesis_for(const Prefix& prefix, int label) const {
+    Hypothesis hypothesis;
+    hypothesis.label = label;
+    hypothesis.estimate = scorer_.estimate(prefix);
+    hypothesis.identity = identity_of(prefix, label);
+    hypothesis.future = mix(Scorer::future(prefix), label);
+    hypothesis.prefix = prefix;
+    return hypothesis;
+  }
+
+  bool matches(const Hypothesis& hypothesis) const {
+    return !constraint_ || constraint_->accepts(hypothesis.prefix.state);
+  }
+
+  bool has_match() const {
+    return std::any_of(beam_.begin(), beam_.end(), [&](const Hypothesis& each) { return matches(each); });
+  }
+
+  void tidy() {
+    std::vector<Id*> traces;
+    for (Hypothesis& hypothesis : beam_)
+      for (Paths* paths : {&hypothesis.in_blank, &hypothesis.in_label})
+        if (paths->exist()) traces.push_back(&paths->trace);
+    trace_.tidy(traces);
+  }
+
+  // Hypotheses that differ only in their last label, a trailing gap or their subwords become one.
+  std::vector<Ending> endings_by_text(bool unfinished) const {
+    std::vector<Ending> endings;
+    Positions positions;
+    positions.reset(beam_.size());
+    for (const Hypothesis& hypothesis : beam_) {
+      if (!unfinished && !matches(hypothesis)) continue;
+      Prefix prefix = hypothesis.prefix;
+      scorer_.finish(prefix);
+      const double earned = scorer_.earned(prefix), best = std::max(hypothesis.in_blank.best, hypothesis.in_label.best);
+      Ending ending{hypothesis.sum, prefix.lm, earned, best + earned, &hypothesis};
+      Id& position = positions[mix(prefix.text, 0)];
+      if (position == kNone) {
+        position = Id(endings.size());
+        endings.push_back(ending);
+      } else {
+        const double acoustic = log_add(endings[position].acoustic, ending.acoustic);
+        if (ending.best > endings[position].best) endings[position] = ending;
+        endings[position].acoustic = acoustic;
+      }
+    }
+    return endings;
+  }
+
+  std::vector<Token> tokens_of(const Hypothesis& hypothesis) const {
+    if (hypothesis.in_blank.best >= hypothesis.in_label.best) return trace_.unsettled(hypothesis.in_blank.trace);
+    std::vector<Token> tokens = trace_.unsettled(hypothesis.in_label.trace);
+    tokens.push_back(hypothesis.token_until(now_));
+    return tokens;
+  }
+
+  const Settings settings_;
+  const Scorer& scorer_;
+  const Constraint* const constraint_;
+  const std::size_t wanted_;
+  const double margin_;
+
+  Index now_ = 0;
+  std::vector<Hypothesis> beam_;  // the best first
+  Trace trace_;
+  Pruner pruner_;
+
+  // These last one frame.
+  std::vector<Source> sources_;
+  double best_ = 0;  // a lower bound on the best score
+  Positions positions_;
+  bool is_indexed_ = false;
+  std::vector<Step> best_steps_;  // by slot
+  std::vector<int> reached_;
+  std::vector<std::pair<Id, int>> forced_;
+};
+
+}  // namespace ctcfast::search

@@ -1,0 +1,121 @@
+// An item's logits as the search reads them: a frame at a time, with its few live classes sorted.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <memory>
+
+#include "simd/kernels.hpp"
+
+namespace ctcfast::search {
+
+struct Choice {
+  int label;
+  double score;
+};
+
+// Thrown for a frame that holds NaN or +infinity, or only -infinity.
+struct BadFrame {
+  Index frame;
+};
+
+class Frame {
+ public:
+  std::vector<Choice> choices;  // best first, and without the blank
+  bool is_padding = false;      // all classes tie, which counts as a blank
+
+  // The log-probability, or without a softmax the score as given.
+  double operator[](int label) const { return (raw(label) - highest_) - log_sum_; }
+
+ private:
+  friend class Frames;
+
+  template <class Stored>
+  Stored stored(int label) const {
+    Stored value;
+    std::memcpy(&value, row_ + label * class_stride_, sizeof value);
+    return value;
+  }
+
+  static float from_bits(std::uint32_t bits) {
+    float value;
+    std::memcpy(&value, &bits, sizeof value);
+    return value;
+  }
+
+  double raw(int label) const {
+    if (dtype_ == kFloat32) return stored<float>(label);
+    if (dtype_ == kFloat64) return stored<double>(label);
+    const std::uint32_t bits = stored<std::uint16_t>(label);
+    if (dtype_ == kBfloat16) return from_bits(bits << 16);
+    // In a float's place, a float16's bits are too small by the difference between the exponents' biases.
+    const double size = (bits & 0x7fff) == 0x7c00 ? INFINITY : from_bits((bits & 0x7fff) << 13) * 0x1p112;
+    return bits & 0x8000 ? -size : size;
+  }
+
+  const char* row_;
+  Index class_stride_;
+  Dtype dtype_;
+  double highest_ = 0, log_sum_ = 0;
+};
+
+class Frames {
+ public:
+  // A frame's choices are the `most` best of the classes within `margin` of its best.
+  Frames(const Kernels& kernels, const Job& job, double margin, std::size_t most)
+      : kernels_(kernels), job_(job), margin_(margin), most_(most), classes_(new std::int32_t[kBlock * job.classes + 1]) {}
+
+  template <class Body>
+  void for_each(const Item& item, Body body) {
+    LiveClasses live{classes_.get(), {}};
+    for (Index first = 0; first < item.frames; first += kBlock) {
+      Item block = item;
+      block.logits.data += first * item.logits.frame_stride;
+      block.logits.frames = block.frames = std::min<Index>(kBlock, item.frames - first);
+      const Status status = kernels_.live_classes(job_, block, margin_, live);
+      if (status == kOutOfMemory) throw std::bad_alloc();
+      if (status == kStopped) return;
+      for (Index at = 0; at < block.frames; ++at) {
+        if (std::isnan(live.frames[at].sum)) throw BadFrame{first + at};
+        describe(block.logits, live, at);
+        body(frame_);
+      }
+    }
+  }
+
+ private:
+  void describe(const Matrix& logits, const LiveClasses& live, Index at) {
+    const auto& [highest, sum, end] = live.frames[at];
+    const Index begin = at ? live.frames[at - 1].end : 0;
+    frame_.row_ = logits.data + at * logits.frame_stride;
+    frame_.class_stride_ = logits.class_stride;
+    frame_.dtype_ = logits.dtype;
+    if (job_.use_softmax) frame_.highest_ = highest, frame_.log_sum_ = std::log(sum);
+
+    const auto is_highest = [&](int label) { return frame_.raw(label) == highest; };
+    frame_.is_padding = end - begin == job_.classes && std::all_of(live.classes + begin, live.classes + end, is_highest);
+    std::vector<Choice>& choices = frame_.choices;
+    choices.clear();
+    if (frame_.is_padding) return;
+    for (Index i = begin; i < end; ++i)
+      if (live.classes[i] != job_.blank) choices.push_back({live.classes[i], frame_[live.classes[i]]});
+    const auto is_better = [](const Choice& a, const Choice& b) {
+      return a.score != b.score ? a.score > b.score : a.label < b.label;
+    };
+    if (choices.size() > most_) {
+      std::nth_element(choices.begin(), choices.begin() + most_, choices.end(), is_better);
+      choices.resize(most_);
+    }
+    if (choices.size() > 1) std::sort(choices.begin(), choices.end(), is_better);
+  }
+
+  const Kernels& kernels_;
+  const Job& job_;
+  const double margin_;
+  const std::size_t most_;
+  const std::unique_ptr<std::int32_t[]> classes_;
+  Frame frame_;
+};
+
+}  // namespace ctcfast::search

@@ -1,0 +1,62 @@
+// The tokens on the best paths of all hypotheses, as a tree. What they all share is settled, and leaves the tree.
+#pragma once
+
+#include "id_table.hpp"
+#include "simd/kernels.hpp"
+
+namespace ctcfast::search {
+
+class Trace {
+ public:
+  std::vector<Token> settled;
+
+  // Here and below, kNone is the path that has only settled tokens.
+  Id add(Id previous, const Token& token) {
+    nodes_.push_back({token, previous});
+    return Id(nodes_.size() - 1);
+  }
+
+  std::vector<Token> unsettled(Id node) const {
+    std::vector<Token> tokens;
+    for (; node != kNone; node = nodes_[node].previous) tokens.push_back(nodes_[node].token);
+    std::reverse(tokens.begin(), tokens.end());
+    return tokens;
+  }
+
+  // Waiting until the tree has doubled keeps the cost of tidying constant for each token.
+  bool is_untidy() const { return nodes_.size() > 2 * tidy_size_ + 256; }
+
+  // Keeps only these paths, and renumbers them.
+  void tidy(const std::vector<Id*>& paths) {
+    std::vector<Id> passing(nodes_.size()), renumbered(nodes_.size(), kNone);
+    for (const Id* path : paths)
+      if (*path != kNone) ++passing[*path];
+    for (Id node = Id(nodes_.size()); node--;)
+      if (nodes_[node].previous != kNone) passing[nodes_[node].previous] += passing[node];
+
+    const auto renumber = [&](Id node) { return node == kNone ? kNone : renumbered[node]; };
+    tidy_size_ = 0;
+    for (Id node = 0; node < nodes_.size(); ++node) {
+      if (!passing[node]) continue;
+      if (passing[node] == paths.size()) {
+        settled.push_back(nodes_[node].token);
+      } else {
+        nodes_[tidy_size_] = {nodes_[node].token, renumber(nodes_[node].previous)};
+        renumbered[node] = Id(tidy_size_++);
+      }
+    }
+    nodes_.resize(tidy_size_);
+    for (Id* path : paths) *path = renumber(*path);
+  }
+
+ private:
+  struct Node {
+    Token token;
+    Id previous;
+  };
+
+  std::vector<Node> nodes_;
+  std::size_t tidy_size_ = 0;
+};
+
+}  // namespace ctcfast::search

@@ -1,0 +1,47 @@
+// The few classes of each frame that are worth a search's time.
+#pragma once
+
+#include <cmath>
+
+#include "softmax.hpp"
+
+namespace ctcfast::CTCFAST_BUILD {
+
+// Lists the classes of one frame that score `lowest` or more, and gives the end of the list.
+template <class Rows>
+std::int32_t* list_classes(const Rows& rows, Index classes, Index frame, Real lowest, std::int32_t* list) {
+  Index next = 0;  // the last two vectors of a row may overlap
+  rows.for_each_vector([&](Index first) CTCFAST_INLINE_LAMBDA {
+    const Mask is_live = rows.read(frame, first) >= lowest;
+    const Index end = min(first + kLanes, classes);
+    if (any(is_live)) {
+      for (Index c = next; c < end; ++c) {
+        *list = std::int32_t(c);
+        list += is_live[c - first] != 0;
+      }
+    }
+    next = end;
+  });
+  return list;
+}
+
+// Describes an item of at most kBlock frames.
+inline Status live_classes(const Job& job, const Item& item, double margin, LiveClasses& out) {
+  Arena arena(thread_workspace());
+  Softmax softmax(job, item, arena);
+  std::int32_t* list = out.classes;
+  with_rows(item.logits, job.classes, [&](const auto rows) {
+    for_each_strip({0, item.frames}, [&](int, Span strip) {
+      const Denominators denominators = softmax.denominators(strip);
+      for (int i = 0; i < strip.size(); ++i) {
+        const Index frame = strip.begin + i;
+        const Real highest = denominators.highest[i];
+        list = list_classes(rows, job.classes, frame, Real(highest - margin), list);
+        out.frames[frame] = {highest, denominators.sum[i], list - out.classes};
+      }
+    });
+  });
+  return kDone;
+}
+
+}  // namespace ctcfast::CTCFAST_BUILD
