@@ -21,7 +21,8 @@ class Speller:
         parts_of_words = [string for string in self._splitter.labels if not string.isspace()]
         self._spaces_lead = any(string.startswith(" ") for string in parts_of_words)
         self._spaces_trail = any(string.endswith(" ") for string in parts_of_words)
-        self._leading_gap = self._has_gaps and self._spaces_lead
+        marked = (piece for (token, _), piece in usable if nfc(token).startswith(nfc(style.word_gap or "")))
+        self._leading_gap = self._has_gaps and any(piece.startswith(b" ") and piece.strip() for piece in marked)
 
     def spell(self, text: str) -> list[int]:
         if self._tokenizer and (labels := self._ask(self._tokenizer, text)) is not None:

@@ -161,8 +161,10 @@ class _HuggingFace(Tokenizer):
         """Those that it declares, and added tokens that it doesn't print, such as Whisper's times."""
         special = set(self._declared_special)
         for label, added in self._added.items():
-            is_visible = added.content.strip(SENTENCEPIECE_GAP).strip()
-            if is_visible and not self._tokenizer.decode([label], skip_special_tokens=True):
+            is_a_gap = not added.content.strip(SENTENCEPIECE_GAP).strip()
+            if added.content in special or is_a_gap:
+                continue
+            if not self._tokenizer.decode([label], skip_special_tokens=True):
                 special.add(added.content)
         special.discard(str(getattr(self._tokenizer, "word_delimiter_token", "")))
         return tuple(token for token in tokens if token in special)

@@ -32,7 +32,7 @@ def read_tokens(tokens: Iterable[str] | Mapping[str, int]) -> Tokens:
         raise TypeError(f"tokens is a path, {os.fspath(tokens)!r}: {_USE_LOAD}")
     if hasattr(tokens, "get_vocab") or hasattr(tokens, "id_to_piece"):
         raise TypeError(f"tokens is a {type(tokens).__name__}: Vocabulary.from_tokenizer takes a tokenizer")
-    listed = read_strings(list(tokens), "tokens")
+    listed = read_strings(list(tokens), "the keys of {token: class}" if isinstance(tokens, Mapping) else "tokens")
     if not listed:
         raise ValueError("tokens is empty: it needs at least a blank")
     if not isinstance(tokens, Mapping):
