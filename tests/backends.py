@@ -13,6 +13,7 @@ from ctcfast._arguments.arrays import device_of, to_host
 from ctcfast.cuda import _launcher
 
 GPUS = [pytest.param("emulator", marks=pytest.mark.emulator), pytest.param("gpu", marks=pytest.mark.gpu)]
+HOST_RESULTS = "forced_align", "greedy_align", "greedy_decode", "score_candidates"
 
 
 @functools.cache
@@ -72,7 +73,7 @@ def call_on(device, name, *args, **options):
     if out is not None:
         assert result[1] is sent_options["out"]
         return to_host(result[0])[()], out
-    if device_of(sent_args[0]) is not None and name not in ("forced_align", "greedy_decode"):
+    if device_of(sent_args[0]) is not None and name not in HOST_RESULTS:
         assert device_of(result) == device_of(sent_args[0])
     return _fetch(result)
 

@@ -23,10 +23,12 @@ CALLS = {
     "posteriors": ctcfast.posteriors,
     "forced_align": lambda x, y: ctcfast.forced_align(x, y).path,
     "ctc_log_loss": lambda x, y: ctc_log_loss([y], [x]),
+    "greedy_align": lambda x, y: ctcfast.greedy_align(x).frame_scores,
+    "score_candidates": lambda x, y: ctcfast.score_candidates(x, [y]),
     "greedy_decode": lambda x, y: ctcfast.greedy_decode(x),
     "log_softmax": lambda x, y: ctcfast.log_softmax(x),
 }
-LOSSES, WITH_TARGETS = list(CALLS)[:2], list(CALLS)[:5]
+LOSSES, WITH_SCORES = list(CALLS)[:2], list(CALLS)[:7]
 
 
 def objects(values):
@@ -65,7 +67,7 @@ def test_weights_may_be_any_tensor():
     assert ctcfast.ctc_loss(X, Y, weights=weights) == ctcfast.ctc_loss(X, Y) / 2
 
 
-@pytest.mark.parametrize("name", WITH_TARGETS)
+@pytest.mark.parametrize("name", WITH_SCORES)
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
 def test_probabilities_warn_at_the_callers_line(name, dtype):
     with pytest.warns(UserWarning, match="take the log") as caught:

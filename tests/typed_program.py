@@ -28,6 +28,8 @@ def one_item() -> None:
     assert_type(ctcfast.forced_align(item, vocabulary.encode("ab")), Alignment)
     assert_type(ctcfast.forced_align(item, target, skip_infeasible=True), Alignment | None)
     assert_type(ctcfast.greedy_decode(item), Labels)
+    assert_type(ctcfast.greedy_align(item, use_softmax=False), Alignment)
+    assert_type(ctcfast.score_candidates(item, targets), Floats)
     assert_type(ctcfast.min_frames([1, 1]), np.int64)
     assert_type(ctcfast.forced_align(item, target).words(vocabulary), list[Word])
     print([end - start for _, start, end, _ in ctcfast.forced_align(item, target).tokens])
@@ -41,6 +43,7 @@ def a_batch() -> None:
     assert_type(ctcfast.forced_align(batch, targets), list[Alignment])
     assert_type(ctcfast.forced_align(batch, targets, skip_infeasible=True), list[Alignment | None])
     assert_type(ctcfast.greedy_decode(batch, batch_first=False), list[Labels])
+    assert_type(ctcfast.greedy_align(batch, [9, 4]), list[Alignment])
     assert_type(ctcfast.posteriors(batch, targets), Floats)
     assert_type(ctcfast.log_softmax(batch), Floats)
     assert_type(ctcfast.min_frames(targets), Labels)
@@ -52,6 +55,7 @@ def a_ragged_batch(items: list[NDArray[np.float32]]) -> None:
     assert_type(ctcfast.ctc_loss_and_grad(items, targets, reduction="mean"), tuple[Float, list[Floats]])
     assert_type(ctcfast.forced_align(items, targets), list[Alignment])
     assert_type(ctcfast.greedy_decode(items), list[Labels])
+    assert_type(ctcfast.greedy_align(items), list[Alignment])
     assert_type(ctcfast.posteriors(items, targets), list[Floats])
 
 
@@ -77,6 +81,12 @@ def on_a_gpu(cupy_array: Any) -> None:
     ctcfast.ctc_loss_and_grad(cupy_array, targets)[1].get()
     ctcfast.posteriors(cupy_array, targets).get()
     ctcfast.log_softmax(cupy_array).get()
+
+
+def vocabularies(tokenizer: object) -> None:
+    assert_type(Vocabulary.load("keys.txt", before=[""], after=[" "], unspaced=True), Vocabulary)
+    assert_type(Vocabulary.from_tokenizer(tokenizer, blank=0, trailing_gap=True)[len(vocabulary) - 1], str)
+    Vocabulary.load("tokens.txt", wordgap="|")  # type: ignore[call-arg]
 
 
 def slips(array: NDArray[np.float32], tensor: torch.Tensor) -> None:

@@ -3,11 +3,12 @@
 from ._alignment import Alignment, Word, forced_align, posteriors
 from ._arguments.labels import min_frames
 from ._config import __version__, show_config
-from ._decoding.greedy import greedy_decode
+from ._decoding.candidates import score_candidates
+from ._decoding.greedy import greedy_align, greedy_decode
 from ._loss import ctc_loss, ctc_loss_and_grad, log_softmax
 from ._vocabulary import Vocabulary
 
 __all__ = [
-    "Alignment", "Vocabulary", "Word", "__version__", "ctc_loss", "ctc_loss_and_grad", "forced_align", "greedy_decode",
-    "log_softmax", "min_frames", "posteriors", "show_config",
+    "Alignment", "Vocabulary", "Word", "__version__", "ctc_loss", "ctc_loss_and_grad", "forced_align", "greedy_align",
+    "greedy_decode", "log_softmax", "min_frames", "posteriors", "score_candidates", "show_config",
 ]  # fmt: skip

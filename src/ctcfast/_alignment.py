@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _cpu
 from ._arguments.arrays import Array, Floats, Integers, to_host
-from ._arguments.batch import read_batch
+from ._arguments.batch import Batch, read_batch
 from ._arguments.labels import Labels, explain_failure
 from ._arguments.problem import Options, read_problem
 from ._dispatch import backend_for
@@ -38,7 +38,7 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """The best path of one item, as `forced_align` gives it.
+    """The best path of one item, as `forced_align` and `greedy_align` give it.
 
     Attributes
     ----------
@@ -129,6 +129,10 @@ def read_frame_seconds(frame_seconds: float | None) -> float:
     return float(frame_seconds)
 
 
+def on_host(batch: Batch) -> Batch:
+    return replace(batch, arrays=cast(list[Array], to_host(batch.arrays)), device=None) if batch.device else batch
+
+
 def forced_align(
     logits: ArrayLike,
     targets: ArrayLike,
@@ -155,9 +159,7 @@ def forced_align(
     >>> ctcfast.forced_align(logits, [1, 2]).path
     array([0, 1, 1, 0, 2])
     """
-    batch = read_batch(logits, batch_first)
-    if batch.device:
-        batch = replace(batch, arrays=cast(list[Array], to_host(batch.arrays)), device=None)
+    batch = on_host(read_batch(logits, batch_first))
     options = Options(blank, use_softmax=use_softmax, num_threads=num_threads)
     problem = read_problem(batch, targets, input_lengths, target_lengths, options)
     labels = cast(Labels, problem.labels)

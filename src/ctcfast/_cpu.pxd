@@ -7,13 +7,12 @@ from ctcfast.simd.kernels cimport Dtype, Gradient, Item, Job, Matrix, Path
 
 
 cdef enum Task:
-    LOSS, ALIGN, LOG_SOFTMAX, BEST_CLASSES
+    LOSS, ALIGN, LOG_SOFTMAX, GREEDY_PATH
 
 cdef union Output:
     Gradient gradient
     Path path
     Matrix log_probs
-    int64_t* classes
 
 cdef struct Work:
     Task task

@@ -138,7 +138,7 @@ cdef Status run_item(Work* work, Py_ssize_t index, Handover& handover) noexcept 
         return own.score_path(work.job, item[0], out.path, work.losses[index]) if status == simd.kDone else status
     if work.task == LOG_SOFTMAX:
         return own.log_softmax(work.job, item[0], out.log_probs)
-    return own.best_classes(work.job, item[0], out.classes)
+    return own.greedy_path(work.job, item[0], out.path)
 
 
 cdef Status run_group(Work* work, Turn* turn) noexcept nogil:
@@ -407,7 +407,7 @@ cdef list cut(rows):
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
-def log_softmax(x):
+def log_softmax(x, num_threads=None):
     classes = x.shape[x.ndim - 1]
     out = _memory.empty(x.shape, x.dtype)
     call = Call(describe_ragged(cut(x.reshape(-1, classes))), None, True)
@@ -415,18 +415,42 @@ def log_softmax(x):
     out_pieces = cut(out.reshape(-1, classes))
     for index in range(len(out_pieces)):
         call.outputs[index].log_probs = call.matrix(out_pieces, index)
-    call.run(LOG_SOFTMAX, None)
+    call.run(LOG_SOFTMAX, num_threads)
     return out
 
 
-def best_classes(batch):
-    """Every counted frame's best class, item after item: the lowest on a tie, and -1 for a frame that holds NaN."""
+def best_classes(batch, int32_t blank):
+    """Every counted frame's best class, item after item: the lowest on a tie, the blank if all tie, and -1 for NaN."""
     cdef cnp.ndarray classes = np.empty(batch.frames.sum(), np.int64)
     cdef int64_t* next_item = <int64_t*> classes.data
     call = Call(batch, None, False)
+    call.work.job.blank = blank
     call.owners.append(classes)
     for index in range(call.work.size):
-        call.outputs[index].classes = next_item
+        call.outputs[index].path.classes = next_item
         next_item += call.items[index].frames
-    call.run(BEST_CLASSES, 1)
+    call.run(GREEDY_PATH, 1)
     return classes
+
+
+def greedy_paths(batch, int32_t blank, bint use_softmax):
+    """`best_classes`, their scores, and a list of each item's tokens."""
+    frames = batch.frames.sum()
+    cdef cnp.ndarray classes = np.empty(frames, np.int64), scores = np.empty(frames, batch.loss_dtype)
+    cdef cnp.ndarray tokens = np.empty(frames, TOKEN), counts = np.empty(batch.size, np.int64)
+    call = Call(batch, None, use_softmax)
+    call.work.job.blank = blank
+    call.owners += [classes, scores, tokens, counts]
+    cdef int64_t first = 0
+    for index in range(call.work.size):
+        call.outputs[index].path = simd.Path(
+            <int64_t*> cnp.PyArray_GETPTR1(classes, first),
+            <char*> cnp.PyArray_GETPTR1(scores, first),
+            <simd.Token*> cnp.PyArray_GETPTR1(tokens, first),
+            <int64_t*> cnp.PyArray_GETPTR1(counts, index),
+        )
+        first += call.items[index].frames
+    call.run(GREEDY_PATH, 1)
+    # The copies let the spare room go. NumPy copies bytes several times as fast as it does records.
+    rooms = zip(split(tokens, batch.frames), counts.tolist(), strict=True)
+    return classes, scores, [room[:count].view(np.uint8).copy().view(TOKEN) for room, count in rooms]

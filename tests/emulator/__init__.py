@@ -106,6 +106,9 @@ class Array:
     def argmax(self, axis):
         return self._compute("argmax", np.argmax, self, axis)
 
+    def argmin(self, axis):
+        return self._compute("argmin", np.argmin, self, axis)
+
     def any(self, axis=None):
         return self._compute("any", np.any, self, axis)
 

@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 
-METHODS = "all any argmax astype copy fill __eq__ __imul__ __ifloordiv__"
+METHODS = "all any argmax argmin astype copy fill __eq__ __imul__ __ifloordiv__"
 
 
 def install(cupy):

@@ -1,6 +1,6 @@
 // The entry points of one build: an instruction set and a precision.
-#include "best_classes.hpp"
 #include "best_path.hpp"
+#include "greedy_path.hpp"
 #include "log_softmax.hpp"
 #include "loss.hpp"
 #include "short_items.hpp"
@@ -26,7 +26,7 @@ extern const Kernels kernels{guarded<loss_and_grad>, nullptr, nullptr, nullptr, 
 #else
 constexpr auto kFindPath = guarded<find_path, const Item&, const Path&, double&>;
 extern const Kernels kernels{guarded<loss_and_grad>, guarded<short_losses>, kSingle ? nullptr : kFindPath,
-                             guarded<score_path>,    guarded<log_softmax>,  guarded<best_classes>};
+                             guarded<score_path>,    guarded<log_softmax>,  guarded<greedy_path>};
 #endif
 
 }  // namespace ctcfast::CTCFAST_BUILD

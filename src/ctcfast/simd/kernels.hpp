@@ -66,9 +66,10 @@ struct Token {
 
 // Receives an alignment.
 struct Path {
-  Index* classes;  // by frame
-  char* scores;    // by frame: float64 for float64 logits, else float32
-  Token* tokens;   // by label
+  Index* classes;      // by frame
+  char* scores;        // by frame: float64 for float64 logits, else float32
+  Token* tokens;       // by label
+  Index* token_count;  // only of a greedy path, whose labels aren't known before
 };
 
 struct Workspace {
@@ -96,7 +97,7 @@ struct Kernels {
   Status (*find_path)(const Job&, const Item&, const Path&, double& loss);  // null in float32
   Status (*score_path)(const Job&, const Item&, const Path&, double& loss);
   Status (*log_softmax)(const Job&, const Item&, const Matrix& out);
-  Status (*best_classes)(const Job&, const Item&, Index* classes);
+  Status (*greedy_path)(const Job&, const Item&, const Path&);
 };
 
 struct InstructionSet {

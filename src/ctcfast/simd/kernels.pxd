@@ -48,6 +48,7 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         int64_t* classes
         char* scores
         Token* tokens
+        int64_t* token_count
 
     cppclass Handover:
         void close()
@@ -60,7 +61,7 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         Status find_path(const Job&, const Item&, const Path&, double&) const
         Status score_path(const Job&, const Item&, const Path&, double&) const
         Status log_softmax(const Job&, const Item&, const Matrix&) const
-        Status best_classes(const Job&, const Item&, int64_t*) const
+        Status greedy_path(const Job&, const Item&, const Path&) const
 
     cppclass InstructionSet:
         const char* name
