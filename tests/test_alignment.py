@@ -180,5 +180,8 @@ def test_the_plot_shows_probabilities_path_and_words(tmp_path):
     assert [label.get_text() for label in ax.get_yticklabels()] == ["blank", "a", "b", "gap"]
     assert ax.get_xlim() == (0, 6)
     plot_alignment(x, alignment).figure.savefig(tmp_path / "plot.png")
+    textless = Vocabulary(["_", "<0xC3>", "<s>", "|"], word_gap="|", special=["<s>"])
+    ax = plot_alignment(x, alignment, vocabulary=textless, ax=matplotlib.figure.Figure().subplots())
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["blank", "<0xC3>", "<s>", "gap"]
     with pytest.raises(ValueError, match="these 12 frames"):
         plot_alignment(x[:5], alignment)

@@ -249,3 +249,29 @@ def test_ragged_items_are_not_padded(metric):
 def test_a_missing_dependency_names_its_extra(python):
     with pytest.raises(AssertionError, match=r"ImportError: ctcfast.metrics needs the extra sklearn"):
         python("import sys; sys.modules['rapidfuzz'] = None; import ctcfast.metrics")
+
+
+class Replay:
+    def decision_function(self, X):
+        return X
+
+
+def test_a_byte_order_mark_is_no_error():
+    for rate in (label_error_rate, word_error_rate):
+        assert rate(["\ufeff all well"], ["all \ufeffwell"]) == rate([["\ufeffall"]], [["all"]]) == 0
+    scorer = ctc_scorer("label_error_rate", vocabulary=VOCABULARY)
+    assert scorer(Replay(), [np.eye(4)[[0, 1]]], ["\ufeffab"]) == 0
+
+
+@pytest.mark.parametrize(
+    "texts", [b"ab", [b"ab"], np.array([b"ab"]), np.array([[b"ab"]]), [[b"a", b"b"]], [bytearray(b"ab")], ["a", b"b"]]
+)
+def test_bytes_need_decoding(texts):
+    with pytest.raises(TypeError, match="y_pred holds bytes, which need decoding"):
+        word_error_rate(["ab"], texts)
+
+
+def test_a_scorer_follows_the_vocabularys_words():
+    vocabulary = Vocabulary(["", "\u5c71", "\u6c34", "<s>"], special=["<s>"], unspaced=True)
+    scorer = ctc_scorer("word_error_rate", vocabulary=vocabulary)
+    assert scorer(Replay(), [np.eye(4)[[3, 1, 0, 1]]], ["\u5c71\u6c34"]) == -0.5

@@ -1,17 +1,18 @@
-"""Vocabularies and greedy decoding."""
+"""Vocabularies: their tokens and options, encoding, decoding and words."""
 
 import pickle
+import random
+import unicodedata
+import warnings
+from itertools import product
+from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 import pytest
-from backends import GPUS, OnEmulator, OnGpu
-from emulator import Emulator
-from numpy.testing import assert_equal
-from reference import collapse
 
-from ctcfast import Vocabulary, greedy_decode
-from ctcfast._decoding import greedy
+from ctcfast import Vocabulary, greedy_align
+from ctcfast._text.words import split_words
+from ctcfast.metrics import ctc_log_loss
 
 WORDS = Vocabulary(["_", "|", "a", "b", "\u00e9", "ab", "\u4e2d"], word_gap="|")
 
@@ -39,6 +40,11 @@ def test_subwords_carry_their_gap(gap):
     assert vocabulary.decode([2, 3, 4, 5, 1, 4]) == "the cats at"
     with pytest.raises(ValueError, match=r"'x' .* position 7 "):
         vocabulary.encode("  the cx")
+
+
+def test_a_stray_space_in_a_token_adds_no_gap():
+    assert Vocabulary(["_", "|", "a", " b"], word_gap="|").encode("a b").tolist() == [2, 3]
+    assert Vocabulary(["_", " a", "b "]).encode("ab").tolist() == [1, 2]
 
 
 def test_a_character_can_be_spelt_in_parts():
@@ -85,6 +91,16 @@ def test_a_vocabulary_pickles():
         (lambda: Vocabulary("_a", word_gap="_"), "word_gap must be"),
         (lambda: Vocabulary("_a", trailing_gap=True), "needs a word_gap"),
         (lambda: Vocabulary([]), "empty"),
+        (lambda: Vocabulary("vocab.json"), "looks like a file name.*load"),
+        (lambda: Vocabulary("_a", special=["<s>"]), "'<s>', which is not one of the tokens"),
+        (lambda: Vocabulary("_a", continuation=""), "continuation must be"),
+        (lambda: Vocabulary(["", "a", "##b"], continuation="##").encode("a b"), "'b' .* position 2 "),
+        (lambda: Vocabulary(["", "|a", "b"], word_gap="|").encode("a b"), "position 2 .* no token starts a word"),
+        (lambda: Vocabulary(["", "|a"], word_gap="|", trailing_gap=True).encode("a"), "the gap alone"),
+        (lambda: Vocabulary(["", "t", "ts", "sh", "a"]).encode("atshax"), "'x' .* position 5 "),
+        (lambda: Vocabulary(["", "a", "<0xC3>"]).encode("a\u00e9"), "U.00E9.* position 1 "),
+        (lambda: Vocabulary(["", "<0xC3>"]).encode("\udcc3"), "U.DCC3"),
+        (lambda: Vocabulary("ab", blank=-1).decode([0, 2]), "no token.* blank=2"),
     ],
 )
 def test_errors_name_their_cause(call, message):
@@ -92,61 +108,163 @@ def test_errors_name_their_cause(call, message):
         call()
 
 
-@pytest.fixture(params=["cpu", *GPUS])
-def decode(request):
-    return {"cpu": greedy_decode, "emulator": OnEmulator().greedy_decode, "gpu": OnGpu().greedy_decode}[request.param]
+def words(vocabulary, path):
+    logits = 30 * np.eye(len(vocabulary))[path]
+    return [word[:3] for word in greedy_align(logits, blank=vocabulary.blank).words(vocabulary)]
 
 
-@pytest.mark.parametrize("piece", [1, 50, 10**6])
-@pytest.mark.parametrize("dtype", [np.int8, np.float16, ml_dtypes.bfloat16, np.float32])
-def test_greedy_decoding_in_every_layout(decode, dtype, piece, monkeypatch):
-    monkeypatch.setattr(greedy, "PIECE", piece)
-    x, frames = np.random.default_rng(0).integers(0, 2, (30, 6, 3)).astype(dtype), [0, 30, 1, 0, 17, 0]
-    ragged = [x[:count, item] for item, count in enumerate(frames)]
-    want = [collapse([row.index(max(row)) for row in item.tolist()], blank=2) for item in ragged]
-    assert_equal(decode(x, frames, blank=-1), want)
-    assert_equal(decode(x.swapaxes(0, 1), frames, blank=2, batch_first=True), want)
-    assert_equal(decode(ragged, blank=2), want)
-    assert_equal(decode(list(x.swapaxes(0, 1)), frames, blank=2), want)
-    assert decode(x[:, 4], 17, blank=2).tolist() == want[4]
+def test_length_and_tokens_as_given():
+    vocabulary = Vocabulary(["", "e\u0301", "|"], blank=3, word_gap="|")
+    assert (len(vocabulary), vocabulary[np.int64(1)], vocabulary[-2]) == (4, "e\u0301", "|")
+    assert list(vocabulary) == ["", "e\u0301", "|", ""]
+    assert list(Vocabulary({"b": 3, "a": 1}, blank=0)) == ["", "a", "", "b"]
+    with pytest.raises(IndexError, match="class 4"):
+        vocabulary[4]
+    with pytest.raises(TypeError, match="integer"):
+        vocabulary["|"]
 
 
-@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
-@pytest.mark.parametrize("classes", [1, 15, 17, 64, 65, 1001])
-def test_the_lowest_best_class_wins_in_rows_of_any_width(cpu, dtype, classes):
-    rng = np.random.default_rng(0)
-    x = rng.choice([-np.inf, -1, -0.0, 0.0, 1e-7, 2, np.inf], (50, classes), p=[0.3, 0.3, 0.2, 0.17, 0.01, 0.01, 0.01])
-    x[7], x[8, -1], x[9] = -np.inf, np.inf, np.minimum(x[9], 0)
-    x = x.astype(dtype)
-    for logits in (x, np.asfortranarray(x)):
-        assert cpu.greedy_decode(logits).tolist() == collapse(x.astype(float).argmax(1).tolist(), blank=0)
-    x[20, -1] = np.nan
-    with pytest.raises(ValueError, match="frame 20 of item 0 holds NaN"):
-        cpu.greedy_decode(x)
+def test_each_repeated_token_decodes_and_the_first_encodes():
+    vocabulary = Vocabulary(["", "o", "|", "", "k", "|", "o"], word_gap="|")
+    assert vocabulary.decode([6, 2, 3, 5, 4, 3, 1]) == "o ko"
+    assert vocabulary.encode("o k").tolist() == [1, 2, 4]
+    assert words(vocabulary, [3, 6, 5, 4, 3]) == [("o", 1, 2), ("k", 3, 4)]
 
 
-def test_a_repeat_is_not_merged_across_items(decode):
-    assert_equal(decode(np.eye(3)[[[1, 1], [1, 1]]], batch_first=True), [[1], [1]])
-    assert decode([]) == decode(np.zeros((3, 0, 2)), batch_first=False) == []
+def test_a_negative_blank_refuses_logits_one_class_wider():
+    logits = 30 * np.eye(4)[[3, 0, 3, 1]]
+    assert ctc_log_loss(["no"], [logits], vocabulary=Vocabulary("no'", blank=3)) < 1e-6
+    negative = pickle.loads(pickle.dumps(Vocabulary("no'", blank=-1)))
+    for call in (
+        lambda: ctc_log_loss(["no"], [logits], vocabulary=negative),
+        lambda: greedy_align(logits, blank=-1).words(negative),
+        lambda: greedy_align(logits, blank=negative.blank).words(negative),
+    ):
+        with pytest.raises(ValueError, match=r"blank=3, which is len\(tokens\)"):
+            call()
+    for classes in (3, 5):
+        ctc_log_loss(["no"], [np.zeros((4, classes))], vocabulary=negative)
 
 
-def test_nan_is_an_error_only_where_it_counts(decode):
-    x = np.zeros((5, 3, 4), np.float32)
-    x[3, 2, 1] = np.nan
-    assert_equal(decode(x, [5, 0, 3]), [[], [], []])
-    for logits in (x, list(x.swapaxes(0, 1))):
-        with pytest.raises(ValueError, match="frame 3 of item 2 holds NaN"):
-            decode(logits, [5, 0, 4])
+def test_special_tokens_encode_but_are_left_out():
+    vocabulary = Vocabulary(["_", "|", "<s>", "<unk>", "a"], word_gap="|", special=["_", "|", "<s>", "<unk>"])
+    assert vocabulary.encode("a <unk> a").tolist() == [4, 1, 3, 1, 4]
+    assert vocabulary.decode([2, 4, 1, 3, 1, 4]) == "a a"
+    assert words(vocabulary, [2, 4, 3, 4, 1, 3, 1, 4, 2]) == [("aa", 1, 4), ("a", 7, 8)]
+    assert Vocabulary(["_", "<s>", "a"], special="<s>").decode([1, 2]) == "a"
 
 
-def test_only_the_best_classes_leave_a_gpu(monkeypatch):
-    device, sizes = Emulator(), []
-    download = device.download
-    monkeypatch.setattr(device, "download", lambda array: sizes.append(np.prod(array.shape)) or download(array))
-    assert greedy_decode(device.put(np.eye(50)[[1, 1, 0, 49]])).tolist() == [1, 49]
-    assert max(sizes) == 4
+def test_a_special_token_is_no_part_of_a_words_confidence():
+    logits = np.log([[0.1, 0.1, 0.8], [0.3, 0.4, 0.3], [0.2, 0.2, 0.6]])
+    (word,) = greedy_align(logits).words(Vocabulary("_?a", special="?"))
+    assert word == ("aa", 0, 3, pytest.approx(0.7))
 
 
-def test_the_layout_is_never_guessed():
-    with pytest.raises(ValueError, match="pass batch_first"):
-        greedy_decode(np.zeros((5, 3, 4)))
+def test_wordpiece():
+    vocabulary = Vocabulary(["", "red", "boat", "##s", "s", "#", "###", "[UNK]"], continuation="##", special=["[UNK]"])
+    assert vocabulary.encode(" red  boats s ## [UNK]").tolist() == [1, 2, 3, 4, 5, 6, 7]
+    assert vocabulary.decode([3, 1, 7, 2, 3, 4, 5, 6]) == "s red boats s ##"
+    assert words(vocabulary, [1, 0, 2, 3, 4]) == [("red", 0, 1), ("boats", 2, 4), ("s", 4, 5)]
+
+
+def test_bytes_spell_only_what_no_token_does():
+    tokens = ["", "\u2581", "t", "ts", "sh", "e", *(f"<0x{byte:02X}>" for byte in range(256))]
+    vocabulary = Vocabulary(tokens, word_gap="\u2581")
+    labels = vocabulary.encode("tsh e\u0301e")
+    assert [vocabulary[label] for label in labels] == ["t", "sh", "\u2581", "<0xC3>", "<0xA9>", "e"]
+    assert words(vocabulary, labels) == [("tsh", 0, 2), ("\u00e9e", 3, 6)]
+    assert vocabulary.decode(vocabulary.encode("<0x41> \U0001f600")) == "<0x41> \U0001f600"
+    assert words(vocabulary, labels[[3, 2, 0]]) == [("\ufffd", 0, 1), ("t", 2, 3)]
+
+
+def test_unspaced_words():
+    vocabulary = Vocabulary(["", "\u5c71", "\u6c34\u5c71", "\u304b", "\u3099", "o", " ", "\ud55c"], unspaced=True)
+    path = [1, 2, 3, 4, 5, 7, 6, 5]
+    want = [("\u5c71", 0, 1), ("\u6c34", 1, 2), ("\u5c71", 1, 2), ("\u304c", 2, 4), ("o\ud55c", 4, 6), ("o", 7, 8)]
+    assert words(vocabulary, path) == want
+    assert vocabulary.decode(path) == "\u5c71\u6c34\u5c71\u304co\ud55c o"
+    pieces = Vocabulary(["", "\u5c71", "\u6c34", "ok"], continuation="##", unspaced=True)
+    assert pieces.decode(pieces.encode("\u5c71\u6c34 ok")) == "\u5c71\u6c34 ok"
+
+
+def test_a_long_text_backtracks_in_one_pass():
+    assert Vocabulary(["", "t", "ts", "sh", "a"]).encode("atsha" * 2000).tolist() == [4, 1, 3, 4] * 2000
+    with pytest.raises(ValueError, match="position 5000"):  # every split of the a's is a dead end
+        Vocabulary(["", "a", "aa", "aaa"]).encode("a" * 5000 + "b")
+    accents = "".join(map(chr, range(0x5B0, 0x5BE)))  # each of another combining class
+    with pytest.raises(ValueError, match="'b'"):
+        Vocabulary("_a" + accents).encode("a" + accents * 20 + "b")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_split_is_the_first_by_longest_tokens(seed):
+    rng = random.Random(seed)
+    tokens = ["", *sorted({"".join(rng.choices("ab", k=rng.randint(1, 3))) for _ in range(5)}, key=lambda t: -len(t))]
+    first_splits = {}
+    for labels in sorted(labels for size in range(7) for labels in product(range(1, len(tokens)), repeat=size)):
+        first_splits.setdefault("".join(tokens[label] for label in labels), list(labels))
+    vocabulary = Vocabulary(tokens)
+    for text in map("".join, product("ab", repeat=6)):
+        if text in first_splits:
+            assert vocabulary.encode(text).tolist() == first_splits[text]
+        else:
+            with pytest.raises(ValueError, match="no token matches"):
+                vocabulary.encode(text)
+
+
+PARTS = [*"ae\u00ea\u1eb9\u0301\u0302\u0323\u1112\u1161\u11ab\ud558\u5c71\u304b\u3099"]
+STYLES = [("", {}), (" ", {}), ("\u2581", {"word_gap": "\u2581"}), ("##", {"continuation": "##"})]
+
+
+@pytest.mark.parametrize("unspaced", [False, True])
+@pytest.mark.parametrize(("mark", "options"), STYLES)
+def test_whatever_is_decoded_encodes_in_any_form_and_has_its_words(mark, options, unspaced):
+    rng = random.Random(0)
+    for _ in range(150):
+        tokens = [rng.choice(["", mark]) + "".join(rng.choices(PARTS, k=rng.randint(1, 2))) for _ in range(7)]
+        vocabulary = Vocabulary(["", mark + "a", *tokens], unspaced=unspaced, **options)
+        labels = rng.choices(range(1, 9), k=4)
+        text = vocabulary.decode(labels)
+        for form in ("NFC", "NFD"):
+            assert vocabulary.decode(vocabulary.encode(unicodedata.normalize(form, text))) == text
+        pieces = vocabulary._pieces()
+        assert unicodedata.normalize("NFC", b"".join(pieces[label] for label in labels).decode()).strip() == text
+        path = [step for label in labels for step in (label, 0)]
+        assert [word[0] for word in words(vocabulary, path)] == split_words(text, unspaced)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "remedy"),
+    [
+        (["<b>\n", "a\n"], "strip"),
+        (["", "a\r\n", "b\r\n", "c"], "strip"),
+        (["<b> 0", "a 1", "b\t2\n"], "load"),
+        (set("_ab"), "pass a list"),
+        (["", "\u2581a", "b"], 'word_gap="\u2581"'),
+        (["", "\u2581", "b"], 'word_gap="\u2581"'),
+        ("map.json", "load"),
+    ],
+)
+def test_likely_slips_warn_once_at_the_callers_line(tokens, remedy):
+    with pytest.warns(UserWarning, match=remedy) as caught:
+        pickle.loads(pickle.dumps(Vocabulary(tokens)))
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_what_only_resembles_a_slip_does_not_warn():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for tokens in (["", "\n", "a"], ["", "a 1", "b", "c"], ["", "\u2581", " "], "_0123456789", ["\n"]):
+            Vocabulary(tokens)
+        assert Vocabulary(["", "\u2581a", "b"], word_gap="\u2581").decode([1, 2, 1]) == "ab a"
+
+
+def test_a_path_is_not_tokens():
+    with pytest.raises(TypeError, match=r"Vocabulary\.load"):
+        Vocabulary(Path("keys.txt"))
+
+
+def test_every_option_pickles():
+    vocabulary = Vocabulary(["a", "##b", "<s>", "\u5c71"], blank=4, special=["<s>"], continuation="##", unspaced=True)
+    copy = pickle.loads(pickle.dumps(vocabulary))
+    assert (repr(copy), copy._pieces()) == (repr(vocabulary), [b" a", b"b", b"", "\u5c71".encode(), b""])
