@@ -1,4 +1,4 @@
-"""The metrics of arrays on a GPU. `test_text` has greedy decoding."""
+"""The metrics and the beam search of arrays on a GPU. `test_greedy` has greedy decoding."""
 
 from types import SimpleNamespace
 
@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from backends import Cupy, send
 from emulator import Emulator
+
+from ctcfast import Decoder, Vocabulary
 
 X = np.random.default_rng(0).standard_normal((3, 9, 4), np.float32)
 TARGETS, FRAMES, WEIGHTS = np.array([[1, 2, 2], [3, -1, -1], [2, 1, -1]]), np.array([9, 4, 7]), np.array([1, 0, 2.0])
@@ -39,6 +41,14 @@ def test_the_log_loss(metrics, device, reduction):
     assert score(TARGETS, send(device, RAGGED), None, WEIGHTS) == want
     with pytest.raises(ValueError, match="item 0 has no alignment: its 3 labels need 4 frames"):
         score(TARGETS, device.put(X), [3, 3, 3], None)
+
+
+def test_a_decoder(device):
+    decoder = Decoder(Vocabulary("_abc"))
+    want = [best.score for best in decoder.decode(RAGGED)]
+    assert [best.score for best in decoder.decode(send(device, RAGGED))] == want
+    assert [best.score for best in decoder.decode(*send(device, (X, FRAMES)), batch_first=True)] == want
+    assert decoder.stream().feed(device.put(X[0])).score == want[0]
 
 
 def test_error_rates(metrics, device):

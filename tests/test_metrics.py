@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from types import SimpleNamespace
 
 import jiwer
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_validate, learnin
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from ctcfast import Vocabulary, ctc_loss, greedy_decode
+from ctcfast import Decoder, Vocabulary, ctc_loss, greedy_decode
 from ctcfast.metrics import ctc_log_loss, ctc_scorer, label_error_rate, word_error_rate
 
 RNG = np.random.default_rng(0)
@@ -275,3 +276,25 @@ def test_a_scorer_follows_the_vocabularys_words():
     vocabulary = Vocabulary(["", "\u5c71", "\u6c34", "<s>"], special=["<s>"], unspaced=True)
     scorer = ctc_scorer("word_error_rate", vocabulary=vocabulary)
     assert scorer(Replay(), [np.eye(4)[[3, 1, 0, 1]]], ["\u5c71\u6c34"]) == -0.5
+
+
+@pytest.mark.parametrize("method", ["decision_function", "predict_proba"])
+@pytest.mark.parametrize("metric, greedy", [("label_error_rate", -1 / 4), ("word_error_rate", -1 / 2)])
+def test_a_scorer_counts_a_decoder_s_errors(method, metric, greedy):
+    vocabulary = Vocabulary("_ab")
+    sure_a, sure_b, unsure = [0.01, 0.98, 0.01], [0.01, 0.01, 0.98], [0.1, 0.5, 0.4]
+    probabilities = np.array([[sure_a, sure_b], [sure_a, unsure], np.full((2, 3), np.nan)])
+    model = SimpleNamespace(**{method: lambda X: X if method == "predict_proba" else np.log(X)})
+
+    def score(scorer):
+        return pickle.loads(pickle.dumps(scorer))(model, probabilities, ["ab", "ab", "a"], sample_weight=[1, 1, 0])
+
+    assert score(ctc_scorer(metric, vocabulary=vocabulary)) == greedy
+    assert score(ctc_scorer(metric, decoder=Decoder(vocabulary, pattern=".."))) == 0
+
+
+def test_a_scorer_s_decoder_has_to_fit():
+    with pytest.raises(ValueError, match="not the decoder's"):
+        ctc_scorer("word_error_rate", vocabulary=Vocabulary("_ba"), decoder=Decoder(Vocabulary("_ab")))
+    with pytest.raises(TypeError, match="Decoder"):
+        ctc_scorer("label_error_rate", decoder="beam")

@@ -10,7 +10,7 @@ from typing_extensions import assert_type
 import ctcfast
 import ctcfast.metrics
 import ctcfast.torch
-from ctcfast import Alignment, Vocabulary, Word
+from ctcfast import Alignment, Decoder, Hypothesis, Vocabulary, Word
 
 Float = np.floating[Any]
 Floats = NDArray[Float]
@@ -19,6 +19,17 @@ Labels = NDArray[np.int64]
 item, batch = np.zeros((9, 4), np.float32), np.zeros((9, 2, 4), np.float32)
 target, targets = np.array([1, 2]), [[1, 2], [3]]
 vocabulary = Vocabulary("_abc")
+
+
+def decoding() -> None:
+    decoder = Decoder(vocabulary, ctcfast.NGramModel("lm.arpa"), hotwords=["abc"]).replace(margin=5, pattern="a+")
+    assert_type(decoder.decode(item), Hypothesis)
+    assert_type(decoder.decode([item, item], progress=True), list[Hypothesis])
+    assert_type(decoder.decode(batch, [9, 4]), list[Hypothesis])
+    assert_type(decoder.n_best(item, 3), list[Hypothesis])
+    assert_type(decoder.n_best(batch, 3, batch_first=False), list[list[Hypothesis]])
+    assert_type(decoder.tune([item], ["abc"]).stream().feed(item).words(0.02), list[Word])
+    decoder.replace(width=5)  # type: ignore[call-arg]
 
 
 def one_item() -> None:

@@ -4,11 +4,16 @@ from ._alignment import Alignment, Word, forced_align, posteriors
 from ._arguments.labels import min_frames
 from ._config import __version__, show_config
 from ._decoding.candidates import score_candidates
+from ._decoding.decoder import Decoder
 from ._decoding.greedy import greedy_align, greedy_decode
+from ._decoding.hypothesis import Hypothesis
+from ._decoding.language_model import NGramModel
+from ._decoding.stream import Stream
 from ._loss import ctc_loss, ctc_loss_and_grad, log_softmax
 from ._vocabulary import Vocabulary
 
 __all__ = [
-    "Alignment", "Vocabulary", "Word", "__version__", "ctc_loss", "ctc_loss_and_grad", "forced_align", "greedy_align",
-    "greedy_decode", "log_softmax", "min_frames", "posteriors", "score_candidates", "show_config",
+    "Alignment", "Decoder", "Hypothesis", "NGramModel", "Stream", "Vocabulary", "Word", "__version__", "ctc_loss",
+    "ctc_loss_and_grad", "forced_align", "greedy_align", "greedy_decode", "log_softmax", "min_frames", "posteriors",
+    "score_candidates", "show_config",
 ]  # fmt: skip

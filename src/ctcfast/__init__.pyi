@@ -10,6 +10,10 @@ from ._alignment import Alignment as Alignment, Word as Word
 from ._arguments.arrays import Array, Floats, Integers
 from ._arguments.reduction import Aggregate, ReductionName
 from ._config import __version__ as __version__, show_config as show_config
+from ._decoding.decoder import Decoder as Decoder
+from ._decoding.hypothesis import Hypothesis as Hypothesis
+from ._decoding.language_model import NGramModel as NGramModel
+from ._decoding.stream import Stream as Stream
 from ._text.vocabulary import Vocabulary as Vocabulary
 
 _Float: TypeAlias = np.floating[Any]

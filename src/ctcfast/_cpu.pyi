@@ -8,6 +8,7 @@ from ._arguments.batch import Batch
 from ._arguments.problem import Problem
 
 OPENMP_VERSION: int
+TOKEN: np.dtype[np.void]
 
 def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...

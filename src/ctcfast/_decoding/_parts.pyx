@@ -86,10 +86,10 @@ cdef class Alphabet:
 cdef class Dictionary:
     cdef shared_ptr[cpp.Dictionary] native
 
-    def __init__(self, Model model not None, spellings):
-        self.native.reset(new cpp.Dictionary())
-        for spelling, word in spellings:
-            self.native.get().add(spelling.encode(), word, model.native.get().unigram(word))
+    def __init__(self, Model model not None, list spelt):
+        cdef vector[string] spellings = [spelling.encode() for spelling, _ in spelt]
+        cdef vector[cpp.Id] words = [word for _, word in spelt]
+        self.native.reset(new cpp.Dictionary(dereference(model.native), spellings, words))
 
 
 cdef class Units:

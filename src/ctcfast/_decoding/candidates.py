@@ -8,7 +8,7 @@ from .._alignment import on_host
 from .._arguments import scan
 from .._arguments.arrays import Floats
 from .._arguments.batch import count_frames, describe, read_batch
-from .._arguments.integers import read_integer
+from .._arguments.integers import read_threads
 from .._arguments.labels import Labels, pack, read_targets, split_rows
 from .._arguments.problem import Problem
 from .._arguments.reduction import read_reduction
@@ -42,8 +42,7 @@ def score_candidates(
         raise ValueError(f"logits must be one (T, V) item, got {given}: call this once for each")
     item = on_host(count_frames(item, None))
     labels = _read_candidates(candidates, item.classes, item.read_blank(blank))
-    if num_threads is not None and read_integer(num_threads, "num_threads", ValueError) < 1:
-        raise ValueError(f"num_threads must be positive, or None for the default, got {num_threads}")
+    read_threads(num_threads)
     item.warn_of_probabilities()
 
     scores = item.arrays[0].astype(item.loss_dtype, copy=False)  # half types couldn't hold the log-probabilities

@@ -1,14 +1,15 @@
 """Beam search, with a language model, hotwords and constraints."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypedDict, TypeVar, overload
 
 from numpy.typing import ArrayLike
 
+from .._arguments.arrays import Array
 from .._arguments.batch import Batch
 from .._arguments.integers import read_integer, read_threads
 from .._extras import needs_extra
@@ -42,6 +43,22 @@ class Options(TypedDict, total=False):
     pattern: str | re.Pattern[str] | None
 
 
+class _CallOptions(TypedDict, total=False):
+    use_softmax: bool
+    num_threads: int | None
+    progress: bool
+
+
+class _AnyArray(Protocol):
+    def __array__(self) -> Array: ...
+
+
+# For the overloads, which tell one item from a batch as those of `greedy_decode` do.
+_Ragged = TypeVar("_Ragged", bound=Sequence[_AnyArray])
+_Logits = TypeVar("_Logits", bound=ArrayLike)
+_Lengths: TypeAlias = ArrayLike | None
+
+
 class Decoder:
     """A beam search for the text with the highest score. Scores and margins are natural logs.
 
@@ -68,9 +85,9 @@ class Decoder:
     Examples
     --------
     >>> import numpy as np, ctcfast
-    >>> vocabulary = ctcfast.Vocabulary("_0O")
+    >>> decoder = ctcfast.Decoder(ctcfast.Vocabulary("_0O"))
     >>> logits = np.log([[0.1, 0.4, 0.5]])
-    >>> ctcfast.Decoder(vocabulary).decode(logits).text, ctcfast.Decoder(vocabulary, pattern="[0-9]").decode(logits).text
+    >>> decoder.decode(logits).text, decoder.replace(pattern="[0-9]").decode(logits).text
     ('O', '0')
     """
 
@@ -96,6 +113,19 @@ class Decoder:
         self._set_model(language_model)
         self._assemble()
 
+    @overload
+    def decode(
+        self, logits: _Ragged, input_lengths: _Lengths = None, **options: "Unpack[_CallOptions]"
+    ) -> list[Hypothesis]: ...
+    @overload
+    def decode(
+        self, logits: _Logits, input_lengths: int | None = None, **options: "Unpack[_CallOptions]"
+    ) -> Hypothesis: ...
+    @overload
+    def decode(
+        self, logits: _Logits, input_lengths: _Lengths = None, *, batch_first: bool | None = None,
+        **options: "Unpack[_CallOptions]",
+    ) -> list[Hypothesis]: ...  # fmt: skip
     def decode(
         self,
         logits: ArrayLike,
@@ -122,6 +152,19 @@ class Decoder:
         found = self._engine.search(batch, 1, bool(use_softmax), read_threads(num_threads), progress)
         return found[0][0] if batch.layout.single else [hypotheses[0] for hypotheses in found]
 
+    @overload
+    def n_best(
+        self, logits: _Ragged, n: int, input_lengths: _Lengths = None, **options: "Unpack[_CallOptions]"
+    ) -> list[list[Hypothesis]]: ...
+    @overload
+    def n_best(
+        self, logits: _Logits, n: int, input_lengths: int | None = None, **options: "Unpack[_CallOptions]"
+    ) -> list[Hypothesis]: ...
+    @overload
+    def n_best(
+        self, logits: _Logits, n: int, input_lengths: _Lengths = None, *, batch_first: bool | None = None,
+        **options: "Unpack[_CallOptions]",
+    ) -> list[list[Hypothesis]]: ...  # fmt: skip
     def n_best(
         self,
         logits: ArrayLike,

@@ -31,7 +31,9 @@ class Engine:
 
     def check_length(self, frames: int, name: str) -> None:
         if frames < self.min_frames:
-            raise ValueError(f"{name} has {frames} frames, but the shortest match of the pattern needs {self.min_frames}")
+            raise ValueError(
+                f"{name} has {frames} frames, but the shortest match of the pattern needs {self.min_frames}"
+            )
 
     def search(
         self, batch: Batch, wanted: int, use_softmax: bool, num_threads: int | None, progress: bool = False

@@ -114,5 +114,3 @@ def _entries(lexicon: tuple[str, ...], letters: Letters) -> list[tuple[str, bool
         for forms in spellings.values()
         for form in forms
     ]
-
-

@@ -22,7 +22,9 @@ def load(path: Path, listed: Path | tuple[str, ...] | None) -> _parts.Model:
     except OSError as error:
         raise ValueError(f"KenLM can't read {path}: {error}") from None
     if model.order > MAX_ORDER:
-        raise ValueError(f"{path} has order {model.order}, above the limit of {MAX_ORDER} for binary files: use its ARPA")
+        raise ValueError(
+            f"{path} has order {model.order}, above the limit of {MAX_ORDER} for binary files: use its ARPA"
+        )
 
     if listed is None:
         listed = _stored_words(path)

@@ -37,7 +37,7 @@ class NGramModel:
     Examples
     --------
     >>> import pathlib, ctcfast
-    >>> lines = [r"\data\", "ngram 1=2", r"\1-grams:", "-1 yes", "-2 no", "\\end\\"]
+    >>> lines = ["\\data\\", "ngram 1=2", "\\1-grams:", "-1 yes", "-2 no", "\\end\\"]
     >>> _ = pathlib.Path("answers.arpa").write_text("\n".join(lines))
     >>> ctcfast.NGramModel("answers.arpa")
     NGramModel('answers.arpa', order 1, unit='word')
@@ -48,13 +48,18 @@ class NGramModel:
         self._path, self._unit = Path(path).absolute(), unit
         self._words: Path | tuple[str, ...] | None = None
         if words is not None:
-            self._words = Path(words).absolute() if isinstance(words, str | os.PathLike) else tuple(read_strings(words, "words"))
+            self._words = (
+                Path(words).absolute() if isinstance(words, str | os.PathLike) else tuple(read_strings(words, "words"))
+            )
         with self._path.open("rb") as file:
             start = file.peek()
             if start.startswith(kenlm_binary.MAGIC):
                 self._native = kenlm_binary.load(self._path, self._words)
+            elif start.startswith(b"\x1f\x8b"):
+                with gzip.open(file) as unzipped:
+                    self._native = _read_arpa(unzipped, self._path)
             else:
-                self._native = _read_arpa(gzip.open(file) if start.startswith(b"\x1f\x8b") else file, self._path)
+                self._native = _read_arpa(file, self._path)
 
     @property
     def order(self) -> int:

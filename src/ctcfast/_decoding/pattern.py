@@ -112,7 +112,9 @@ class _Graph:
             return self._position(self._test(item, scope.flags), [target])
         if operator == "SUBPATTERN":
             _, added, removed, items = cast(tuple[object, int, int, _Items], arguments)
-            return self.add_all(items, target, scope._replace(flags=_compiler._combine_flags(scope.flags, added, removed)))
+            return self.add_all(
+                items, target, scope._replace(flags=_compiler._combine_flags(scope.flags, added, removed))
+            )
         if operator == "BRANCH":
             _, branches = cast(tuple[object, list[_Items]], arguments)
             return self._position(None, [self.add_all(branch, target, scope) for branch in branches])
@@ -132,7 +134,7 @@ class _Graph:
             for _ in range(most - fewest):
                 position = self._position(None, [target, self.add_all(items, position, scope)])
         for _ in range(fewest):
-            self.count_work(1)
+            self.count_work(30)
             position = self.add_all(items, position, scope)
         return position
 

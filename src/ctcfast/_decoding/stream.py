@@ -94,4 +94,6 @@ class Stream:
         if end > len(self._store):
             self._store = np.concatenate([self._settled.tokens, np.empty(end, _cpu.TOKEN)])
         self._store[begin:end] = tokens
-        self._settled = Settled(self._store[:end], self._settled.written + write(tokens, self._engine.letters.vocabulary))
+        self._settled = Settled(
+            self._store[:end], self._settled.written + write(tokens, self._engine.letters.vocabulary)
+        )

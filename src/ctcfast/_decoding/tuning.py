@@ -20,7 +20,9 @@ def best_weights(start: Weights, count_errors: Callable[[Weights], int]) -> Weig
     errors: dict[Weights, int] = {}
 
     def rank(weights: Weights) -> tuple[int, float]:
-        return errors[weights], 4 * abs(weights.lm_weight - start.lm_weight) + abs(weights.word_bonus - start.word_bonus)
+        return errors[weights], 4 * abs(weights.lm_weight - start.lm_weight) + abs(
+            weights.word_bonus - start.word_bonus
+        )
 
     def best_after(candidates: Iterable[tuple[float, float]]) -> Weights:
         for weights in map(Weights._make, candidates):

@@ -8,12 +8,14 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments.arrays import Floats, activated, to_host
+from .._alignment import on_host
+from .._arguments.arrays import Array, Floats, activated, to_host
 from .._arguments.batch import Batch
 from .._arguments.integers import read_integer, split
 from .._arguments.labels import Labels, explain_failure
 from .._arguments.problem import Problem
 from .._arguments.reduction import Aggregate, check_choice, read_reduction
+from .._decoding.decoder import Decoder
 from .._decoding.greedy import decode_batch
 from .._dispatch import backend_for
 from .._extras import needs_extra
@@ -115,6 +117,7 @@ def ctc_scorer(
     *,
     blank: int | None = None,
     vocabulary: Vocabulary | None = None,
+    decoder: Decoder | None = None,
     reduction: Aggregate = "mean",
     response_method: Literal["auto", _Method] = "auto",
 ) -> "_Scorer":
@@ -126,9 +129,11 @@ def ctc_scorer(
     Parameters
     ----------
     metric
-        "log_loss", or the greedy decoding's "label_error_rate" or "word_error_rate".
+        "log_loss", "label_error_rate" or "word_error_rate".
     blank, vocabulary, reduction
         As for `ctc_log_loss`.
+    decoder
+        The `ctcfast.Decoder` whose errors are counted, which brings its vocabulary. Without one, decoding is greedy.
     response_method
         The estimator's method that gives per-frame scores. "auto" takes the first that it has of
         "decision_function", "predict_log_proba" and "predict_proba".
@@ -145,13 +150,26 @@ def ctc_scorer(
     """
     check_choice(metric, "metric", get_args(_Metric))
     check_choice(response_method, "response_method", ("auto", *get_args(_Method)))
+    check_vocabulary(vocabulary)
+    if decoder is not None:
+        vocabulary = _vocabulary_of(decoder, vocabulary)
     if metric == "word_error_rate" and vocabulary is None:
         raise ValueError("word_error_rate needs a vocabulary to tell where words end")
     if blank is not None:
         read_integer(blank, "blank")
-    check_vocabulary(vocabulary)
     _check_aggregate(reduction)
-    return _Scorer(metric, blank, vocabulary, reduction, response_method)
+    scorer = _Scorer(metric, blank, vocabulary, reduction, response_method)
+    scorer._decoder = decoder
+    return scorer
+
+
+def _vocabulary_of(decoder: Decoder, given: Vocabulary | None) -> Vocabulary:
+    if not isinstance(decoder, Decoder):
+        raise TypeError(f"decoder must be a ctcfast.Decoder, got a {type(decoder).__name__}")
+    own = decoder._letters.vocabulary
+    if given is not None and (given.blank, given._pieces()) != (own.blank, own._pieces()):
+        raise ValueError("vocabulary is not the decoder's: leave it out")
+    return own if given is None else given
 
 
 class _Scorer:
@@ -159,6 +177,8 @@ class _Scorer:
 
     Pickles hold this class's name and those of its attributes.
     """
+
+    _decoder: Decoder | None = None  # which older pickles lack
 
     def __init__(self, metric: str, blank: int | None, vocabulary: Vocabulary | None, reduction: str, method: str):
         self._metric, self._blank, self._vocabulary = metric, blank, vocabulary
@@ -177,10 +197,11 @@ class _Scorer:
         batch = _samples.read_predictions(getattr(estimator, method)(X), input_lengths, len(truth))
         weights = _samples.read_sample_weight(sample_weight, batch.size)
         labels = _samples.read_truth(truth, weights, batch, self._blank, self._vocabulary)
+        is_greedy = self._metric != "log_loss" and self._decoder is None
+        if method == "predict_proba" and not is_greedy:
+            batch = _logarithm(batch)
         if self._metric != "log_loss":
             return -self._score_decoding(truth, batch, labels, weights)
-        if method == "predict_proba":
-            batch = _logarithm(batch)
         return -_log_loss(truth, batch, labels, weights, self._reduction, softmax=True)
 
     def set_score_request(
@@ -222,7 +243,11 @@ class _Scorer:
     def _score_decoding(self, truth: Samples, batch: Batch, labels: Labels, weights: Floats) -> float:
         vocabulary = self._vocabulary
         batch = replace(batch, frames=batch.frames * (weights > 0))  # an item that doesn't count may hold NaN
-        references, hypotheses = split(labels.values, labels.lengths), decode_batch(batch, labels.blank)
+        references = split(labels.values, labels.lengths)
+        if self._decoder is None:
+            hypotheses = decode_batch(batch, labels.blank)
+        else:
+            hypotheses = [best.labels for best in self._decoder.decode(_searchable(batch, weights, self._decoder))]
         rate = word_error_rate if self._metric == "word_error_rate" else label_error_rate
         if vocabulary is None or not (_samples.is_text(truth) or rate is word_error_rate):
             return rate(references, hypotheses, sample_weight=weights)
@@ -231,6 +256,16 @@ class _Scorer:
         said = [vocabulary.decode(sequence) for sequence in references]
         units = partial(split_words, unspaced=vocabulary._unspaced) if rate is word_error_rate else str.strip
         return _error_rate(said, heard, weights, units)
+
+
+def _searchable(batch: Batch, weights: Floats, decoder: Decoder) -> list[Array]:
+    """Each item's frames. One that doesn't count becomes as much padding as the decoder's pattern takes to match."""
+    batch = on_host(batch)
+    items = batch.arrays if batch.layout.ragged else batch.arrays[0]
+    padding = np.zeros((decoder._engine.min_frames, batch.classes), items[0].dtype)
+    return [
+        item[:frames] if weight else padding for item, frames, weight in zip(items, batch.frames, weights, strict=True)
+    ]
 
 
 def _logarithm(batch: Batch) -> Batch:

@@ -5,6 +5,7 @@
 //   in_label(text + c) = (in_label(text + c) + in_blank(text) + in_label(text) unless it ends in c) * p(c)
 #pragma once
 
+#include "endings.hpp"
 #include "frames.hpp"
 #include "pruning.hpp"
 #include "trace.hpp"
@@ -29,7 +30,9 @@ class Beam {
         wanted_(std::min(wanted, settings.width)),
         // A hotword has to be able to make up for as much as it weighs.
         margin_(scorer_.hotwords ? std::max(settings.margin, scorer_.hotword_weight) : settings.margin),
-        pruner_(constraint_, settings.width, wanted > 1 || std::isinf(margin_) ? settings.width : 0, margin_),
+        // Classes further below a frame's best seldom win, unless hotwords favour them or a constraint leaves no other.
+        reach_(margin_ * (constraint_ ? 3 : scorer_.hotwords ? 1 : 0.6)),
+        pruner_(constraint_, settings.width, margin_, wanted > 1),
         best_steps_(constraint_ ? constraint_->slots() : 0) {
     beam_.push_back(hypothesis_for(scorer_.start(), Constraint::kNoLabel));
     beam_[0].in_blank = {0, 0, kNone};
@@ -40,11 +43,11 @@ class Beam {
   // Reads more frames. `on_frame` is called after each.
   template <class OnFrame>
   void read(const Kernels& kernels, const Job& job, const Item& item, OnFrame on_frame) {
-    // A constraint may rule out all the likely classes.
-    const double reach = constraint_ ? 3 * margin_ : margin_;
-    Frames frames(kernels, job, reach, std::max<std::size_t>(settings_.width, 16));
+    Frames frames(kernels, job, reach_, std::max<std::size_t>(settings_.width, 16));
     frames.for_each(item, [&](const Frame& frame) {
-      step(frame);
+      if (!is_idle(frame)) step(frame);
+      shared_.add(frame);
+      ++now_;
       on_frame();
     });
   }
@@ -53,13 +56,19 @@ class Beam {
 
   // The best distinct texts, were the item to end here. With `unfinished`, they needn't match the constraint yet.
   std::vector<Result> results(bool unfinished) const {
-    std::vector<Ending> endings = endings_by_text(unfinished);
-    std::stable_sort(endings.begin(), endings.end(), [](const Ending& a, const Ending& b) { return a.score() > b.score(); });
+    Endings endings(scorer_, beam_.size());
+    const auto add_all = [&](bool runners_up) {
+      for (const Hypothesis& hypothesis : beam_)
+        if (hypothesis.is_runner_up == runners_up && (unfinished || matches(hypothesis))) endings.add(hypothesis);
+    };
+    add_all(false);
+    endings.choose_winner();
+    add_all(true);
+
     std::vector<Result> results;
-    for (const Ending& ending : endings) {
-      if (results.size() == wanted_ || ending.score() < endings[0].score() - settings_.margin) break;
-      results.push_back({ending.score(), ending.acoustic, ending.lm, tokens_of(*ending.hypothesis)});
-    }
+    const double shared = shared_.total();
+    for (const Ending& ending : endings.best(wanted_, settings_.margin))
+      results.push_back({ending.score() + shared, ending.acoustic + shared, ending.lm, tokens_of(*ending.hypothesis)});
     return results;
   }
 
@@ -76,14 +85,11 @@ class Beam {
     int label;
   };
 
-  struct Ending {
-    double acoustic, lm, earned, best;
-    const Hypothesis* hypothesis;
-
-    double score() const { return acoustic + earned; }
-  };
+  // Many frames offer nothing but a blank. After the first of a row, they change only the shared score.
+  bool is_idle(const Frame& frame) const { return frame.choices.empty() && was_blank_ && !constraint_; }
 
   void step(const Frame& frame) {
+    was_blank_ = frame.choices.empty();
     const Id size = Id(beam_.size());
     const bool may_force = constraint_ && !(frame.is_padding && has_match());
     stay(frame);
@@ -93,15 +99,14 @@ class Beam {
     if (!frame.choices.empty())
       for (Id from = 0; from < size; ++from) extend(from, frame);
     for (Hypothesis& hypothesis : beam_) hypothesis.sum = log_add(hypothesis.in_blank.sum, hypothesis.in_label.sum);
-    pruner_.prune(beam_, beam_.size() > size);
-    ++now_;
+    const auto is_leader = [](const Hypothesis& hypothesis) { return !hypothesis.is_runner_up; };
+    pruner_.prune(beam_, std::any_of(beam_.begin() + size, beam_.end(), is_leader));
     if (trace_.is_untidy()) tidy();
   }
 
   // Each hypothesis goes on with a blank, or with more of its label.
   void stay(const Frame& frame) {
     const double blank = frame[scorer_.alphabet->blank];
-    const double highest = frame.choices.empty() ? blank : std::max(blank, frame.choices[0].score);
     sources_.resize(beam_.size());
     best_ = kImpossible;
     for (Id at = 0; at < beam_.size(); ++at) {
@@ -114,14 +119,15 @@ class Beam {
       hypothesis.in_blank = all.then(blank);
       if (hypothesis.in_label.exist()) {
         const double repeat = frame.is_padding ? kImpossible : frame[hypothesis.label];
-        if (repeat >= highest - margin_ || constraint_) {
+        if (repeat > kImpossible && (constraint_ || (!was_blank_ && repeat >= -reach_))) {
           hypothesis.in_label = hypothesis.in_label.then(repeat);
-          hypothesis.probabilities += std::exp(repeat);
+          hypothesis.probabilities += frame.probability(repeat);
         } else {
           hypothesis.in_label = {};
         }
       }
-      best_ = std::max(best_, std::max(hypothesis.in_blank.sum, hypothesis.in_label.sum) + hypothesis.estimate);
+      const double at_least = std::max(hypothesis.in_blank.sum, hypothesis.in_label.sum) + hypothesis.estimate;
+      if (!hypothesis.is_runner_up) best_ = std::max(best_, at_least);
     }
   }
 
@@ -134,7 +140,7 @@ class Beam {
     for (const Choice& choice : frame.choices) {
       if (score + choice.score < best_ - margin_) break;
       if (!std::binary_search(forced_.begin(), forced_.end(), std::pair(from, choice.label)))
-        enter(from, choice, best_ - margin_);
+        enter(from, choice, frame, best_ - margin_);
     }
   }
 
@@ -152,41 +158,43 @@ class Beam {
     }
     for (const int slot : reached_) {
       const Step best = std::exchange(best_steps_[slot], Step{});
-      enter(best.from, {best.label, frame[best.label]}, kImpossible);
+      enter(best.from, {best.label, frame[best.label]}, frame, kImpossible);
       forced_.emplace_back(best.from, best.label);
     }
     std::sort(forced_.begin(), forced_.end());
   }
 
   // Starts a new token, unless that scores below `cutoff`.
-  void enter(Id from, Choice choice, double cutoff) {
+  void enter(Id from, Choice choice, const Frame& frame, double cutoff) {
     const Paths paths = paths_before(from, choice.label).then(choice.score);
     Prefix prefix = beam_[from].prefix;
     if (!paths.exist() || !scorer_.extend(prefix, choice.label)) return;
     const double score = paths.sum + scorer_.estimate(prefix);
     if (score < cutoff) return;
-    best_ = std::max(best_, score);
+    const bool is_runner_up = beam_[from].is_runner_up;
+    if (!is_runner_up) best_ = std::max(best_, score);
 
-    Hypothesis& hypothesis = find_or_add(prefix, choice.label);
+    Hypothesis& hypothesis = find_or_add(prefix, choice.label, is_runner_up);
     const double sum = log_add(hypothesis.in_label.sum, paths.sum);
     if (paths.best > hypothesis.in_label.best) {
       hypothesis.in_label = paths;
       hypothesis.start = now_;
-      hypothesis.probabilities = std::exp(choice.score);
+      hypothesis.probabilities = frame.probability(choice.score);
     }
     hypothesis.in_label.sum = sum;
   }
 
-  Hypothesis& find_or_add(const Prefix& prefix, int label) {
+  Hypothesis& find_or_add(const Prefix& prefix, int label, bool is_runner_up) {
     if (!is_indexed_ || beam_.size() == positions_.room()) {
       positions_.reset(2 * beam_.size());
-      for (Id at = 0; at < beam_.size(); ++at) positions_[beam_[at].identity] = at;
+      for (Id at = 0; at < beam_.size(); ++at) positions_[beam_[at].key()] = at;
       is_indexed_ = true;
     }
-    Id& position = positions_[identity_of(prefix, label)];
+    Id& position = positions_[Hypothesis::key(identity_of(prefix, label), is_runner_up)];
     if (position == kNone) {
       position = Id(beam_.size());
       beam_.push_back(hypothesis_for(prefix, label));
+      beam_.back().is_runner_up = is_runner_up;
     }
     return beam_[position];
   }
@@ -198,7 +206,7 @@ class Beam {
     hypothesis.label = label;
     hypothesis.estimate = scorer_.estimate(prefix);
     hypothesis.identity = identity_of(prefix, label);
-    hypothesis.future = mix(Scorer::future(prefix), label);
+    hypothesis.future = mix(scorer_.future(prefix), label);
     hypothesis.prefix = prefix;
     return hypothesis;
   }
@@ -208,7 +216,7 @@ class Beam {
   }
 
   bool has_match() const {
-    return std::any_of(beam_.begin(), beam_.end(), [&](const Hypothesis& each) { return matches(each); });
+    return std::any_of(beam_.begin(), beam_.end(), [&](const Hypothesis& each) { return !each.is_runner_up && matches(each); });
   }
 
   void tidy() {
@@ -217,30 +225,6 @@ class Beam {
       for (Paths* paths : {&hypothesis.in_blank, &hypothesis.in_label})
         if (paths->exist()) traces.push_back(&paths->trace);
     trace_.tidy(traces);
-  }
-
-  // Hypotheses that differ only in their last label, a trailing gap or their subwords become one.
-  std::vector<Ending> endings_by_text(bool unfinished) const {
-    std::vector<Ending> endings;
-    Positions positions;
-    positions.reset(beam_.size());
-    for (const Hypothesis& hypothesis : beam_) {
-      if (!unfinished && !matches(hypothesis)) continue;
-      Prefix prefix = hypothesis.prefix;
-      scorer_.finish(prefix);
-      const double earned = scorer_.earned(prefix), best = std::max(hypothesis.in_blank.best, hypothesis.in_label.best);
-      Ending ending{hypothesis.sum, prefix.lm, earned, best + earned, &hypothesis};
-      Id& position = positions[mix(prefix.text, 0)];
-      if (position == kNone) {
-        position = Id(endings.size());
-        endings.push_back(ending);
-      } else {
-        const double acoustic = log_add(endings[position].acoustic, ending.acoustic);
-        if (ending.best > endings[position].best) endings[position] = ending;
-        endings[position].acoustic = acoustic;
-      }
-    }
-    return endings;
   }
 
   std::vector<Token> tokens_of(const Hypothesis& hypothesis) const {
@@ -254,9 +238,11 @@ class Beam {
   const Scorer& scorer_;
   const Constraint* const constraint_;
   const std::size_t wanted_;
-  const double margin_;
+  const double margin_, reach_;
 
   Index now_ = 0;
+  SharedScore shared_;
+  bool was_blank_ = false;  // the last frame offered nothing else
   std::vector<Hypothesis> beam_;  // the best first
   Trace trace_;
   Pruner pruner_;

@@ -21,7 +21,7 @@ class ForeignModel final : public LanguageModel {
     end = words.find("</s>");
     start[0] = order > 1 ? words.find("<s>") : kNone;
     if (unigrams_[unknown] <= kNever) unknown_shift_ = kUnknownWord - unigrams_[unknown];
-    unigrams_[unknown] += unknown_shift_;
+    unknown_score = unigrams_[unknown] += unknown_shift_;
   }
 
   float next(Context& context, Id word) const override {

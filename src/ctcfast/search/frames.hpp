@@ -25,8 +25,12 @@ class Frame {
   std::vector<Choice> choices;  // best first, and without the blank
   bool is_padding = false;      // all classes tie, which counts as a blank
 
-  // The log-probability, or without a softmax the score as given.
-  double operator[](int label) const { return (raw(label) - highest_) - log_sum_; }
+  // A class's log-probability, or without a softmax its score as given, is frame[label] + shift - log(denominator).
+  // The search needs only the first term, which is 0 for the best class.
+  double operator[](int label) const { return raw(label) - highest_; }
+  double shift = 0, denominator = 1;
+
+  double probability(double score) const { return (score + shift == 0 ? 1 : std::exp(score + shift)) / denominator; }
 
  private:
   friend class Frames;
@@ -57,7 +61,22 @@ class Frame {
   const char* row_;
   Index class_stride_;
   Dtype dtype_;
-  double highest_ = 0, log_sum_ = 0;
+  double highest_;
+};
+
+// The part of the frames' scores that all paths share. A logarithm for each frame would be much of a quiet one's time.
+class SharedScore {
+ public:
+  void add(const Frame& frame) {
+    sum_ += frame.shift;
+    denominator_ *= frame.denominator;
+    if (denominator_ > 1e200) sum_ = total(), denominator_ = 1;
+  }
+
+  double total() const { return sum_ - std::log(denominator_); }
+
+ private:
+  double sum_ = 0, denominator_ = 1;
 };
 
 class Frames {
@@ -91,7 +110,9 @@ class Frames {
     frame_.row_ = logits.data + at * logits.frame_stride;
     frame_.class_stride_ = logits.class_stride;
     frame_.dtype_ = logits.dtype;
-    if (job_.use_softmax) frame_.highest_ = highest, frame_.log_sum_ = std::log(sum);
+    frame_.highest_ = highest;
+    if (job_.use_softmax) frame_.denominator = sum;
+    if (!job_.use_softmax) frame_.shift = highest;
 
     const auto is_highest = [&](int label) { return frame_.raw(label) == highest; };
     frame_.is_padding = end - begin == job_.classes && std::all_of(live.classes + begin, live.classes + end, is_highest);

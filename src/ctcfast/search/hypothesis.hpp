@@ -28,11 +28,16 @@ struct Hypothesis {
   Index start = 0;           // the frame on which the best of `in_label` entered the label,
   double probabilities = 0;  // and the sum of the label's since then
   int label = Constraint::kNoLabel;
+  bool is_runner_up = false;
   double estimate = 0;  // the scorer's
   Hash identity = 0, future = 0;
   Prefix prefix;
 
   double score() const { return sum + estimate; }
+
+  // A runner-up is never one with a leader, even if they spell the same.
+  Hash key() const { return key(identity, is_runner_up); }
+  static Hash key(Hash identity, bool is_runner_up) { return identity + is_runner_up; }
 
   // The best of `in_label`'s last token, if it ends before this frame.
   Token token_until(Index end) const { return {label, start, end, probabilities / double(end - start)}; }
@@ -41,32 +46,36 @@ struct Hypothesis {
 // Finds hypotheses by a hash of theirs, for one frame.
 class Positions {
  public:
+  // Forgets all, and makes room for at least so many.
   void reset(std::size_t most) {
-    std::size_t size = 16;
-    while (size < 2 * most) size *= 2;
-    slots_.assign(size, {0, kNone});
-    room_ = size / 2;
+    if (++round_ == 0 || most > room()) {
+      std::size_t size = 64;
+      while (size < 2 * most) size *= 2;
+      slots_.assign(size, Slot{});
+      round_ = 1;
+    }
   }
 
-  std::size_t room() const { return room_; }
+  std::size_t room() const { return slots_.size() / 2; }
 
   // kNone at first.
   Id& operator[](Hash hash) {
     const std::size_t mask = slots_.size() - 1;
     std::size_t at = hash & mask;
-    while (slots_[at].position != kNone && slots_[at].hash != hash) at = (at + 1) & mask;
-    slots_[at].hash = hash;
+    for (; slots_[at].round == round_; at = (at + 1) & mask)
+      if (slots_[at].hash == hash) return slots_[at].position;
+    slots_[at] = {hash, kNone, round_};
     return slots_[at].position;
   }
 
  private:
   struct Slot {
     Hash hash;
-    Id position;
+    Id position, round;  // a slot of an earlier round is empty
   };
 
   std::vector<Slot> slots_;
-  std::size_t room_ = 0;
+  Id round_ = 0;
 };
 
 }  // namespace ctcfast::search

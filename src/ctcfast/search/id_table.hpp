@@ -1,6 +1,10 @@
 // Hashing, and the one hash table behind words, n-grams and tries.
 #pragma once
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 #include <algorithm>
 #include <cstdint>
 #include <stdexcept>
@@ -20,6 +24,18 @@ inline Hash mix(Hash hash, std::uint64_t value) {
 }
 
 inline std::uint64_t pair_of(std::uint32_t high, std::uint32_t low) { return std::uint64_t(high) << 32 | low; }
+
+// Reserves a large array that will be read at random, in huge pages where the system gives them on request.
+template <class T>
+void reserve_huge(std::vector<T>& array, std::size_t count) {
+  array.reserve(count);
+#ifdef MADV_HUGEPAGE
+  constexpr std::uintptr_t kPage = 2 << 20;
+  const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(array.data());
+  const std::uintptr_t begin = (start + kPage - 1) & -kPage, end = (start + count * sizeof(T)) & -kPage;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
 
 // Finds the entries of an array, which its owner keeps, by their hashes.
 //
@@ -52,7 +68,8 @@ class IdTable {
     if (capacity <= capacity_) return;
     capacity_ = std::min(capacity, kMostIds);
     while (id_mask_ < capacity_) id_mask_ = 2 * id_mask_ + 1;
-    slots_ = {};
+    slots_ = std::vector<Id>();
+    reserve_huge(slots_, 2 * capacity_);
     slots_.assign(2 * capacity_, kNone);
     for (Id id = 0; id < size_; ++id) place(hash_of(id), id);
   }

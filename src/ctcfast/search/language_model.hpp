@@ -68,6 +68,7 @@ class LanguageModel {
   int order = 0;
   WordList words;
   Id unknown = kNone, end = kNone;  // every model has the first
+  float unknown_score = 0;          // and this is its unigram
   Context start = kNoContext;
 };
 

@@ -40,7 +40,7 @@ class NGrams final : public LanguageModel {
   float unigram(Id word) const override { return grams_[word].score; }
 
   void reserve(std::size_t count) {
-    grams_.reserve(count);
+    reserve_huge(grams_, count);
     table_.reserve(count, HashOf{grams_});
   }
 
@@ -53,6 +53,7 @@ class NGrams final : public LanguageModel {
     unknown = words.find("<unk>") != kNone ? words.find("<unk>") : words.find("<UNK>");
     if (unknown == kNone) unknown = add_unigram("<unk>", kUnknownWord, 0);
     if (grams_[unknown].score <= kNever) grams_[unknown].score = kUnknownWord;
+    unknown_score = grams_[unknown].score;
     start[0] = order > 1 ? words.find("<s>") : kNone;
     end = words.find("</s>");
   }

@@ -7,83 +7,93 @@
 
 namespace ctcfast::search {
 
+// Of hypotheses with one future, those that can hardly win any more become runners-up, which have room of their own or
+// none. Otherwise the beam of a long item would fill with old differences.
+//
+// Runners-up only make up an n-best list, and have no effect on the leaders. So its first text is the one that a search
+// without them finds. Only an exact search, which has no margin, lets them back.
 class Pruner {
  public:
-  // Of hypotheses with one future, the best is a leader and the others are runners-up. These can't win any more, so
-  // they get room of their own or none. Otherwise the beam of a long item would fill with old differences.
-  Pruner(const Constraint* constraint, std::size_t leaders, std::size_t runners_up, double margin)
-      : constraint_(constraint), most_leaders_(leaders), most_runners_up_(runners_up), margin_(margin),
-        holders_(constraint ? constraint->slots() : 0, kNone) {}
+  Pruner(const Constraint* constraint, std::size_t width, double margin, bool keeps_runners_up)
+      : constraint_(constraint), width_(width), margin_(margin), is_exact_(std::isinf(margin)),
+        most_runners_up_(keeps_runners_up || is_exact_ ? width : 0), holders_(constraint ? constraint->slots() : 0, kNone) {}
 
   // The positions of the hypotheses that the constraint's slots keep.
   const std::vector<Id>& guarded() const { return guarded_; }
 
-  // Leaves the best first.
-  void prune(std::vector<Hypothesis>& beam, bool has_grown) {
-    double best = kImpossible;
-    for (const Hypothesis& hypothesis : beam) best = std::max(best, hypothesis.score());
-    keeps_.resize(beam.size());
-    for (Id at = 0; at < beam.size(); ++at) keeps_[at] = beam[at].sum > kImpossible && beam[at].score() >= best - margin_;
-    if (has_grown) keep_the_best(beam);
+  // Leaves the best leader first, and the others in their order.
+  void prune(std::vector<Hypothesis>& beam, bool has_new_leaders) {
+    keep_within_margin(beam);
+    if (has_new_leaders) choose_leaders(beam);
+    if (most_runners_up_) choose_runners_up(beam);
     if (constraint_) guard(beam);
-
-    Id size = 0, best_at = 0;
-    guarded_.clear();
-    for (Id at = 0; at < beam.size(); ++at) {
-      if (!keeps_[at]) continue;
-      if (size != at) beam[size] = beam[at];
-      if (beam[size].score() > beam[best_at].score()) best_at = size;
-      if (keeps_[at] == kGuarded) guarded_.push_back(size);
-      ++size;
-    }
-    beam.resize(size);
-    if (!best_at) return;
-    std::swap(beam[0], beam[best_at]);
-    for (Id& at : guarded_) at = at == 0 ? best_at : at == best_at ? 0 : at;
+    compact(beam);
   }
 
  private:
-  enum Keep : char { kDropped, kKept, kGuarded };
+  enum Fate : char { kDropped, kRunnerUp, kLeader, kGuarded };
 
-  void keep_the_best(const std::vector<Hypothesis>& beam) {
-    leaders_.clear();
-    runners_up_.clear();
-    positions_.reset(beam.size());
-    for (Id at = 0; at < beam.size(); ++at) {
-      if (!keeps_[at]) continue;
-      Rank rank{beam[at].score(), beam[at].identity, at};
-      Id& leader = positions_[beam[at].future];
-      if (leader == kNone) {
-        leader = Id(leaders_.size());
-        leaders_.push_back(rank);
-      } else {
-        if (rank < leaders_[leader]) std::swap(rank, leaders_[leader]);
-        runners_up_.push_back(rank);
-      }
-    }
-    drop_all_but(most_leaders_, leaders_);
-    drop_all_but(most_runners_up_, runners_up_);
-  }
+  // The share of the margin by which a hypothesis may trail one that differs only in earlier words.
+  static constexpr double kRivalMargin = 0.5;
 
   struct Rank {
     double score;
     Hash identity;
     Id at;
 
+    Rank(const std::vector<Hypothesis>& beam, Id at) : score(beam[at].score()), identity(beam[at].identity), at(at) {}
     bool operator<(const Rank& other) const { return score != other.score ? score > other.score : identity < other.identity; }
   };
 
-  void drop_all_but(std::size_t most, std::vector<Rank>& ranks) {
-    if (ranks.size() <= most) return;
-    if (most) std::nth_element(ranks.begin(), ranks.begin() + most, ranks.end());
-    for (std::size_t i = most; i < ranks.size(); ++i) keeps_[ranks[i].at] = kDropped;
+  void keep_within_margin(const std::vector<Hypothesis>& beam) {
+    double best = kImpossible;
+    for (const Hypothesis& hypothesis : beam) best = std::max(best, hypothesis.is_runner_up ? kImpossible : hypothesis.score());
+    fates_.resize(beam.size());
+    for (Id at = 0; at < beam.size(); ++at) {
+      const bool is_near = beam[at].sum > kImpossible && beam[at].score() >= best - margin_;
+      fates_[at] = !is_near ? kDropped : beam[at].is_runner_up ? kRunnerUp : kLeader;
+    }
+  }
+
+  void choose_leaders(const std::vector<Hypothesis>& beam) {
+    positions_.reset(beam.size());
+    ranks_.clear();
+    const auto judge = [&](Id at, Id best) {
+      const bool is_far_behind = beam[at].score() < beam[best].score() - kRivalMargin * margin_;
+      if (is_far_behind || Scorer::have_one_past(beam[at].prefix, beam[best].prefix))
+        fates_[at] = most_runners_up_ ? kRunnerUp : kDropped;
+    };
+    for (Id at = 0; at < beam.size(); ++at) {
+      if (fates_[at] != kLeader) continue;
+      Id& best = positions_[beam[at].future];
+      if (best == kNone || Rank(beam, at) < Rank(beam, best)) best = at;
+    }
+    for (Id at = 0; at < beam.size(); ++at) {
+      if (fates_[at] != kLeader) continue;
+      if (const Id best = positions_[beam[at].future]; best != at) judge(at, best);
+      if (fates_[at] == kLeader) ranks_.emplace_back(beam, at);
+    }
+    drop_all_but(width_);
+  }
+
+  void choose_runners_up(const std::vector<Hypothesis>& beam) {
+    ranks_.clear();
+    for (Id at = 0; at < beam.size(); ++at)
+      if (fates_[at] == kRunnerUp) ranks_.emplace_back(beam, at);
+    drop_all_but(most_runners_up_);
+  }
+
+  void drop_all_but(std::size_t most) {
+    if (ranks_.size() <= most) return;
+    std::nth_element(ranks_.begin(), ranks_.begin() + most, ranks_.end());
+    for (std::size_t i = most; i < ranks_.size(); ++i) fates_[ranks_[i].at] = kDropped;
   }
 
   void guard(const std::vector<Hypothesis>& beam) {
     held_.clear();
     for (Id at = 0; at < beam.size(); ++at) {
       const Hypothesis& hypothesis = beam[at];
-      if (hypothesis.sum == kImpossible) continue;
+      if (hypothesis.sum == kImpossible || hypothesis.is_runner_up) continue;
       const int label = hypothesis.in_blank.exist() ? Constraint::kNoLabel : hypothesis.label;
       const int slot = constraint_->slot(hypothesis.prefix.state, label);
       if (holders_[slot] == kNone) held_.push_back(slot);
@@ -94,19 +104,43 @@ class Pruner {
     double best_nearer = kImpossible;
     for (const int slot : held_) {
       const Id at = std::exchange(holders_[slot], kNone);
-      if (constraint_->is_small() || beam[at].score() > best_nearer) keeps_[at] = kGuarded;
+      if (constraint_->is_small() || beam[at].score() > best_nearer) fates_[at] = kGuarded;
       best_nearer = std::max(best_nearer, beam[at].score());
     }
   }
 
+  // The beam has no use for its order but to try the best first, which sets a tight cut-off for the rest.
+  void compact(std::vector<Hypothesis>& beam) {
+    Id best = kNone;
+    for (Id at = 0; at < beam.size(); ++at)
+      if (fates_[at] >= kLeader && (best == kNone || beam[at].score() > beam[best].score())) best = at;
+    kept_.clear();
+    guarded_.clear();
+    const auto keep = [&](Id at) {
+      if (fates_[at] == kGuarded) guarded_.push_back(Id(kept_.size()));
+      kept_.push_back(beam[at]);
+      if (fates_[at] == kRunnerUp && !is_exact_) kept_.back().is_runner_up = true;
+    };
+    if (best != kNone) keep(best);
+    for (Id at = 0; at < beam.size(); ++at)
+      if (fates_[at] != kDropped && at != best) keep(at);
+    beam.swap(kept_);
+  }
+
   const Constraint* const constraint_;
-  const std::size_t most_leaders_, most_runners_up_;
+  const std::size_t width_;
   const double margin_;
-  std::vector<char> keeps_;
-  std::vector<Rank> leaders_, runners_up_;
-  Positions positions_;
-  std::vector<Id> holders_, guarded_;
+  const bool is_exact_;
+  const std::size_t most_runners_up_;
+  std::vector<Id> holders_;  // by slot
+  std::vector<Id> guarded_;
+
+  // These last one frame.
+  std::vector<Fate> fates_;
+  std::vector<Rank> ranks_;
   std::vector<int> held_;
+  std::vector<Hypothesis> kept_;
+  Positions positions_;
 };
 
 }  // namespace ctcfast::search

@@ -20,7 +20,7 @@ struct Prefix {
   bool after_space = false, after_han = false, gap_is_unscored = false;
 
   int words = 0, letters = 0;  // the words begun, and the letters of the unfinished one
-  Id spelling = kRoot;         // that word in the dictionary
+  Id spelling = Dictionary::kStart;  // that word
   Context context = kNoContext;
   double lm = 0, lm_guess = 0;  // the model's score so far, and a guess at that of what is unfinished
 
@@ -90,15 +90,15 @@ struct Scorer {
     return mix(mix(prefix.with_gaps, prefix.partial.packed() << 1 | prefix.gap_is_unscored), prefix.split);
   }
 
-  // Equal for texts that end alike, and that would score alike from here on.
-  static Hash future(const Prefix& prefix) {
-    const Context& context = prefix.context;
-    Hash hash = mix(prefix.recent, 0);
-    hash = mix(hash, prefix.partial.packed() << 1 | prefix.gap_is_unscored);
-    hash = mix(hash, pair_of(prefix.spelling, prefix.hotword));
-    hash = mix(hash, pair_of(prefix.state, context[0]));
-    return mix(mix(hash, pair_of(context[1], context[2])), pair_of(context[3], context[4]));
+  // Equal for texts that would score alike from here on, but for what the model remembers of earlier words. They also
+  // have to end alike, or one might still pass its paths on to a longer form of the other.
+  Hash future(const Prefix& prefix) const {
+    const bool is_in_word = dictionary && prefix.spelling != kNone;
+    const Hash ending = mix(is_in_word ? prefix.spelling : prefix.recent, prefix.partial.packed() << 1 | prefix.gap_is_unscored);
+    return mix(ending, pair_of(prefix.state, prefix.hotword));
   }
+
+  static bool have_one_past(const Prefix& a, const Prefix& b) { return a.recent == b.recent && a.context == b.context; }
 
  private:
   void add(Prefix& prefix, char32_t character) const {
@@ -127,7 +127,7 @@ struct Scorer {
     prefix.words += prefix.letters++ == 0;
     if (!dictionary) return;
     prefix.spelling = dictionary->next(prefix.spelling, letter);
-    const double as_unknown = model->unigram(model->unknown) + LanguageModel::kUnknownLetter * prefix.letters;
+    const double as_unknown = model->unknown_score + LanguageModel::kUnknownLetter * prefix.letters;
     prefix.lm_guess = std::max<double>(dictionary->best_unigram_below(prefix.spelling), as_unknown);
   }
 
@@ -141,7 +141,7 @@ struct Scorer {
       prefix.lm_guess = 0;
     }
     prefix.letters = 0;
-    prefix.spelling = kRoot;
+    prefix.spelling = Dictionary::kStart;
   }
 
   double excess(double word_score) const { return dictionary ? std::max(0.0, kHotwordFloor - word_score) : 0; }

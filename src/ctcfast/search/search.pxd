@@ -62,7 +62,7 @@ cdef extern from "search/scorer.hpp" namespace "ctcfast::search" nogil:
         CharacterMap kinds
 
     cppclass Dictionary:
-        void add(const string&, Id, float) except +
+        Dictionary(const LanguageModel&, const vector[string]&, const vector[Id]&) except +
 
     cppclass Units:
         vector[Id] words

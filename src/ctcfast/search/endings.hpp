@@ -1,0 +1,65 @@
+// From the last frame's hypotheses to distinct texts.
+#pragma once
+
+#include <optional>
+
+#include "hypothesis.hpp"
+
+namespace ctcfast::search {
+
+struct Ending {
+  Hash text;
+  double acoustic, lm, earned;
+  const Hypothesis* hypothesis;  // the one with the best path
+
+  double score() const { return acoustic + earned; }
+  double best_path() const { return std::max(hypothesis->in_blank.best, hypothesis->in_label.best) + earned; }
+};
+
+class Endings {
+ public:
+  Endings(const Scorer& scorer, std::size_t most) : scorer_(scorer) { positions_.reset(most); }
+
+  // Hypotheses that differ only in their last label, a trailing gap or their subwords become one.
+  void add(const Hypothesis& hypothesis) {
+    Prefix prefix = hypothesis.prefix;
+    scorer_.finish(prefix);
+    const Ending ending{prefix.text, hypothesis.sum, prefix.lm, scorer_.earned(prefix), &hypothesis};
+    Id& position = positions_[mix(0, ending.text)];
+    if (position == kNone) {
+      position = Id(endings_.size());
+      endings_.push_back(ending);
+      return;
+    }
+    Ending& known = endings_[position];
+    const double acoustic = log_add(known.acoustic, ending.acoustic);
+    if (ending.best_path() > known.best_path()) known = ending;
+    known.acoustic = acoustic;
+  }
+
+  // The best so far stays first, and as it is, whatever is added later.
+  void choose_winner() {
+    if (!endings_.empty()) winner_ = *std::min_element(endings_.begin(), endings_.end(), is_better);
+  }
+
+  std::vector<Ending> best(std::size_t most, double margin) {
+    if (!winner_) return {};
+    std::vector<Ending> best{*winner_};
+    if (most > 1) std::stable_sort(endings_.begin(), endings_.end(), is_better);
+    for (const Ending& ending : endings_) {
+      const double behind = winner_->score() - ending.score();
+      if (best.size() < most && ending.text != winner_->text && 0 <= behind && behind <= margin) best.push_back(ending);
+    }
+    return best;
+  }
+
+ private:
+  static bool is_better(const Ending& a, const Ending& b) { return a.score() > b.score(); }
+
+  const Scorer& scorer_;
+  Positions positions_;
+  std::vector<Ending> endings_;
+  std::optional<Ending> winner_;
+};
+
+}  // namespace ctcfast::search
