@@ -113,7 +113,7 @@ def test_a_hotword_wins_though_the_model_lacks_it(model):
         best = decoder.replace(hotwords=[hotword]).decode(logits)
         assert (best.text, best.lm_score) == ("bbb a", pytest.approx(model.score(["bbb", "a"])))
     unfinished = decoder.replace(hotwords=["bbb b"], lm_weight=0.01).decode(saying("b_b_b|a", LETTERS))
-    assert unfinished.score == pytest.approx(unfinished.acoustic_score + 0.01 * unfinished.lm_score + 2)
+    assert unfinished.score == pytest.approx(unfinished.acoustic_score + 0.01 * unfinished.lm_score - 2)
 
 
 def test_a_heavy_hotword_reaches_past_the_margin():

@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 _LM_WEIGHTS = 0, 0.25, 0.5, 1, 1.5, 2.5
-_WORD_BONUSES = -3, -1, 1, 3, 6
+_WORD_BONUSES = -4, -2, 0, 2, 5
 _STEPS = (0.25, 1), (0.125, 0.5)
 _MOST_MOVES = 10  # at each size of step
 

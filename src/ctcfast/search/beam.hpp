@@ -16,6 +16,15 @@ struct Settings {
   Scorer scorer;
   std::size_t width;
   double margin;
+
+  // A hotword has to be able to make up for as much as it weighs.
+  double search_margin() const { return std::max(margin, hotword_weight()); }
+
+  // How far below a frame's best a class is still tried. Those further down seldom win, unless a constraint rules out
+  // the likely ones.
+  double reach() const { return std::max((scorer.constraint ? 3 : 0.6) * margin, hotword_weight()); }
+
+  double hotword_weight() const { return scorer.hotwords ? scorer.hotword_weight : 0; }
 };
 
 struct Result {
@@ -28,10 +37,7 @@ class Beam {
   Beam(const Settings& settings, std::size_t wanted)
       : settings_(settings), scorer_(settings_.scorer), constraint_(scorer_.constraint.get()),
         wanted_(std::min(wanted, settings.width)),
-        // A hotword has to be able to make up for as much as it weighs.
-        margin_(scorer_.hotwords ? std::max(settings.margin, scorer_.hotword_weight) : settings.margin),
-        // Classes further below a frame's best seldom win, unless hotwords favour them or a constraint leaves no other.
-        reach_(margin_ * (constraint_ ? 3 : scorer_.hotwords ? 1 : 0.6)),
+        margin_(settings.search_margin()), reach_(settings.reach()),
         pruner_(constraint_, settings.width, margin_, wanted > 1),
         best_steps_(constraint_ ? constraint_->slots() : 0) {
     beam_.push_back(hypothesis_for(scorer_.start(), Constraint::kNoLabel));

@@ -39,8 +39,10 @@ struct Units {
 };
 
 struct Scorer {
-  // A word of a hotword is charged no more than this, which is the score of a fairly rare word.
-  static constexpr double kHotwordFloor = -12;
+  // A word of a hotword is charged no more than this, which is the score of a rare word.
+  static constexpr double kHotwordFloor = -14;
+  // An unfinished hotword is credited with this much of its share. More would let chance beginnings fill the beam.
+  static constexpr double kHotwordAdvance = 0.5;
 
   std::shared_ptr<const Alphabet> alphabet;
   std::shared_ptr<const LanguageModel> model;  // this and the pointers below may be null
@@ -71,7 +73,7 @@ struct Scorer {
   double estimate(const Prefix& prefix) const {
     const double progress = hotwords ? hotwords->progress(prefix.hotword) : 0;
     const double refund = progress > 0 ? prefix.refund + excess(prefix.lm_guess) : 0;
-    return earned(prefix) + lm_weight * (prefix.lm_guess + refund) + hotword_weight * progress;
+    return earned(prefix) + lm_weight * (prefix.lm_guess + refund) + hotword_weight * kHotwordAdvance * progress;
   }
 
   // Ends the text, after which `earned` is all of its score.

@@ -1,0 +1,164 @@
+"""Time the beam search and count its errors, beside other decoders, and write the figures into docs/benchmarks.md.
+
+Needs the packages ctc-beam-decoder, kenlm, transformers and soundfile. pyctcdecode is included if it is there; it runs
+on NumPy 2 when installed with `pip install --no-deps pyctcdecode pygtrie`.
+"""
+
+import argparse
+import importlib.util
+import math
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import kenlm
+import numpy as np
+import prompts
+from shapes import publish, side_by_side, significant, table
+from threadpoolctl import threadpool_limits
+
+import ctcfast
+from ctcfast.metrics import word_error_rate
+
+FRAME_SECONDS = 0.02
+PEERS = {"ctc-beam-decoder": "ctc_beam_decoder", "pyctcdecode": "pyctcdecode"}
+
+LOADING = """
+import re, sys, time, ctcfast, kenlm
+def peak():
+    return int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1024
+before, start = peak(), time.perf_counter()
+loaded = {}
+print(time.perf_counter() - start, peak() - before)
+"""
+
+
+def read(decoder, items):
+    return [best.text for best in decoder.decode(items, num_threads=1)]
+
+
+def errors(texts, heard):
+    return f"{word_error_rate(texts, heard):.1%}"
+
+
+def beside_peers(decoder, vocabulary, arpa, texts, speech):
+    # They want a string for each class, in the model's case, with the blank empty and the gap a space.
+    marks = {0: ""} | {label: chr(0xE000 + label) for label in range(1, 4)} | {4: " "}
+    tokens = [marks.get(label, token.lower()) for label, token in enumerate(vocabulary)]
+    readers = {"Greedy": lambda items: list(map(vocabulary.decode, ctcfast.greedy_decode(items)))}
+    for name, module in PEERS.items():
+        if importlib.util.find_spec(module):
+            peer = importlib.import_module(module).build_ctcdecoder(tokens, str(arpa))
+            readers[name] = lambda items, peer=peer: [peer.decode(item).upper() for item in items]
+    readers["ctcfast"] = partial(read, decoder)
+    readers["ctcfast, `beam_width=200, margin=20`"] = partial(read, decoder.replace(beam_width=200, margin=20))
+
+    rows = {name: {"Decoder": name} for name in readers}
+    for kind, items in speech.items():
+        times = side_by_side({name: partial(reader, items) for name, reader in readers.items()}, rounds=3, turn=0.3)
+        for name, reader in readers.items():
+            rows[name][f"Word errors, {kind}"] = errors(texts, reader(items))
+            rows[name][f"Times real time, {kind}"] = f"{sum(map(len, items)) * FRAME_SECONDS / times[name]:,.0f}"
+            rows[name][f"Time over ctcfast's, {kind}"] = significant(times[name] / times["ctcfast"])
+    return table(list(rows.values()))
+
+
+def loading(arpa):
+    letters = "ctcfast.Vocabulary(list(\"_'abcdefghijklmnopqrstuvwxyz\"))"
+    calls = {
+        "`kenlm.Model`": "kenlm.Model(sys.argv[1])",
+        "`NGramModel`": "ctcfast.NGramModel(sys.argv[1])",
+        "`NGramModel` and a `Decoder`": f"ctcfast.Decoder({letters}, ctcfast.NGramModel(sys.argv[1]))",
+    }
+    runs = {name: [] for name in calls}
+    for _ in range(5):
+        for name, call in calls.items():
+            done = subprocess.run([sys.executable, "-c", LOADING.format(call), arpa], capture_output=True, check=True)
+            runs[name].append(list(map(float, done.stdout.split())))
+    medians = {name: np.median(figures, axis=0) for name, figures in runs.items()}
+    return table(
+        [{"Loading": name, "Seconds": f"{time:.2f}", "Peak MiB": f"{peak:.0f}"} for name, (time, peak) in medians.items()]
+    )
+
+
+def check_scores(model, arpa, words):
+    theirs, rng = kenlm.Model(str(arpa)), np.random.default_rng(0)
+    for sentence in rng.choice(words[:300], (5000, 8)).tolist():  # common words meet n-grams of every order
+        assert math.isclose(model.score(sentence), theirs.score(" ".join(sentence)) * math.log(10), rel_tol=1e-5)
+
+
+def subword_speech(texts, words):
+    """A vocabulary of 5,000 pieces of the model's common words, and sure logits that say the texts in them."""
+    pieces = dict.fromkeys(["", "▁", *"'abcdefghijklmnopqrstuvwxyz"])
+    for word in words:
+        pieces |= dict.fromkeys(["▁" + word[:5], word[5:] or "a"])
+        if len(pieces) >= 5000:
+            break
+    vocabulary, rng = ctcfast.Vocabulary(list(pieces)[:5000], word_gap="▁"), np.random.default_rng(0)
+    items = []
+    for text in texts[:40]:
+        path = np.outer(vocabulary.encode(text.lower()), [0, 1, 0, 0]).ravel()
+        items.append(rng.standard_normal((len(path), 5000), np.float32))
+        items[-1][np.arange(len(path)), path] += 15
+    return vocabulary, items
+
+
+def streamed(decoder, item):
+    stream = decoder.stream()
+    for start in range(0, len(item), 25):
+        stream.feed(item[start : start + 25])
+    return stream.finish().text
+
+
+def costs(decoder, model, words, texts, items):
+    def row(case, function, beside, other):
+        times = side_by_side({"case": function, "other": other})
+        return {"Case": case, "Beside": beside, "Time over that": f"{times['case'] / times['other']:.2f}"}
+
+    said = set(" ".join(texts).lower().split())
+    unsaid = [word for word in words if word not in said and word.isalpha() and word.isascii()]
+    hotwords = np.random.default_rng(0).choice(unsaid, 1000, replace=False).tolist()
+    hot, plain = decoder.replace(hotwords=hotwords), partial(read, decoder, items)
+    change = f"{errors(texts, read(hot, items))} word errors, from {errors(texts, plain())}"
+    vocabulary, wide = subword_speech(texts, words)
+    subwords, joined = partial(read, ctcfast.Decoder(vocabulary, model), wide), np.concatenate(wide)
+    all_speech = np.concatenate(items)
+    hour = np.resize(all_speech, (round(3600 / FRAME_SECONDS), all_speech.shape[1]))
+    tenths, stream = np.split(hour, 10), partial(streamed, decoder)
+    return table([
+        row("5,000 subwords, sure logits", subwords, "`log_softmax`", partial(ctcfast.log_softmax, joined)),
+        row(f"1,000 hotwords that aren't said ({change})", partial(read, hot, items), "No hotwords", plain),
+        row("The 10 best", partial(decoder.n_best, items, 10, num_threads=1), "The best", plain),
+        row("An hour in one item", partial(read, decoder, [hour]), "As 10 items", partial(read, decoder, tenths)),
+        row("An hour in chunks of 0.5 s", partial(stream, hour), "As 10 streams", lambda: list(map(stream, tenths))),
+    ])  # fmt: skip
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("arpa", type=Path, help="an English model over words in lower case")
+    parser.add_argument("folder", type=Path, help="of WAV files")
+    parser.add_argument("transcripts", type=Path, help="with a line 'name: text' for each recording")
+    parser.add_argument("--cache", type=Path, default=Path("prompts.npz"), help="keeps the logits for later runs")
+    arguments = parser.parse_args()
+
+    tokens, texts, logits = prompts.load(arguments.folder, arguments.transcripts, arguments.cache)
+    speech = {kind: list(map(ctcfast.log_softmax, items)) for kind, items in logits.items()}
+    vocabulary = ctcfast.Vocabulary(tokens, word_gap="|", special=tokens[1:4])
+    model = ctcfast.NGramModel(arguments.arpa)
+    decoder = ctcfast.Decoder(vocabulary, model)
+    by_frequency = sorted(zip(model._native.unigrams(), model._native.words(), strict=True), reverse=True)
+    words = [word for _, word in by_frequency if not word.startswith("<")]
+    check_scores(model, arguments.arpa, words)
+    seconds = sum(map(len, speech["clean"])) * FRAME_SECONDS
+    print(f"{len(texts)} recordings, {seconds:.0f} s, {len(' '.join(texts).split()):,} words")
+
+    with threadpool_limits(1):
+        publish("decoders", beside_peers(decoder, vocabulary, arguments.arpa, texts, speech))
+        publish("loading", loading(arguments.arpa))
+        publish("searches", costs(decoder, model, words, texts, speech["clean"]))
+
+
+if __name__ == "__main__":
+    main()
