@@ -65,7 +65,7 @@ def beside_peers(decoder, vocabulary, arpa, texts, speech):
 
 
 def loading(arpa):
-    letters = "ctcfast.Vocabulary(list(\"_'abcdefghijklmnopqrstuvwxyz\"))"
+    letters = 'ctcfast.Vocabulary(list("_\'abcdefghijklmnopqrstuvwxyz"))'
     calls = {
         "`kenlm.Model`": "kenlm.Model(sys.argv[1])",
         "`NGramModel`": "ctcfast.NGramModel(sys.argv[1])",
@@ -78,7 +78,10 @@ def loading(arpa):
             runs[name].append(list(map(float, done.stdout.split())))
     medians = {name: np.median(figures, axis=0) for name, figures in runs.items()}
     return table(
-        [{"Loading": name, "Seconds": f"{time:.2f}", "Peak MiB": f"{peak:.0f}"} for name, (time, peak) in medians.items()]
+        [
+            {"Loading": name, "Seconds": f"{time:.2f}", "Peak MiB": f"{peak:.0f}"}
+            for name, (time, peak) in medians.items()
+        ]
     )
 
 
@@ -148,8 +151,7 @@ def main():
     vocabulary = ctcfast.Vocabulary(tokens, word_gap="|", special=tokens[1:4])
     model = ctcfast.NGramModel(arguments.arpa)
     decoder = ctcfast.Decoder(vocabulary, model)
-    by_frequency = sorted(zip(model._native.unigrams(), model._native.words(), strict=True), reverse=True)
-    words = [word for _, word in by_frequency if not word.startswith("<")]
+    words = [word for _, word in model._native.words()]  # the most probable first
     check_scores(model, arguments.arpa, words)
     seconds = sum(map(len, speech["clean"])) * FRAME_SECONDS
     print(f"{len(texts)} recordings, {seconds:.0f} s, {len(' '.join(texts).split()):,} words")

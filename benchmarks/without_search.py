@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from shapes import side_by_side, significant, table
+from shapes import publish, side_by_side, significant, table
 
 import ctcfast
 
@@ -64,15 +64,15 @@ def time_candidates(frames, classes, labels):
     )
 
 
-def report(heading, cases, measure):
+def report(section, heading, cases, measure):
     rows = []
     for name, sizes in cases.items():
         times = {f"{contender} (ms)": significant(1e3 * time) for contender, time in measure(*sizes).items()}
         rows.append({"Case": name, heading: ", ".join(map(str, sizes))} | times)
-    print(f"\n{table(rows)}\n", flush=True)
+    publish(section, table(rows))
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    report("T, V", PATHS, time_paths)
-    report(f"T, V, L of {CANDIDATES:,} candidates", LEXICONS, time_candidates)
+    report("greedy", "T, V", PATHS, time_paths)
+    report("candidates", f"T, V, L of {CANDIDATES:,} candidates", LEXICONS, time_candidates)

@@ -14,13 +14,13 @@ import ctcfast
 VOCABULARY = ctcfast.Vocabulary("_0123456789")
 
 
-def make_strips(count, *, unseen=False, seed=0):
-    """Strips of 2 to 8 digits as (columns, 8) arrays, and their texts. Unseen strips share no image with the others."""
+def make_strips(count, *, sizes=(2, 8), unseen=False, seed=0):
+    """Strips of so many digits as (columns, 8) arrays, and their texts. Unseen ones share no image with the rest."""
     digits, rng = load_digits(), np.random.default_rng(seed)
     pool = np.flatnonzero((np.arange(len(digits.images)) % 4 == 0) == unseen)
     strips, texts = [], []
     for _ in range(count):
-        chosen = rng.choice(pool, rng.integers(2, 9))
+        chosen = rng.choice(pool, rng.integers(*sizes, endpoint=True))
         spaced = [np.pad(digits.images[index].T / 16, [(0, rng.integers(3)), (0, 0)]) for index in chosen]
         strips.append(np.concatenate(spaced, dtype=np.float32))
         texts.append("".join(map(str, digits.target[chosen])))
@@ -30,7 +30,7 @@ def make_strips(count, *, unseen=False, seed=0):
 class DigitReader(BaseEstimator):
     """One hidden layer over a window of pixel columns, giving a frame of logits for each column."""
 
-    def __init__(self, window=9, hidden=96, learning_rate=1e-2, epochs=8, batch_size=32, seed=0, verbose=False):
+    def __init__(self, window=11, hidden=96, learning_rate=1e-2, epochs=8, batch_size=32, seed=0, verbose=False):
         self.window = window
         self.hidden = hidden
         self.learning_rate = learning_rate

@@ -84,7 +84,7 @@ def test_a_stream_gives_the_result_of_decode(decoder, options, chunks):
 def test_a_stream_holds_only_its_text_and_a_few_open_tokens(decoder):
     stream = decoder.stream()
     tracemalloc.start()
-    open_tokens = [len(stream.feed(ITEMS[0])._rest) for _ in range(300)]
+    open_tokens = [len(stream.feed(ITEMS[0])._tables[1]) for _ in range(300)]
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert max(open_tokens) < 300 and held < 100 * len(stream.finish().labels)
@@ -170,7 +170,7 @@ def test_a_bad_frame_is_named(cpu, value, use_softmax):
 
 
 def test_logits_have_to_fit_the_vocabulary():
-    with pytest.raises(ValueError, match="7 classes, but the vocabulary has 6; .* blank=6"):
+    with pytest.raises(ValueError, match=r"7 classes, but the vocabulary has 6; .* blank=6"):
         Decoder(VOCABULARY).decode(np.zeros((2, 7)))
     with pytest.raises(ValueError, match="5 classes"):
         Decoder(VOCABULARY).decode(np.zeros((2, 5)))

@@ -9,7 +9,10 @@ import torch
 
 def test_the_digit_reader_learns_to_read(capsys):
     digits_ocr.main()
-    assert float(re.search(r"unseen strips: ([\d.]+)%", capsys.readouterr().out)[1]) < 12
+    printed = capsys.readouterr().out
+    assert float(re.search(r"unseen strips: ([\d.]+)%", printed)[1]) < 5
+    greedily, with_pattern, with_lexicon = map(int, re.findall(r"(?m)^ *(\d+) (?:greedily|with)", printed))
+    assert greedily > with_pattern > with_lexicon
 
 
 @pytest.fixture

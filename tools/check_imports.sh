@@ -7,7 +7,7 @@ trap 'rm -rf "$work"' EXIT
 cp -r src/ctcfast pyproject.toml "$work"
 cd "$work"
 # It reads only Python, so each Cython module is stood in for by its import statements.
-touch ctcfast/simd/__init__.py
+touch ctcfast/{search,simd}/__init__.py
 find ctcfast -name '*.pyx' -o -name '*.pxd' | while read -r module; do
   sed -nE 's/^ *(from [^ ]+ )?c?import /\1import /p' "$module" >> "${module%.*}.py"
 done

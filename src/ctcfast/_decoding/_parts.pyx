@@ -1,5 +1,7 @@
 """The compiled parts of a decoder. None changes once it is made, so decoders and threads share them."""
 
+import numpy as np
+
 from cython.operator cimport dereference
 from libcpp cimport bool
 from libcpp.memory cimport shared_ptr, unique_ptr
@@ -31,7 +33,9 @@ cdef class ArpaReader:
         return model
 
 
-cdef bool ask_python(void* owner, const cpp.Id* context, int size, cpp.Id word, float* score, int* length) noexcept nogil:
+cdef bool ask_python(
+    void* owner, const cpp.Id* context, int size, cpp.Id word, float* score, int* length
+) noexcept nogil:
     with gil:
         try:
             score[0], length[0] = (<Model> owner).ask([context[at] for at in range(size)], word)
@@ -51,11 +55,21 @@ cdef class Model:
     def order(self):
         return self.native.get().order
 
-    def words(self):
-        return self.native.get().words.lines().decode().split("\n")[:self.native.get().words.size()]
+    @property
+    def size(self):
+        return self.native.get().words.size()
 
-    def unigrams(self):
-        return [self.native.get().unigram(word) for word in range(self.native.get().words.size())]
+    def words(self):
+        """Each word's number and text, the most probable first, without <s>, </s> and <unk>."""
+        cdef cpp.LanguageModel* model = self.native.get()
+        cdef cpp.Id number
+        cdef string_view word
+        unigrams = np.fromiter((model.unigram(number) for number in range(model.words.size())), np.float32)
+        for number in (-unigrams).argsort(kind="stable"):
+            word = model.words[number]
+            text = word.data()[:word.size()].decode()
+            if number != model.unknown and text not in ("<s>", "</s>"):
+                yield number, text
 
     def score(self, words, bint by_letter):
         cdef cpp.LanguageModel* model = self.native.get()
@@ -86,9 +100,12 @@ cdef class Alphabet:
 cdef class Dictionary:
     cdef shared_ptr[cpp.Dictionary] native
 
-    def __init__(self, Model model not None, list spelt):
-        cdef vector[string] spellings = [spelling.encode() for spelling, _ in spelt]
-        cdef vector[cpp.Id] words = [word for _, word in spelt]
+    def __init__(self, Model model not None, spelt):
+        cdef string spellings
+        cdef vector[cpp.Id] words
+        for spelling, word in spelt:
+            spellings.append(<bytes> f"{spelling}\n".encode())
+            words.push_back(word)
         self.native.reset(new cpp.Dictionary(dereference(model.native), spellings, words))
 
 
@@ -138,12 +155,15 @@ cdef class Constraint:
 
 
 cdef class Settings:
-    def __init__(self, Alphabet alphabet not None, Model model, reader, Hotwords hotwords, Constraint constraint, numbers):
+    def __init__(
+        self, Alphabet alphabet not None, Model model, reader, Hotwords hotwords, Constraint constraint, numbers
+    ):
         cdef cpp.Scorer* scorer = &self.native.scorer
         scorer.alphabet = alphabet.native
         self.model = model
         if model is not None:
             scorer.model = model.native
+            scorer.lm_weight, scorer.word_bonus = numbers.lm_weight, numbers.word_bonus
         if isinstance(reader, Dictionary):
             scorer.dictionary = (<Dictionary> reader).native
         if isinstance(reader, Units):
@@ -152,7 +172,5 @@ cdef class Settings:
             scorer.hotwords = hotwords.native
         if constraint is not None:
             scorer.constraint = constraint.native
-        if model is not None:
-            scorer.lm_weight, scorer.word_bonus = numbers.lm_weight, numbers.word_bonus
         scorer.hotword_weight = numbers.hotword_weight
         self.native.width, self.native.margin = numbers.beam_width, numbers.margin

@@ -1,10 +1,8 @@
 from collections.abc import Callable
 
-import numpy as np
-from numpy.typing import NDArray
-
 from .._arguments.batch import Batch
 from ._parts import Settings
+from .hypothesis import Result, Stretch
 
 class Beam:
     def __init__(self, settings: Settings) -> None: ...
@@ -18,4 +16,4 @@ class Search:
     def resume(self, stream: Beam, unfinished: bool) -> None: ...
     def run(
         self, num_threads: int | None = None, meanwhile: Callable[[], object] | None = None
-    ) -> list[tuple[NDArray[np.void], list[tuple[float, float, float, NDArray[np.void]]]]]: ...
+    ) -> list[tuple[Stretch, list[Result]]]: ...

@@ -6,8 +6,8 @@ from .. import _cpu, _cpu_threads
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 from libcpp.memory cimport unique_ptr
+from libcpp.string cimport string
 from libcpp.vector cimport vector
 
 cimport ctcfast.search.search as cpp
@@ -19,7 +19,7 @@ cnp.import_array()
 
 cdef object TOKEN = _cpu.TOKEN
 
-# In nanoseconds: the least that a call can take, and the most.
+# Thresholds on the fewest nanoseconds that a call can take, and on the most.
 cdef double WORTH_A_THREAD = 100e3
 cdef double WORTH_INTERRUPTING = 30e6
 
@@ -33,11 +33,14 @@ cdef class Beam:
         self.native.reset(new cpp.Beam(settings.native, 1))
 
 
-cdef cnp.ndarray table_of(const vector[Token]& tokens):
+cdef tuple stretch_of(const vector[Token]& tokens, const cpp.Alphabet* alphabet):
+    """The tokens as a table, and the UTF-8 that they write."""
     cdef cnp.ndarray table = np.empty(tokens.size(), TOKEN)
-    if tokens.size():
-        memcpy(table.data, tokens.data(), tokens.size() * sizeof(Token))
-    return table
+    cdef string written
+    for at in range(tokens.size()):
+        (<Token*> table.data)[at] = tokens[at]
+        written.append(alphabet.pieces[tokens[at].label])
+    return table, <bytes> written
 
 
 cdef class Search:
@@ -78,7 +81,8 @@ cdef class Search:
         self.threads = <int> max(1.0, min(least / WORTH_A_THREAD, <double> self.order.size()))
         if self.threads > 1:
             self.threads = min(self.threads, _cpu.allowed_threads(num_threads))
-        is_long = most > WORTH_INTERRUPTING or self.settings.native.scorer.constraint.get() != NULL and self.frames > 256
+        is_constrained = self.settings.native.scorer.constraint.get() != NULL  # which adds hypotheses without limit
+        is_long = most > WORTH_INTERRUPTING or (is_constrained and self.frames > 256)
         if is_long or (self.threads > 1 and _cpu_threads.may_hold_a_dead_team()):
             _cpu_threads.run_interruptibly(self.start, self.call.stop, meanwhile)
         else:
@@ -99,6 +103,7 @@ cdef class Search:
 
     cdef outcome(self, size_t item):
         cdef cpp.Outcome* outcome = &self.outcomes[item]
+        cdef const cpp.Alphabet* alphabet = self.settings.native.scorer.alphabet.get()
         if outcome.fault == cpp.kBadFrame:
             raise ValueError(f"frame {outcome.frame} of item {item} holds NaN or +inf, or only -inf")
         if outcome.fault == cpp.kNoMemory:
@@ -108,5 +113,5 @@ cdef class Search:
         results = []
         for at in range(outcome.results.size()):
             result = &outcome.results[at]
-            results.append((result.score, result.acoustic, result.lm, table_of(result.tokens)))
-        return table_of(outcome.settled), results
+            results.append((result.score, result.acoustic, result.lm, stretch_of(result.tokens, alphabet)))
+        return stretch_of(outcome.settled, alphabet), results

@@ -8,7 +8,7 @@ from .._alignment import on_host
 from .._arguments.batch import Batch
 from .._extras import needs_extra
 from . import _parts, _search
-from .hypothesis import Hypothesis, Result, Settled, write
+from .hypothesis import Hypothesis, Result, Stretch
 from .letters import Letters
 
 
@@ -50,13 +50,9 @@ class Engine:
                 bar.update(search.frames_done - bar.n)
         else:
             outcomes = search.run(num_threads)
-        vocabulary = self.letters.vocabulary
-        return [
-            self.hypotheses(Settled(tokens, write(tokens, vocabulary)), results, f"item {item}")
-            for item, (tokens, results) in enumerate(outcomes)
-        ]
+        return [self.hypotheses(settled, results, f"item {item}") for item, (settled, results) in enumerate(outcomes)]
 
-    def hypotheses(self, settled: Settled, results: list[Result], name: str) -> list[Hypothesis]:
+    def hypotheses(self, settled: Stretch, results: list[Result], name: str) -> list[Hypothesis]:
         if not results:
             raise ValueError(
                 f"the search found no path through {name} that matches and avoids its scores of -inf; "

@@ -1,8 +1,7 @@
 """What guides a search, put in the vocabulary's own letters: the model's words, hotwords and constraints."""
 
 import re
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Iterator
 
 from .._arguments.slips import warn
 from .._text.tokens import read_strings
@@ -12,29 +11,40 @@ from .language_model import NGramModel
 from .letters import Letters
 from .pattern import build_automaton
 
-_MARKS = frozenset(["<s>", "</s>", "<unk>", "<UNK>"])
 # An ARPA file can't hold a space, so models over characters write it as one of these.
 _GAP_NAMES = "<space>", "<SPACE>", "<sp>", "|", "\u2581", "_"
 
 
 def read_model(model: NGramModel, letters: Letters) -> _parts.Dictionary | _parts.Units:
     """How the search finds the model's words in what the tokens write."""
-    words, unigrams = model._native.words(), model._native.unigrams()
-    folded = letters.fold("\n".join(words)).split("\n")
-    # Of words that differ only in case, the one in the vocabulary's case is meant, or else the most common.
-    ranked = sorted(range(len(words)), key=unigrams.__getitem__, reverse=True)
-    ranked.sort(key=lambda word: folded[word] != words[word])
-    ranked = [word for word in ranked if words[word] not in _MARKS]
+    is_usable = bytearray(model._native.size)
+
+    def spelt() -> Iterator[tuple[str, int]]:
+        for number, word in _folded_words(model, letters):
+            for spelling in letters.spellings(word):
+                is_usable[number] = True
+                yield spelling, number
 
     reader: _parts.Dictionary | _parts.Units
     if model._unit == "word":
-        spelt = [(spelling, word) for word in ranked for spelling in letters.spellings(folded[word])]
-        reader, usable = _parts.Dictionary(model._native, spelt), {word for _, word in spelt}
+        reader = _parts.Dictionary(model._native, spelt())
     else:
-        reader, usable = _units({folded[word]: word for word in reversed(ranked)}, letters)
-    if 10 * len(usable) < len(ranked):
-        _refuse_misfit(model, (words[word] for word in ranked if word not in usable), len(usable), len(ranked), letters)
+        reader, usable = _units(
+            {word: number for number, word in reversed(list(_folded_words(model, letters)))}, letters
+        )
+        for number in usable:
+            is_usable[number] = True
+    _check_fit(model, is_usable, letters)
     return reader
+
+
+def _folded_words(model: NGramModel, letters: Letters) -> Iterator[tuple[int, str]]:
+    """Of words that differ only in case, the one in the vocabulary's case comes first, or else the most probable."""
+    for is_unchanged in True, False:
+        for number, word in model._native.words():
+            folded = letters.fold(word)
+            if (folded == word) == is_unchanged:
+                yield number, folded
 
 
 def _units(numbers: dict[str, int], letters: Letters) -> tuple[_parts.Units, set[int]]:
@@ -50,12 +60,19 @@ def _units(numbers: dict[str, int], letters: Letters) -> tuple[_parts.Units, set
     return _parts.Units(units, gap, leading_gap, vocabulary._style.trailing_gap), usable
 
 
-def _refuse_misfit(model: NGramModel, unusable: Iterable[str], usable: int, total: int, letters: Letters) -> None:
+def _check_fit(model: NGramModel, is_usable: bytearray, letters: Letters) -> None:
+    usable = is_usable.count(True)
+    if 10 * usable >= len(is_usable):
+        return
+    unusable = [word for number, word in model._native.words() if not is_usable[number]]
+    total = usable + len(unusable)  # which leaves out the marks
+    if 10 * usable >= total:
+        return
     tokens = [token for token, piece in zip(letters.vocabulary, letters.pieces, strict=True) if piece]
     other_unit = "token" if model._unit == "word" else "word"
     raise ValueError(
         f"the vocabulary can spell only {usable:,} of the language model's {total:,} {model._unit}s: "
-        f"the model has {list(islice(unusable, 5))}, and the vocabulary {tokens[:: max(1, len(tokens) // 8)][:8]}. "
+        f"the model has {unusable[:5]}, and the vocabulary {tokens[:: max(1, len(tokens) // 8)][:8]}. "
         f"If the model is over {other_unit}s, load it with unit={other_unit!r}"
     )
 

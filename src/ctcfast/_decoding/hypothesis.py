@@ -1,7 +1,7 @@
 """What a search gives."""
 
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,22 +11,10 @@ from .._arguments.arrays import Integers
 from .._text.pieces import join
 from .._text.vocabulary import Vocabulary
 
-Table: TypeAlias = NDArray[np.void]  # of (label, start, end, confidence)
-Result: TypeAlias = tuple[float, float, float, Table]  # the three scores, and the tokens after the settled ones
-
-
-class Settled(NamedTuple):
-    """The tokens that all of a search's hypotheses start with, and the UTF-8 that they write.
-
-    A stream's results share them, so that each costs no more than its own few tokens until it is read.
-    """
-
-    tokens: Table
-    written: bytes
-
-
-def write(tokens: Table, vocabulary: Vocabulary) -> bytes:
-    return b"".join(vocabulary._pieces_of(tokens["label"].tolist())) if len(tokens) else b""
+# Some (label, start, end, confidence) records, and the UTF-8 that they write.
+Stretch: TypeAlias = tuple[NDArray[np.void], bytes]
+# The three scores, and what follows the settled stretch, which all of a search's hypotheses start with.
+Result: TypeAlias = tuple[float, float, float, Stretch]
 
 
 class Hypothesis:
@@ -49,9 +37,11 @@ class Hypothesis:
     Hypothesis('a', score=-0.446)
     """
 
-    def __init__(self, vocabulary: Vocabulary, settled: Settled, result: Result) -> None:
-        self._vocabulary, self._settled = vocabulary, settled
-        self.score, self.acoustic_score, self.lm_score, self._rest = result
+    def __init__(self, vocabulary: Vocabulary, settled: Stretch, result: Result) -> None:
+        self.score, self.acoustic_score, self.lm_score, rest = result
+        self._vocabulary = vocabulary
+        # A stream's results share what is settled, so each costs only its own few tokens until it is read.
+        self._tables, self._written = (settled[0], rest[0]), (settled[1], rest[1])
 
     @cached_property
     def text(self) -> str:
@@ -63,7 +53,7 @@ class Hypothesis:
         >>> ctcfast.Decoder(ctcfast.Vocabulary("_ab")).decode(9 * np.eye(3)[[1, 1, 0, 2]]).text
         'ab'
         """
-        return join([self._settled.written, write(self._rest, self._vocabulary)], self._vocabulary._merges_gaps)
+        return join(self._written, self._vocabulary._merges_gaps)
 
     @cached_property
     def labels(self) -> Integers:
@@ -88,7 +78,7 @@ class Hypothesis:
         >>> tokens.start, tokens.end
         (array([0, 3]), array([2, 4]))
         """
-        return np.concatenate([self._settled.tokens, self._rest]).view(np.recarray)
+        return np.concatenate(self._tables).view(np.recarray)
 
     def words(self, frame_seconds: float | None = None) -> list[Word]:
         """A (text, start, end, confidence) for each word, in frames or in seconds, as in `Alignment`.

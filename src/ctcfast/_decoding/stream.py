@@ -9,7 +9,7 @@ from .. import _cpu
 from .._arguments.batch import Batch, count_frames, read_batch
 from . import _search
 from .engine import Engine
-from .hypothesis import Hypothesis, Settled, Table, write
+from .hypothesis import Hypothesis, Stretch
 
 
 class Stream:
@@ -28,7 +28,7 @@ class Stream:
         self._beam: _search.Beam | None = _search.Beam(engine.settings)
         self._frames = 0
         self._store = np.empty(0, _cpu.TOKEN)  # the settled tokens, with room for more
-        self._settled = Settled(self._store, b"")
+        self._settled: Stretch = self._store, b""
         self._result: Hypothesis | None = None
         self._lock = threading.Lock()
 
@@ -81,19 +81,16 @@ class Stream:
         search = _search.Search(self._engine.settings, batch, self._use_softmax)
         search.resume(self._beam, unfinished)
         beam, self._beam = self._beam, None
-        [(tokens, results)] = search.run()
-        if len(tokens):
-            self._settle(tokens)
+        [(newly_settled, results)] = search.run()
+        self._settle(newly_settled)
         self._frames += len(batch.arrays[0])
         self._beam = beam
         return self._engine.hypotheses(self._settled, results, "the stream")[0]
 
-    def _settle(self, tokens: Table) -> None:
-        begin = len(self._settled.tokens)
-        end = begin + len(tokens)
-        if end > len(self._store):
-            self._store = np.concatenate([self._settled.tokens, np.empty(end, _cpu.TOKEN)])
-        self._store[begin:end] = tokens
-        self._settled = Settled(
-            self._store[:end], self._settled.written + write(tokens, self._engine.letters.vocabulary)
-        )
+    def _settle(self, stretch: Stretch) -> None:
+        (old, old_written), (new, new_written) = self._settled, stretch
+        size = len(old) + len(new)
+        if size > len(self._store):
+            self._store = np.concatenate([old, np.empty(size, _cpu.TOKEN)])
+        self._store[len(old) : size] = new
+        self._settled = self._store[:size], old_written + new_written

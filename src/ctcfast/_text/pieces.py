@@ -77,4 +77,4 @@ def utf8(text: str) -> bytes:
 
 def join(pieces: Iterable[bytes], merge_gaps: bool) -> str:
     text = nfc(b"".join(pieces).decode(errors="replace")).strip()
-    return _SPACES.sub(" ", text) if merge_gaps else text
+    return _SPACES.sub(" ", text) if merge_gaps and "  " in text else text

@@ -10,7 +10,8 @@
 
 namespace ctcfast::search {
 
-// A number such as -1.25, 3e-05 or -inf. Not every C++ library has from_chars for floats, and strtod follows the locale.
+// A number such as -1.25, 3e-05 or -inf. Not every C++ library has from_chars for floats, and strtod follows the
+// locale.
 inline std::optional<double> read_decimal(std::string_view text) {
   const char *at = text.data(), *const end = at + text.size();
   const double sign = at != end && *at == '-' ? -1 : 1;

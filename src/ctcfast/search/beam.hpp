@@ -35,11 +35,16 @@ struct Result {
 class Beam {
  public:
   Beam(const Settings& settings, std::size_t wanted)
-      : settings_(settings), scorer_(settings_.scorer), constraint_(scorer_.constraint.get()),
+      : settings_(settings),
+        scorer_(settings_.scorer),
+        constraint_(scorer_.constraint.get()),
         wanted_(std::min(wanted, settings.width)),
-        margin_(settings.search_margin()), reach_(settings.reach()),
+        margin_(settings.search_margin()),
+        reach_(settings.reach()),
         pruner_(constraint_, settings.width, margin_, wanted > 1),
         best_steps_(constraint_ ? constraint_->slots() : 0) {
+    beam_.reserve(kUsualSize);
+    sources_.reserve(kUsualSize);
     beam_.push_back(hypothesis_for(scorer_.start(), Constraint::kNoLabel));
     beam_[0].in_blank = {0, 0, kNone};
     beam_[0].sum = 0;
@@ -141,10 +146,12 @@ class Beam {
     return label == beam_[from].label ? sources_[from].in_blank : sources_[from].all;
   }
 
+  // The best hypothesis tries all the classes within reach, and one at the margin only the best.
   void extend(Id from, const Frame& frame) {
+    const double steepness = reach_ < margin_ ? margin_ / reach_ : 1;
     const double score = sources_[from].all.sum + beam_[from].estimate;
     for (const Choice& choice : frame.choices) {
-      if (score + choice.score < best_ - margin_) break;
+      if (score + steepness * choice.score < best_ - margin_) break;
       if (!std::binary_search(forced_.begin(), forced_.end(), std::pair(from, choice.label)))
         enter(from, choice, frame, best_ - margin_);
     }
@@ -222,7 +229,8 @@ class Beam {
   }
 
   bool has_match() const {
-    return std::any_of(beam_.begin(), beam_.end(), [&](const Hypothesis& each) { return !each.is_runner_up && matches(each); });
+    return std::any_of(beam_.begin(), beam_.end(),
+                       [&](const Hypothesis& each) { return !each.is_runner_up && matches(each); });
   }
 
   void tidy() {
@@ -248,7 +256,7 @@ class Beam {
 
   Index now_ = 0;
   SharedScore shared_;
-  bool was_blank_ = false;  // the last frame offered nothing else
+  bool was_blank_ = false;        // the last frame offered nothing else
   std::vector<Hypothesis> beam_;  // the best first
   Trace trace_;
   Pruner pruner_;

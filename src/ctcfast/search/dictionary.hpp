@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <deque>
 
 #include "language_model.hpp"
 #include "utf8.hpp"
@@ -13,14 +14,18 @@ class Dictionary {
  public:
   static constexpr Id kStart = 0;
 
-  // Where several words have one spelling, the first has it.
-  Dictionary(const LanguageModel& model, const std::vector<std::string>& spellings, const std::vector<Id>& words) {
+  // `spellings` has a line for each of `words`. Where several have one spelling, the first has it.
+  Dictionary(const LanguageModel& model, std::string_view spellings, const std::vector<Id>& words) {
+    std::u32string letters;
+    for_each_character(spellings, [&](char32_t letter) { letters += letter; });
     std::vector<Entry> entries(words.size());
-    for (std::size_t i = 0; i < words.size(); ++i) {
-      for_each_character(spellings[i], [&](char32_t letter) { entries[i].letters += letter; });
-      entries[i].word = words[i];
+    for (std::size_t i = 0, begin = 0; i < words.size(); ++i) {
+      const std::size_t end = letters.find(U'\n', begin);
+      entries[i] = {std::u32string_view(letters).substr(begin, end - begin), words[i]};
+      begin = end + 1;
     }
-    std::stable_sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.letters < b.letters; });
+    std::stable_sort(entries.begin(), entries.end(),
+                     [](const Entry& a, const Entry& b) { return a.letters < b.letters; });
     add_nodes(entries);
     for (Id node = Id(nodes_.size()) - 1; node--;) {
       float& best = nodes_[node].best;
@@ -44,7 +49,7 @@ class Dictionary {
 
  private:
   struct Entry {
-    std::u32string letters;
+    std::u32string_view letters;
     Id word;
   };
 
@@ -61,10 +66,10 @@ class Dictionary {
     struct Range {
       std::size_t begin, end, depth;
     };
-    std::vector<Range> ranges{{0, entries.size(), 0}};
+    std::deque<Range> ranges{{0, entries.size(), 0}};
     nodes_.emplace_back();
-    for (Id node = 0; node < ranges.size(); ++node) {
-      auto [at, end, depth] = ranges[node];
+    for (Id node = 0; !ranges.empty(); ++node, ranges.pop_front()) {
+      auto [at, end, depth] = ranges.front();
       nodes_[node].children = Id(nodes_.size());
       for (; at < end && entries[at].letters.size() == depth; ++at)
         if (nodes_[node].word == kNone) nodes_[node].word = entries[at].word;

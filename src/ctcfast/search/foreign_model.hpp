@@ -1,4 +1,5 @@
-// A model that another library holds, and that is asked through a callback. Its context is the last words, oldest first.
+// A model that another library holds, and that is asked through a callback. Its context is the last words, oldest
+// first.
 #pragma once
 
 #include <mutex>

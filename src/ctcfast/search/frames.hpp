@@ -83,7 +83,11 @@ class Frames {
  public:
   // A frame's choices are the `most` best of the classes within `margin` of its best.
   Frames(const Kernels& kernels, const Job& job, double margin, std::size_t most)
-      : kernels_(kernels), job_(job), margin_(margin), most_(most), classes_(new std::int32_t[kBlock * job.classes + 1]) {}
+      : kernels_(kernels),
+        job_(job),
+        margin_(margin),
+        most_(most),
+        classes_(new std::int32_t[kBlock * job.classes + 1]) {}
 
   template <class Body>
   void for_each(const Item& item, Body body) {
@@ -115,7 +119,8 @@ class Frames {
     if (!job_.use_softmax) frame_.shift = highest;
 
     const auto is_highest = [&](int label) { return frame_.raw(label) == highest; };
-    frame_.is_padding = end - begin == job_.classes && std::all_of(live.classes + begin, live.classes + end, is_highest);
+    frame_.is_padding =
+        end - begin == job_.classes && std::all_of(live.classes + begin, live.classes + end, is_highest);
     std::vector<Choice>& choices = frame_.choices;
     choices.clear();
     if (frame_.is_padding) return;

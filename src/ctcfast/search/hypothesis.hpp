@@ -8,6 +8,9 @@ namespace ctcfast::search {
 
 constexpr double kImpossible = -INFINITY;
 
+// Hypotheses that arrays have room for from the start. Growing from nothing would be a tenth of a short item's time.
+constexpr std::size_t kUsualSize = 64;
+
 inline double log_add(double a, double b) {
   const double high = std::max(a, b), low = std::min(a, b);
   return low - high > -37 ? high + std::log1p(std::exp(low - high)) : high;  // e^-37 is below a double's rounding
@@ -49,7 +52,7 @@ class Positions {
   // Forgets all, and makes room for at least so many.
   void reset(std::size_t most) {
     if (++round_ == 0 || most > room()) {
-      std::size_t size = 64;
+      std::size_t size = kUsualSize;
       while (size < 2 * most) size *= 2;
       slots_.assign(size, Slot{});
       round_ = 1;

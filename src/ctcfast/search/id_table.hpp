@@ -69,8 +69,9 @@ class IdTable {
     capacity_ = std::min(capacity, kMostIds);
     while (id_mask_ < capacity_) id_mask_ = 2 * id_mask_ + 1;
     slots_ = std::vector<Id>();
-    reserve_huge(slots_, 2 * capacity_);
-    slots_.assign(2 * capacity_, kNone);
+    const std::size_t slots = capacity_ + capacity_ / 2;
+    reserve_huge(slots_, slots);
+    slots_.assign(slots, kNone);
     for (Id id = 0; id < size_; ++id) place(hash_of(id), id);
   }
 

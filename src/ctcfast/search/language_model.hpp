@@ -18,17 +18,14 @@ constexpr Context kNoContext{kNone, kNone, kNone, kNone, kNone};
 class WordList {
  public:
   Id size() const { return Id(ends_.size() - 1); }
-  std::string_view operator[](Id id) const { return {text_.data() + ends_[id], ends_[id + 1] - ends_[id] - 1}; }
-
-  // All the words, each with a newline after it.
-  const std::string& lines() const { return text_; }
+  std::string_view operator[](Id id) const { return {text_.data() + ends_[id], ends_[id + 1] - ends_[id]}; }
 
   Id find(std::string_view word) const {
     return table_.find(hash(word), [&](Id id) { return (*this)[id] == word; });
   }
 
   Id add(std::string_view word) {
-    text_.append(word) += '\n';
+    text_ += word;
     ends_.push_back(text_.size());
     return table_.add(hash(word), [&](Id id) { return hash((*this)[id]); });
   }

@@ -15,8 +15,16 @@ namespace ctcfast::search {
 class Pruner {
  public:
   Pruner(const Constraint* constraint, std::size_t width, double margin, bool keeps_runners_up)
-      : constraint_(constraint), width_(width), margin_(margin), is_exact_(std::isinf(margin)),
-        most_runners_up_(keeps_runners_up || is_exact_ ? width : 0), holders_(constraint ? constraint->slots() : 0, kNone) {}
+      : constraint_(constraint),
+        width_(width),
+        margin_(margin),
+        is_exact_(std::isinf(margin)),
+        most_runners_up_(keeps_runners_up || is_exact_ ? width : 0),
+        holders_(constraint ? constraint->slots() : 0, kNone) {
+    fates_.reserve(kUsualSize);
+    ranks_.reserve(kUsualSize);
+    kept_.reserve(kUsualSize);
+  }
 
   // The positions of the hypotheses that the constraint's slots keep.
   const std::vector<Id>& guarded() const { return guarded_; }
@@ -42,12 +50,15 @@ class Pruner {
     Id at;
 
     Rank(const std::vector<Hypothesis>& beam, Id at) : score(beam[at].score()), identity(beam[at].identity), at(at) {}
-    bool operator<(const Rank& other) const { return score != other.score ? score > other.score : identity < other.identity; }
+    bool operator<(const Rank& other) const {
+      return score != other.score ? score > other.score : identity < other.identity;
+    }
   };
 
   void keep_within_margin(const std::vector<Hypothesis>& beam) {
     double best = kImpossible;
-    for (const Hypothesis& hypothesis : beam) best = std::max(best, hypothesis.is_runner_up ? kImpossible : hypothesis.score());
+    for (const Hypothesis& hypothesis : beam)
+      best = std::max(best, hypothesis.is_runner_up ? kImpossible : hypothesis.score());
     fates_.resize(beam.size());
     for (Id at = 0; at < beam.size(); ++at) {
       const bool is_near = beam[at].sum > kImpossible && beam[at].score() >= best - margin_;

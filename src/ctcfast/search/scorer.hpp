@@ -12,20 +12,21 @@ namespace ctcfast::search {
 
 // What is remembered of a text. The text itself is only in the trace.
 struct Prefix {
-  Hash text = 0;       // without the gaps at its end; 0 while it is empty
-  Hash with_gaps = 0;  // with them
-  Hash split = 0;      // the tokens that a model over tokens has scored
+  Hash text = 0;             // without the gaps at its end; 0 while it is empty
+  Hash with_gaps = 0;        // with them
+  Hash split = 0;            // the tokens that a model over tokens has scored
   std::uint64_t recent = 0;  // a byte of each of the last eight characters
   Utf8 partial;
   bool after_space = false, after_han = false, gap_is_unscored = false;
 
-  int words = 0, letters = 0;  // the words begun, and the letters of the unfinished one
+  int words = 0, letters = 0;        // the words begun, and the letters of the unfinished one
   Id spelling = Dictionary::kStart;  // that word
   Context context = kNoContext;
   double lm = 0, lm_guess = 0;  // the model's score so far, and a guess at that of what is unfinished
 
   Id hotword = kRoot;
-  double bonus = 0, refund = 0;  // of the hotwords so far, and what the unfinished one will get back of the model's cost
+  double bonus = 0,
+         refund = 0;  // of the hotwords so far, and what the unfinished one will get back of the model's cost
 
   Id state = 0;  // in the constraint
 };
@@ -45,7 +46,7 @@ struct Scorer {
   static constexpr double kHotwordAdvance = 0.5;
 
   std::shared_ptr<const Alphabet> alphabet;
-  std::shared_ptr<const LanguageModel> model;  // this and the pointers below may be null
+  std::shared_ptr<const LanguageModel> model;    // this and the pointers below may be null
   std::shared_ptr<const Dictionary> dictionary;  // a model has either this or `units`
   std::shared_ptr<const Units> units;
   std::shared_ptr<const Hotwords> hotwords;
@@ -96,7 +97,8 @@ struct Scorer {
   // have to end alike, or one might still pass its paths on to a longer form of the other.
   Hash future(const Prefix& prefix) const {
     const bool is_in_word = dictionary && prefix.spelling != kNone;
-    const Hash ending = mix(is_in_word ? prefix.spelling : prefix.recent, prefix.partial.packed() << 1 | prefix.gap_is_unscored);
+    const Hash ending =
+        mix(is_in_word ? prefix.spelling : prefix.recent, prefix.partial.packed() << 1 | prefix.gap_is_unscored);
     return mix(ending, pair_of(prefix.state, prefix.hotword));
   }
 

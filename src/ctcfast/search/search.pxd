@@ -21,7 +21,7 @@ cdef extern from "search/language_model.hpp" namespace "ctcfast::search" nogil:
 
     cppclass WordList:
         Id size()
-        const string& lines()
+        string_view operator[](Id)
         Id find(const string&)
 
     cppclass LanguageModel:
@@ -62,7 +62,7 @@ cdef extern from "search/scorer.hpp" namespace "ctcfast::search" nogil:
         CharacterMap kinds
 
     cppclass Dictionary:
-        Dictionary(const LanguageModel&, const vector[string]&, const vector[Id]&) except +
+        Dictionary(const LanguageModel&, const string&, const vector[Id]&) except +
 
     cppclass Units:
         vector[Id] words

@@ -10,6 +10,8 @@ class Trace {
  public:
   std::vector<Token> settled;
 
+  Trace() { nodes_.reserve(2 * kSlack); }
+
   // Here and below, kNone is the path that has only settled tokens.
   Id add(Id previous, const Token& token) {
     nodes_.push_back({token, previous});
@@ -18,13 +20,14 @@ class Trace {
 
   std::vector<Token> unsettled(Id node) const {
     std::vector<Token> tokens;
+    tokens.reserve(std::min(nodes_.size(), kSlack) + 1);
     for (; node != kNone; node = nodes_[node].previous) tokens.push_back(nodes_[node].token);
     std::reverse(tokens.begin(), tokens.end());
     return tokens;
   }
 
   // Waiting until the tree has doubled keeps the cost of tidying constant for each token.
-  bool is_untidy() const { return nodes_.size() > 2 * tidy_size_ + 256; }
+  bool is_untidy() const { return nodes_.size() > 2 * tidy_size_ + kSlack; }
 
   // Keeps only these paths, and renumbers them.
   void tidy(const std::vector<Id*>& paths) {
@@ -50,6 +53,8 @@ class Trace {
   }
 
  private:
+  static constexpr std::size_t kSlack = 256;
+
   struct Node {
     Token token;
     Id previous;

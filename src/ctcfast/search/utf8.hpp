@@ -10,7 +10,7 @@ namespace ctcfast::search {
 struct Utf8 {
   static constexpr char32_t kBad = 0x110000;
 
-  char32_t bits = 0;  // of the character so far
+  char32_t bits = 0;                                  // of the character so far
   std::uint8_t missing = 0, lowest = 0, highest = 0;  // how many bytes it lacks, and the range of the next
 
   template <class Emit>
