@@ -42,10 +42,11 @@ class Beam {
         margin_(settings.search_margin()),
         reach_(settings.reach()),
         pruner_(constraint_, settings.width, margin_, wanted > 1),
-        best_steps_(constraint_ ? constraint_->slots() : 0) {
+        best_steps_(constraint_ ? constraint_->slots() : 0),
+        floors_{Floor(settings.width), Floor(settings.width)} {
     beam_.reserve(kUsualSize);
     sources_.reserve(kUsualSize);
-    beam_.push_back(hypothesis_for(scorer_.start(), Constraint::kNoLabel));
+    add(scorer_.start(), Constraint::kNoLabel);
     beam_[0].in_blank = {0, 0, kNone};
     beam_[0].sum = 0;
     pruner_.prune(beam_, false);
@@ -84,6 +85,9 @@ class Beam {
   }
 
  private:
+  // Paths this far below the floor can't make a new hypothesis, and would add under 1% to one that the beam has.
+  static constexpr double kWorthAdding = 5;
+
   // A hypothesis's paths as they were before this frame, as the start of a new token.
   struct Source {
     Paths in_blank, all;
@@ -106,6 +110,7 @@ class Beam {
     stay(frame);
     is_indexed_ = false;
     forced_.clear();
+    for (Floor& floor : floors_) floor.reset();
     if (may_force) force(frame);
     if (!frame.choices.empty())
       for (Id from = 0; from < size; ++from) extend(from, frame);
@@ -152,8 +157,9 @@ class Beam {
     const double score = sources_[from].all.sum + beam_[from].estimate;
     for (const Choice& choice : frame.choices) {
       if (score + steepness * choice.score < best_ - margin_) break;
+      if (score + choice.score < floors_[beam_[from].is_runner_up].value - kWorthAdding) break;
       if (!std::binary_search(forced_.begin(), forced_.end(), std::pair(from, choice.label)))
-        enter(from, choice, frame, best_ - margin_);
+        enter(from, choice, frame, false);
     }
   }
 
@@ -171,23 +177,30 @@ class Beam {
     }
     for (const int slot : reached_) {
       const Step best = std::exchange(best_steps_[slot], Step{});
-      enter(best.from, {best.label, frame[best.label]}, frame, kImpossible);
+      enter(best.from, {best.label, frame[best.label]}, frame, true);
       forced_.emplace_back(best.from, best.label);
     }
     std::sort(forced_.begin(), forced_.end());
   }
 
-  // Starts a new token, unless that scores below `cutoff`.
-  void enter(Id from, Choice choice, const Frame& frame, double cutoff) {
+  // Starts a new token. Forced ones come first, and no floor or margin stops them.
+  void enter(Id from, Choice choice, const Frame& frame, bool is_forced) {
     const Paths paths = paths_before(from, choice.label).then(choice.score);
     Prefix prefix = beam_[from].prefix;
     if (!paths.exist() || !scorer_.extend(prefix, choice.label)) return;
     const double score = paths.sum + scorer_.estimate(prefix);
-    if (score < cutoff) return;
+    if (!is_forced && score < best_ - margin_) return;
     const bool is_runner_up = beam_[from].is_runner_up;
     if (!is_runner_up) best_ = std::max(best_, score);
 
-    Hypothesis& hypothesis = find_or_add(prefix, choice.label, is_runner_up);
+    Id& position = position_of(prefix, choice.label, is_runner_up);
+    if (position == kNone) {
+      if (score < floors_[is_runner_up].value) return;
+      if (!is_forced) floors_[is_runner_up].see(score);
+      position = Id(beam_.size());
+      add(prefix, choice.label).is_runner_up = is_runner_up;
+    }
+    Hypothesis& hypothesis = beam_[position];
     const double sum = log_add(hypothesis.in_label.sum, paths.sum);
     if (paths.best > hypothesis.in_label.best) {
       hypothesis.in_label = paths;
@@ -197,25 +210,19 @@ class Beam {
     hypothesis.in_label.sum = sum;
   }
 
-  Hypothesis& find_or_add(const Prefix& prefix, int label, bool is_runner_up) {
+  Id& position_of(const Prefix& prefix, int label, bool is_runner_up) {
     if (!is_indexed_ || beam_.size() == positions_.room()) {
       positions_.reset(2 * beam_.size());
       for (Id at = 0; at < beam_.size(); ++at) positions_[beam_[at].key()] = at;
       is_indexed_ = true;
     }
-    Id& position = positions_[Hypothesis::key(identity_of(prefix, label), is_runner_up)];
-    if (position == kNone) {
-      position = Id(beam_.size());
-      beam_.push_back(hypothesis_for(prefix, label));
-      beam_.back().is_runner_up = is_runner_up;
-    }
-    return beam_[position];
+    return positions_[Hypothesis::key(identity_of(prefix, label), is_runner_up)];
   }
 
   static Hash identity_of(const Prefix& prefix, int label) { return mix(Scorer::identity(prefix), label); }
 
-  Hypothesis hypothesis_for(const Prefix& prefix, int label) const {
-    Hypothesis hypothesis;
+  Hypothesis& add(const Prefix& prefix, int label) {
+    Hypothesis& hypothesis = beam_.emplace_back();
     hypothesis.label = label;
     hypothesis.estimate = scorer_.estimate(prefix);
     hypothesis.identity = identity_of(prefix, label);
@@ -267,6 +274,7 @@ class Beam {
   Positions positions_;
   bool is_indexed_ = false;
   std::vector<Step> best_steps_;  // by slot
+  Floor floors_[2];               // of the leaders and of the runners-up
   std::vector<int> reached_;
   std::vector<std::pair<Id, int>> forced_;
 };

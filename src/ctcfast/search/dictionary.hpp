@@ -41,6 +41,7 @@ class Dictionary {
     Id child = nodes_[node].children;
     for (Id count = nodes_[node + 1].children - child; count > 1; count -= count / 2)
       child += nodes_[child + count / 2].letter <= letter ? count / 2 : 0;
+    __builtin_prefetch(&nodes_[nodes_[child].children]);  // for the next letter, some frames from now
     return nodes_[child].letter == letter ? child : kNone;
   }
 

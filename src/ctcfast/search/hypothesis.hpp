@@ -61,11 +61,11 @@ class Positions {
 
   std::size_t room() const { return slots_.size() / 2; }
 
-  // kNone at first.
+  // kNone at first. If the caller leaves it so, the slot stays free.
   Id& operator[](Hash hash) {
     const std::size_t mask = slots_.size() - 1;
     std::size_t at = hash & mask;
-    for (; slots_[at].round == round_; at = (at + 1) & mask)
+    for (; slots_[at].round == round_ && slots_[at].position != kNone; at = (at + 1) & mask)
       if (slots_[at].hash == hash) return slots_[at].position;
     slots_[at] = {hash, kNone, round_};
     return slots_[at].position;

@@ -1,11 +1,35 @@
 // Chooses the hypotheses that go on to the next frame.
 #pragma once
 
+#include <functional>
 #include <utility>
 
 #include "hypothesis.hpp"
 
 namespace ctcfast::search {
+
+// A score that `width` of a frame's new hypotheses have reached, so that one below it needn't be made. Without it a wide
+// beam over a large vocabulary would make millions a frame.
+class Floor {
+ public:
+  explicit Floor(std::size_t width) : width_(width) { scores_.reserve(kUsualSize); }
+
+  double value = kImpossible;
+
+  void reset() { scores_.clear(), value = kImpossible; }
+
+  void see(double score) {
+    scores_.push_back(score);
+    if (scores_.size() < 2 * width_) return;
+    std::nth_element(scores_.begin(), scores_.begin() + width_, scores_.end(), std::greater());
+    value = scores_[width_];
+    scores_.resize(width_);
+  }
+
+ private:
+  const std::size_t width_;
+  std::vector<double> scores_;
+};
 
 // Of hypotheses with one future, those that can hardly win any more become runners-up, which have room of their own or
 // none. Otherwise the beam of a long item would fill with old differences.
