@@ -1,5 +1,6 @@
 """Small n-gram models for the tests, as {words: (log10 probability, back-off)}, and the textbook way to score them."""
 
+import itertools
 import math
 from collections import Counter
 
@@ -49,7 +50,7 @@ def counted_grams(sentences, order):
     }
 
 
-def score(grams, words, unknown_letter=-2):
+def score(grams, words, by_letter=True):
     order = max(map(len, grams))
 
     def conditional(gram):
@@ -58,5 +59,15 @@ def score(grams, words, unknown_letter=-2):
         return grams.get(gram[:-1], (0, 0))[1] + conditional(gram[1:])
 
     sentence = ("<s>", *(word if (word,) in grams else "<unk>" for word in words), "</s>")
-    total = sum(conditional(sentence[max(0, end - order) : end]) for end in range(2, len(sentence) + 1))
-    return LN10 * total + unknown_letter * sum(len(word) for word in words if (word,) not in grams)
+    scores = [LN10 * conditional(sentence[max(0, end - order) : end]) for end in range(2, len(sentence) + 1)]
+    return with_letters(scores, words, [(word,) not in grams for word in words]) if by_letter else sum(scores)
+
+
+def with_letters(scores, words, unknown):
+    """The total, where a run of unknown words is one <unk> and 2 less for each character of its text."""
+    total = scores[-1]
+    for is_unknown, run in itertools.groupby(range(len(words)), unknown.__getitem__):
+        run = list(run)
+        letters = len(" ".join(words[at] for at in run))
+        total += scores[run[0]] - 2 * letters if is_unknown else sum(scores[at] for at in run)
+    return total

@@ -78,13 +78,14 @@ def test_a_date_with_a_sure_wrong_character_and_a_faint_one():
     assert Decoder(vocabulary, pattern=r"\d\d-\d\d-\d\d").decode(logits).text == "10-03-24"
 
 
-def test_a_large_lexicon_gives_nearly_always_its_most_probable_word():
+@pytest.mark.parametrize("height", [6, 16], ids=["unsure", "sure of a wrong start"])
+def test_a_large_lexicon_gives_nearly_always_its_most_probable_word(height):
     vocabulary, rng = Vocabulary("_abcdefghij"), np.random.default_rng(0)
     lexicon = sorted({"".join(rng.choice(list("abcdefghij"), rng.integers(3, 8))) for _ in range(3000)})
     candidates = [vocabulary.encode(word) for word in lexicon]
     items = []
     for word in rng.choice(lexicon, 50):
-        item = saying("_".join(word), vocabulary, height=6)
+        item = saying("_".join(word if height < 10 else rng.choice(list("abcdefghij")) + word[1:]), vocabulary, height)
         items.append(item + 2 * rng.standard_normal(item.shape))
     found = Decoder(vocabulary, lexicon=lexicon, pattern=".+").decode(items)
     wanted = [lexicon[ctcfast.score_candidates(item, candidates).argmax()] for item in items]
@@ -112,6 +113,9 @@ def test_unspaced_words_follow_each_other_without_gaps():
 def test_masked_classes_are_avoided_or_named():
     logits = np.array([[0, 0, 9, -np.inf], [0, 0, -9, 5]])
     assert Decoder(LETTERS, pattern="ba?|ab").decode(logits).text == "ab"
+    with np.errstate(divide="ignore"):
+        zeros = np.log([[1e-30, 0, 0, 1], [0, 1e-30, 1e-30, 1], [0, 0, 1, 0]])
+    assert Decoder(Vocabulary("_abc"), pattern="ca|b").decode(zeros).text == "b"
     with pytest.raises(ValueError, match=r"item 0 .* -inf"):
         Decoder(LETTERS, pattern="ba").decode(logits)
 

@@ -64,8 +64,12 @@ def test_without_a_softmax_scores_are_taken_as_they_are():
     assert best.tokens.confidence.tolist() == pytest.approx([3.5])
 
 
-def test_frames_of_padding_are_blank(decoder):
-    padded = np.r_[ITEMS[0], np.full((40, 6), -100, np.float32)]
+@pytest.mark.parametrize("value", [-100, -np.inf])
+def test_frames_of_padding_are_blank(decoder, value):
+    padded = np.r_[ITEMS[0], np.full((40, 6), value, np.float32)]
+    assert decoder.stream().feed(padded).score == pytest.approx(
+        decoder.decode(ITEMS[0]).score - 40 * np.log(6), abs=0.1
+    )
     assert decoder.decode(padded).tokens.tolist() == decoder.decode(ITEMS[0]).tokens.tolist()
     assert Decoder(Vocabulary("ab_", blank=2)).decode(np.zeros((5, 3))).text == ""
 
@@ -81,13 +85,14 @@ def test_a_stream_gives_the_result_of_decode(decoder, options, chunks):
         assert summary(so_far[2]) == summary(decoder.decode(np.concatenate(np.array_split(ITEMS[3], 7)[:3])))
 
 
-def test_a_stream_holds_only_its_text_and_a_few_open_tokens(decoder):
-    stream = decoder.stream()
+@pytest.mark.parametrize("options", [{}, {"pattern": ".*"}, {"pattern": r"(\w+ )*\w+"}, {"lexicon": WORDS}])
+def test_a_stream_holds_only_its_text_and_a_few_open_tokens(decoder, options):
+    stream = decoder.replace(beam_width=16, **options).stream()
     tracemalloc.start()
     open_tokens = [len(stream.feed(ITEMS[0])._tables[1]) for _ in range(300)]
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert max(open_tokens) < 300 and held < 100 * len(stream.finish().labels)
+    assert max(open_tokens) < 500 and held < 100 * len(stream.finish().labels)
 
 
 def test_a_refused_chunk_leaves_the_stream_as_it_was(decoder):
@@ -206,3 +211,25 @@ def test_bad_arguments_of_a_call(decoder, monkeypatch):
     monkeypatch.setitem(sys.modules, "tqdm.auto", None)
     with pytest.raises(ImportError, match=r"ctcfast\[decoding\]"):
         decoder.decode(ITEMS, progress=True)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
+def test_ctrl_c_stops_the_building_of_a_constraint(python):
+    printed = python("""
+        import itertools, signal, traceback, ctcfast
+        from ctcfast._decoding import _parts, guides
+
+        class Interrupted(_parts.Constraint):
+            def __init__(self, *parts):
+                signal.setitimer(signal.ITIMER_REAL, 0.1)
+                super().__init__(*parts)
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        guides._parts.Constraint = Interrupted
+        words = map("".join, itertools.product("abcdefgh", repeat=5))
+        try:
+            ctcfast.Decoder(ctcfast.Vocabulary("_ abcdefgh"), lexicon=words, pattern=".{0,9000}")
+        except KeyboardInterrupt as error:
+            print("Constraint.__init__" in "".join(traceback.format_exception(error)))
+    """)
+    assert printed == "True"

@@ -46,8 +46,9 @@ def test_scores_are_kenlm_s_on_a_model_of_real_text(tmp_path, order):
     path = ngrams.write(tmp_path / "model.arpa", ngrams.counted_grams(sentences[::2], order))
     ours, theirs = NGramModel(path), kenlm.Model(str(path))
     for words in sentences:
-        letters = sum(len(word) for word in words if word not in theirs)
-        assert ours.score(words) == pytest.approx(theirs.score(" ".join(words)) * ngrams.LN10 - 2 * letters, rel=1e-5)
+        scores = [score * ngrams.LN10 for score, _, _ in theirs.full_scores(" ".join(words))]
+        want = ngrams.with_letters(scores, words, [word not in theirs for word in words])
+        assert ours.score(words) == pytest.approx(want, rel=1e-5)
 
 
 VARIANTS = {
@@ -75,18 +76,18 @@ def test_variants_of_a_file_score_alike(tmp_path, monkeypatch, variant, piece):
 def test_a_model_without_marks(tmp_path):
     model = load(tmp_path, ngrams.arpa({("a",): (-1, -0.5), ("b",): (-2, 0), ("a", "b"): (-0.25, 0)}))
     assert model.score(["a", "b"]) == pytest.approx(-1.25 * ngrams.LN10)
-    assert model.score(["a", "odd"]) == pytest.approx(-1.5 * ngrams.LN10 - 15 - 2 * 3)
+    assert model.score(["a", "odd"]) == pytest.approx(-1.5 * ngrams.LN10 - 5 - 2 * 3)
     assert model.score([]) == 0
 
 
 def test_unknown_words_stay_possible_where_the_file_rules_them_out(tmp_path):
-    model = load(tmp_path, ngrams.arpa({("a",): (-1, 0), ("<unk>",): (-np.inf, 0)}))
-    assert model.score(["odd"]) == pytest.approx(-21)
+    model = load(tmp_path, ngrams.arpa({("a",): (-1, 0), ("b",): (-5, 0), ("<unk>",): (-np.inf, 0)}))
+    assert model.score(["odd"]) == pytest.approx(np.log(3e-5) - 2 * 3)
 
 
 def test_an_unknown_token_costs_nothing_for_its_length(tmp_path):
     model = load(tmp_path, TEXT, unit="token")
-    assert model.score(["longish"]) == pytest.approx(ngrams.score(PETS, ["longish"], unknown_letter=0))
+    assert model.score(["longish"]) == pytest.approx(ngrams.score(PETS, ["longish"], by_letter=False))
 
 
 GOOD = "\\data\\\nngram 1=2\nngram 2=2\n\n\\1-grams:\n-1 a -1\n-1 b\n\n\\2-grams:\n-1 a b\n-1 b a\n\n\\end\\\n"

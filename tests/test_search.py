@@ -85,7 +85,9 @@ def test_a_model_over_subwords_chooses_the_split(tmp_path):
 def test_two_normal_forms_are_one_text(tmp_path):
     vocabulary = Vocabulary(["", "e", "\u0301", "é"])
     logits = noise(0, 4, vocabulary)
-    assert_ranks(Decoder(vocabulary, **EXACT).n_best(logits, 1000)[:10], every_text(logits, vocabulary), 10)
+    assert_ranks(Decoder(vocabulary, **EXACT).n_best(logits, 10), every_text(logits, vocabulary), 10)
+    split = np.log([[0.01, 0.6, 0.01, 0.38], [0.5, 0.01, 0.48, 0.01]])
+    assert Decoder(vocabulary).decode(split).text == Decoder(vocabulary).stream().feed(split).text == "é"
     model = NGramModel(ngrams.write(tmp_path / "model", {("ée",): (-1, 0)}))
     best = Decoder(vocabulary, model).decode(saying(["e", "\u0301", "e"], vocabulary))
     assert (best.text, best.lm_score) == ("ée", pytest.approx(-ngrams.LN10))
@@ -114,6 +116,36 @@ def test_a_hotword_wins_though_the_model_lacks_it(model):
         assert (best.text, best.lm_score) == ("bbb a", pytest.approx(model.score(["bbb", "a"])))
     unfinished = decoder.replace(hotwords=["bbb b"], lm_weight=0.01).decode(saying("b_b_b|a", LETTERS))
     assert unfinished.score == pytest.approx(unfinished.acoustic_score + 0.01 * unfinished.lm_score - 2)
+
+
+def test_a_negative_weight_counts_against_an_unknown_hotword(model):
+    logits = saying("b_b_b", LETTERS, height=40)
+    decoder = Decoder(LETTERS, model, lm_weight=2, hotwords=["bbb"], hotword_weight=-1)
+    assert decoder.decode(logits).score == pytest.approx(decoder.replace(hotwords=[]).decode(logits).score - 1)
+
+
+@pytest.mark.parametrize("margin", [10, 30])
+def test_unknown_words_are_not_glued_together(tmp_path, margin):
+    model = NGramModel(ngrams.write(tmp_path / "model", {("a",): (-1, 0), ("<unk>",): (-10, 0)}))
+    logits = saying("a|b_bab|bab_b|a", LETTERS)
+    assert Decoder(LETTERS, model, margin=margin).decode(logits).text == "a bbab babb a"
+
+
+def test_a_model_whose_words_can_t_be_found_warns(tmp_path, model):
+    grams = {(word,): (-1, 0) for word in ["山水", "水山", "山"]}
+    with pytest.warns(UserWarning, match="2 of the language model's words have several Han"):
+        Decoder(VOCABULARIES["unspaced"], NGramModel(ngrams.write(tmp_path / "model", grams)))
+    with pytest.warns(UserWarning, match="no word_gap"):
+        Decoder(Vocabulary("_|ab"), model)
+    with pytest.raises(ValueError, match="Letter case has to match"):
+        Decoder(Vocabulary("_ABx"), model)
+
+
+def test_a_hotword_has_to_come_back_as_it_was_typed():
+    with pytest.raises(ValueError, match="would be written as 'a b'"):
+        Decoder(LETTERS, hotwords=["a|b"])
+    turkish = Vocabulary("_i\u0131z")
+    assert Decoder(turkish, hotwords=["\u0130Z"]).decode(saying(["\u0131/i", "z"], turkish)).text == "iz"
 
 
 def test_a_heavy_hotword_reaches_past_the_margin():

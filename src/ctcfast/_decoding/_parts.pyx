@@ -76,12 +76,14 @@ cdef class Model:
         cdef cpp.Context context = model.start
         cdef double total = 0
         cdef cpp.Id known
+        cdef bool after_unknown = False
         try:
             for word in words:
                 known = model.words.find(word.encode("utf-8", "surrogatepass"))
-                total += model.next(context, model.unknown if known == cpp.kNone else known)
-                if known == cpp.kNone and by_letter:
-                    total += cpp.kUnknownLetter * len(word)
+                if by_letter:
+                    total += model.next_word(context, after_unknown, known, len(word))
+                else:
+                    total += model.next(context, model.unknown if known == cpp.kNone else known)
             return total + model.sentence_end(context)
         except RuntimeError:
             raise self.error from None
@@ -129,6 +131,16 @@ cdef class Hotwords:
         self.native.reset(new cpp.Hotwords(encoded))
 
 
+cdef extern from "Python.h":
+    int PyErr_CheckSignals()
+
+
+cdef bool is_interrupted() noexcept nogil:
+    """It leaves the signal's exception set, and Cython raises that in place of the one that C++ then throws."""
+    with gil:
+        return PyErr_CheckSignals() != 0
+
+
 cdef class Constraint:
     cdef shared_ptr[cpp.Constraint] native
 
@@ -145,7 +157,9 @@ cdef class Constraint:
             pattern_or_null = &pattern
             (pattern.symbols.starts, pattern.symbols.values), pattern.table, pattern.accepting = automaton
         with nogil:
-            self.native.reset(new cpp.Constraint(dereference(alphabet.native), lexicon_or_null, pattern_or_null))
+            self.native.reset(
+                new cpp.Constraint(dereference(alphabet.native), lexicon_or_null, pattern_or_null, is_interrupted)
+            )
 
     @property
     def min_frames(self):

@@ -5,7 +5,7 @@ from ._parts import Settings
 from .hypothesis import Result, Stretch
 
 class Beam:
-    def __init__(self, settings: Settings) -> None: ...
+    def __init__(self, settings: Settings, wanted: int) -> None: ...
 
 class Search:
     threads: int

@@ -29,8 +29,8 @@ cdef class Beam:
 
     cdef unique_ptr[cpp.Beam] native
 
-    def __init__(self, Settings settings not None):
-        self.native.reset(new cpp.Beam(settings.native, 1))
+    def __init__(self, Settings settings not None, size_t wanted):
+        self.native.reset(new cpp.Beam(settings.native, wanted))
 
 
 cdef tuple stretch_of(const vector[Token]& tokens, const cpp.Alphabet* alphabet):
@@ -95,7 +95,7 @@ cdef class Search:
             stream = self.stream.native.get()
         with nogil:
             if stream:
-                self.outcomes[0] = self.task.run(self.call.items[0], stream, self.unfinished)
+                self.outcomes[0] = self.task.run_chunk(self.call.items[0], stream[0], self.unfinished)
             else:
                 self.task.run_all(
                     self.call.items.data(), self.order.data(), self.order.size(), self.threads, self.outcomes.data()
@@ -105,7 +105,7 @@ cdef class Search:
         cdef cpp.Outcome* outcome = &self.outcomes[item]
         cdef const cpp.Alphabet* alphabet = self.settings.native.scorer.alphabet.get()
         if outcome.fault == cpp.kBadFrame:
-            raise ValueError(f"frame {outcome.frame} of item {item} holds NaN or +inf, or only -inf")
+            raise ValueError(f"frame {outcome.frame} of item {item} holds NaN or +inf")
         if outcome.fault == cpp.kNoMemory:
             raise MemoryError(f"no memory to search item {item} with beam_width={self.settings.native.width}")
         if outcome.fault == cpp.kModelFailed:

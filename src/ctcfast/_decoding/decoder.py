@@ -22,7 +22,7 @@ from .greedy import read_frames
 from .hypothesis import Hypothesis
 from .language_model import NGramModel
 from .letters import Letters
-from .numbers import MAX_WIDTH, read_numbers
+from .numbers import MAX_WIDTH, Numbers, read_numbers
 from .pattern import read_pattern
 from .stream import Stream
 from .tuning import Weights, best_weights
@@ -35,8 +35,8 @@ class Options(TypedDict, total=False):
     language_model: NGramModel | None
     lm_weight: float
     word_bonus: float
-    beam_width: int
-    margin: float
+    beam_width: int | None
+    margin: float | None
     hotwords: Iterable[str] | None
     hotword_weight: float
     lexicon: Iterable[str] | None
@@ -73,8 +73,8 @@ class Decoder:
     lm_weight, word_bonus
         The factor on the model's score, and what each word adds. Both apply only with a model; `tune` finds them.
     beam_width, margin
-        The search keeps so many hypotheses, within so much of the best. With `margin=math.inf` and a wide enough beam
-        it is exact.
+        The search keeps so many hypotheses, within so much of the best: by default 32 and 10, or with a lexicon or a
+        pattern 100 and 25. With `margin=math.inf` and a wide enough beam it is exact.
     hotwords, hotword_weight
         Words or phrases to favour, whether or not the model knows them, and what each occurrence adds.
     lexicon
@@ -98,8 +98,8 @@ class Decoder:
         *,
         lm_weight: float = 0.9,
         word_bonus: float = -1.0,
-        beam_width: int = 32,
-        margin: float = 10.0,
+        beam_width: int | None = None,
+        margin: float | None = None,
         hotwords: Iterable[str] | None = (),
         hotword_weight: float = 5.0,
         lexicon: Iterable[str] | None = None,
@@ -279,7 +279,7 @@ class Decoder:
         return self.replace(lm_weight=best.lm_weight, word_bonus=best.word_bonus)
 
     def __repr__(self) -> str:
-        shown = {name: repr(value) for name, value in asdict(self._numbers).items()}
+        shown = {name: repr(value) for name, value in asdict(self._numbers_in_use()).items()}
         for name, words in ("hotwords", self._hotwords), ("lexicon", self._lexicon):
             if words:
                 shown[name] = f"<{len(words)} entries>"
@@ -313,6 +313,9 @@ class Decoder:
             pattern=self._pattern,
         )
 
+    def _numbers_in_use(self) -> Numbers:
+        return self._numbers.with_defaults(is_constrained=self._constraint is not None)
+
     def _set_model(self, model: NGramModel | None) -> None:
         if model is not None and not isinstance(model, NGramModel):
             raise TypeError(f"language_model must be a ctcfast.NGramModel, such as NGramModel(path), got {model!r}")
@@ -333,7 +336,7 @@ class Decoder:
     def _assemble(self) -> None:
         model = None if self._model is None else self._model._native
         alphabet, constraint = self._letters.alphabet, self._constraint
-        settings = _parts.Settings(alphabet, model, self._reader, self._matcher, constraint, self._numbers)
+        settings = _parts.Settings(alphabet, model, self._reader, self._matcher, constraint, self._numbers_in_use())
         self._engine = Engine(self._letters, settings, (constraint and constraint.min_frames) or 0)
 
     def _read(self, logits: ArrayLike, input_lengths: ArrayLike | None, batch_first: bool | None) -> Batch:

@@ -10,6 +10,7 @@ from .._extras import needs_extra
 from . import _parts, _search
 from .hypothesis import Hypothesis, Result, Stretch
 from .letters import Letters
+from .numbers import MAX_WIDTH
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,17 @@ class Engine:
         # A tokenizer may end with special tokens that its model was built without.
         lacks_only_marks = vocabulary.blank < classes < len(vocabulary) and not any(self.letters.pieces[classes:])
         if batch.size and classes != len(vocabulary) and not lacks_only_marks:
-            hint = vocabulary._after_the_last() if classes == len(vocabulary) + 1 else ""
+            hint = "; if its last tokens are marks that the model lacks, name them in special"
+            if classes == len(vocabulary) + 1:
+                hint = vocabulary._after_the_last()
+            elif classes > len(vocabulary):
+                hint = f"; if the output layer is padded, pass logits[..., :{len(vocabulary)}]"
             raise ValueError(f"logits has {classes} classes, but the vocabulary has {len(vocabulary)}{hint}")
         return on_host(batch)
+
+    def wanted(self, count: int) -> int:
+        """How many results to ask of the search. It tells apart two normal forms of a text, which `_distinct` joins."""
+        return MAX_WIDTH if self.letters.has_two_forms else count
 
     def check_length(self, frames: int, name: str) -> None:
         if frames < self.min_frames:
@@ -41,7 +50,7 @@ class Engine:
         """Up to `wanted` hypotheses for each item of an admitted batch."""
         if batch.size and self.min_frames:
             self.check_length(int(batch.frames.min()), f"item {batch.frames.argmin()}")
-        search = _search.Search(self.settings, batch, use_softmax, wanted)
+        search = _search.Search(self.settings, batch, use_softmax, self.wanted(wanted))
         if progress:
             with needs_extra("decoding", "progress=True"):
                 from tqdm.auto import tqdm
@@ -50,7 +59,7 @@ class Engine:
                 bar.update(search.frames_done - bar.n)
         else:
             outcomes = search.run(num_threads)
-        return [self.hypotheses(settled, results, f"item {item}") for item, (settled, results) in enumerate(outcomes)]
+        return [self.hypotheses(*outcome, f"item {item}")[:wanted] for item, outcome in enumerate(outcomes)]
 
     def hypotheses(self, settled: Stretch, results: list[Result], name: str) -> list[Hypothesis]:
         if not results:
@@ -63,7 +72,7 @@ class Engine:
 
 
 def _distinct(hypotheses: list[Hypothesis]) -> list[Hypothesis]:
-    """The search tells apart two normal forms of one text. The better of them takes the other's paths."""
+    """Of two normal forms of one text, the better takes the other's paths."""
     by_text: dict[str, Hypothesis] = {}
     for hypothesis in hypotheses:
         first = by_text.setdefault(hypothesis.text, hypothesis)

@@ -18,24 +18,33 @@ _GAP_NAMES = "<space>", "<SPACE>", "<sp>", "|", "\u2581", "_"
 def read_model(model: NGramModel, letters: Letters) -> _parts.Dictionary | _parts.Units:
     """How the search finds the model's words in what the tokens write."""
     is_usable = bytearray(model._native.size)
+    reader = (_dictionary if model._unit == "word" else _units)(model, letters, is_usable)
+    _check_fit(model, is_usable, letters)
+    return reader
+
+
+def _dictionary(model: NGramModel, letters: Letters, is_usable: bytearray) -> _parts.Dictionary:
+    unspaced, too_long = letters.vocabulary._unspaced, 0
 
     def spelt() -> Iterator[tuple[str, int]]:
+        nonlocal too_long
         for number, word in _folded_words(model, letters):
+            if unspaced and len(split_words(word, unspaced)) > 1:
+                too_long += 1
+                continue
             for spelling in letters.spellings(word):
                 is_usable[number] = True
                 yield spelling, number
 
-    reader: _parts.Dictionary | _parts.Units
-    if model._unit == "word":
-        reader = _parts.Dictionary(model._native, spelt())
-    else:
-        reader, usable = _units(
-            {word: number for number, word in reversed(list(_folded_words(model, letters)))}, letters
+    dictionary = _parts.Dictionary(model._native, spelt())
+    if too_long > is_usable.count(True):
+        warn(
+            f"{too_long:,} of the language model's words have several Han or kana characters, and can't be used: "
+            "with unspaced=True each character is a word, so it takes a model over characters"
         )
-        for number in usable:
-            is_usable[number] = True
-    _check_fit(model, is_usable, letters)
-    return reader
+    if not letters.has_gaps and not unspaced and letters.characters & {"|", "\u2581"}:
+        warn("the vocabulary has no word_gap, so the language model will take each text for one word")
+    return dictionary
 
 
 def _folded_words(model: NGramModel, letters: Letters) -> Iterator[tuple[int, str]]:
@@ -47,7 +56,10 @@ def _folded_words(model: NGramModel, letters: Letters) -> Iterator[tuple[int, st
                 yield number, folded
 
 
-def _units(numbers: dict[str, int], letters: Letters) -> tuple[_parts.Units, set[int]]:
+def _units(model: NGramModel, letters: Letters, is_usable: bytearray) -> _parts.Units:
+    numbers: dict[str, int] = {}
+    for number, word in _folded_words(model, letters):
+        numbers.setdefault(word, number)
     vocabulary = letters.vocabulary
     tokens = [letters.fold(token) for token in vocabulary]
     is_gap = [piece.decode(errors="replace").isspace() for piece in letters.pieces]
@@ -56,8 +68,10 @@ def _units(numbers: dict[str, int], letters: Letters) -> tuple[_parts.Units, set
     other_names = [name for name in map(letters.fold, _GAP_NAMES) if name not in tokens]
     gap = next((numbers[name] for name in gap_tokens + other_names if name in numbers), None)
     leading_gap = any(piece.startswith(b" ") and piece.strip() for piece in letters.pieces)
-    usable = {unit for unit in [*units, gap] if unit is not None and unit >= 0}
-    return _parts.Units(units, gap, leading_gap, vocabulary._style.trailing_gap), usable
+    for unit in [*units, gap]:
+        if unit is not None and unit >= 0:
+            is_usable[unit] = True
+    return _parts.Units(units, gap, leading_gap, vocabulary._style.trailing_gap)
 
 
 def _check_fit(model: NGramModel, is_usable: bytearray, letters: Letters) -> None:
@@ -70,10 +84,13 @@ def _check_fit(model: NGramModel, is_usable: bytearray, letters: Letters) -> Non
         return
     tokens = [token for token, piece in zip(letters.vocabulary, letters.pieces, strict=True) if piece]
     other_unit = "token" if model._unit == "word" else "word"
+    hint = f"If the model is over {other_unit}s, load it with unit={other_unit!r}"
+    if not letters.has_one_case and any(letters.spellings(word.swapcase()) for word in unusable[:5]):
+        hint = "Letter case has to match, since the vocabulary has letters of both cases"
     raise ValueError(
         f"the vocabulary can spell only {usable:,} of the language model's {total:,} {model._unit}s: "
         f"the model has {unusable[:5]}, and the vocabulary {tokens[:: max(1, len(tokens) // 8)][:8]}. "
-        f"If the model is over {other_unit}s, load it with unit={other_unit!r}"
+        f"{hint}"
     )
 
 
@@ -90,8 +107,9 @@ def read_hotwords(hotwords: tuple[str, ...], letters: Letters) -> _parts.Hotword
     edge = " " if letters.has_gaps else ""
     phrases = []
     for hotword in hotwords:
+        folded = letters.fold(hotword)
         try:
-            spellings = letters.exact_spellings(letters.fold(hotword))
+            spellings = letters.spellings(folded) or letters.exact_spellings(folded)
         except ValueError as error:
             raise ValueError(f"the vocabulary can't spell the hotword {hotword!r}: {error}") from None
         phrases += [edge + " ".join(split_words(spelling, unspaced=True)) + edge for spelling in spellings]

@@ -78,6 +78,7 @@ class NGramModel:
         r"""The natural log of a sentence's probability, with its start and end marks.
 
         A word that the model lacks scores as its <unk>, and in a model over words 2 less for each of its letters.
+        There a run of unknown words is one <unk>, in which each gap counts as a letter.
 
         Examples
         --------

@@ -59,6 +59,8 @@ class Letters:
         """In NFC, and in the vocabulary's letter case if it has only one."""
         if self._is_upper and "ß" in self.characters:
             return nfc("ß".join(part.upper() for part in text.split("ß")))
+        if self._is_lower and "\u0307" not in self.characters:
+            text = text.replace("\u0130", "i")  # Turkish's dotted capital, which `lower` would leave a dot from
         return nfc(text.upper() if self._is_upper else text.lower() if self._is_lower else text)
 
     def spellings(self, folded: str) -> list[str]:
@@ -74,12 +76,17 @@ class Letters:
 
     def exact_spellings(self, folded: str) -> list[str]:
         """As `spellings`, but it raises with the reason if there are none."""
-        encoded = self.vocabulary.encode(folded).tolist()
-        if folded.isascii() or not self._has_parts:
-            return [folded]
-        as_encoded = b"".join(self.pieces[label] for label in encoded).decode(errors="replace").strip()
-        forms = {folded, unicodedata.normalize("NFD", folded), as_encoded}
-        return [form for form in forms if nfc(form) == folded]
+        labels = self.vocabulary.encode(folded).tolist()
+        encoded = b"".join(self.pieces[label] for label in labels).decode(errors="replace").strip()
+        if nfc(encoded) != folded:  # a tokenizer may drop accents, or split at apostrophes
+            raise ValueError(f"it would be written as {nfc(encoded)!r}")
+        return list({folded, unicodedata.normalize("NFD", folded), encoded}) if self._has_parts else [folded]
+
+    @cached_property
+    def has_two_forms(self) -> bool:
+        """Whether it can write some character both whole and as a letter with an accent."""
+        decomposed = (unicodedata.normalize("NFD", character) for character in self.characters)
+        return self._has_parts and any(len(parts) > 1 and parts[-1] in self.characters for parts in decomposed)
 
     @cached_property
     def _has_parts(self) -> bool:

@@ -1,7 +1,7 @@
 """A decoder's weights and the size of its search."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 from .._arguments.integers import read_integer
@@ -14,20 +14,26 @@ MAX_WIDTH = 2**24
 class Numbers:
     lm_weight: float
     word_bonus: float
-    beam_width: int
-    margin: float
+    beam_width: int | None
+    margin: float | None
     hotword_weight: float
 
+    def with_defaults(self, is_constrained: bool) -> "Numbers":
+        """A constraint has to overrule a model that is sure of a wrong character, which takes a wider search."""
+        width, margin = (100, 25.0) if is_constrained else (32, 10.0)
+        return replace(self, beam_width=self.beam_width or width, margin=margin if self.margin is None else self.margin)
 
-def read_numbers(lm_weight: float, word_bonus: float, beam_width: int, margin: float, hotword_weight: float) -> Numbers:
-    width = read_integer(beam_width, "beam_width")
-    if width < 1:
+
+def read_numbers(
+    lm_weight: float, word_bonus: float, beam_width: int | None, margin: float | None, hotword_weight: float
+) -> Numbers:
+    if beam_width is not None and read_integer(beam_width, "beam_width") < 1:
         raise ValueError(f"beam_width must be at least 1, got {beam_width}")
     return Numbers(
         _read_real(lm_weight, "lm_weight", 0, MAX_WEIGHT),
         _read_real(word_bonus, "word_bonus", -MAX_WEIGHT, MAX_WEIGHT),
-        min(width, MAX_WIDTH),
-        _read_real(margin, "margin", 0, math.inf),
+        None if beam_width is None else min(int(beam_width), MAX_WIDTH),
+        None if margin is None else _read_real(margin, "margin", 0, math.inf),
         _read_real(hotword_weight, "hotword_weight", -MAX_WEIGHT, MAX_WEIGHT),
     )
 

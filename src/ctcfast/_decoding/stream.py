@@ -1,6 +1,7 @@
 """Decoding an item as its frames arrive."""
 
 import threading
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +26,7 @@ class Stream:
 
     def __init__(self, engine: Engine, use_softmax: bool) -> None:
         self._engine, self._use_softmax = engine, use_softmax
-        self._beam: _search.Beam | None = _search.Beam(engine.settings)
+        self._beam: _search.Beam | None = _search.Beam(engine.settings, engine.wanted(1))
         self._frames = 0
         self._store = np.empty(0, _cpu.TOKEN)  # the settled tokens, with room for more
         self._settled: Stretch = self._store, b""
@@ -43,6 +44,8 @@ class Stream:
         >>> ctcfast.Decoder(ctcfast.Vocabulary("_ab")).stream().feed(9 * np.eye(3)[[1, 0]]).text
         'a'
         """
+        if getattr(logits, "ndim", 2) == 1 and getattr(logits, "dtype", None) != np.dtype(object):
+            raise ValueError("a stream takes (t, V) chunks: pass one frame as frame[None]")
         batch = read_batch(logits, False)
         if not batch.layout.single:
             raise ValueError("a stream takes (t, V) chunks of one item, not a batch: start a stream for each item")
@@ -50,10 +53,10 @@ class Stream:
         with self._lock:
             if self._result is not None:
                 raise ValueError("the stream is finished: start another with Decoder.stream")
-            is_sound = np.isfinite(batch.arrays[0].max(axis=1))
+            is_sound = batch.arrays[0].max(axis=1) < np.inf
             if not is_sound.all():
                 frame = self._frames + is_sound.argmin()
-                raise ValueError(f"frame {frame} of the stream holds NaN or +inf, or only -inf")
+                raise ValueError(f"frame {frame} of the stream holds NaN or +inf")
             if not self._frames:
                 batch.warn_of_probabilities()
             return self._advance(batch, unfinished=True)
@@ -74,6 +77,9 @@ class Stream:
                 no_frames = read_batch(np.empty((0, len(self._engine.letters.vocabulary))), False)
                 self._result = self._advance(no_frames, unfinished=False)
             return self._result
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a stream can't be pickled or copied: pickle its decoder or its results")
 
     def _advance(self, batch: Batch, unfinished: bool) -> Hypothesis:
         if self._beam is None:

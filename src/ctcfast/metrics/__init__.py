@@ -133,7 +133,7 @@ def ctc_scorer(
     blank, vocabulary, reduction
         As for `ctc_log_loss`.
     decoder
-        The `ctcfast.Decoder` whose errors are counted, which brings its vocabulary. Without one, decoding is greedy.
+        The `ctcfast.Decoder` for the error rates, which are greedy without one. It brings its vocabulary.
     response_method
         The estimator's method that gives per-frame scores. "auto" takes the first that it has of
         "decision_function", "predict_log_proba" and "predict_proba".
@@ -158,9 +158,7 @@ def ctc_scorer(
     if blank is not None:
         read_integer(blank, "blank")
     _check_aggregate(reduction)
-    scorer = _Scorer(metric, blank, vocabulary, reduction, response_method)
-    scorer._decoder = decoder
-    return scorer
+    return _Scorer(metric, blank, vocabulary, reduction, response_method, decoder)
 
 
 def _vocabulary_of(decoder: Decoder, given: Vocabulary | None) -> Vocabulary:
@@ -180,9 +178,12 @@ class _Scorer:
 
     _decoder: Decoder | None = None  # which older pickles lack
 
-    def __init__(self, metric: str, blank: int | None, vocabulary: Vocabulary | None, reduction: str, method: str):
+    def __init__(
+        self, metric: str, blank: int | None, vocabulary: Vocabulary | None, reduction: str, method: str,
+        decoder: Decoder | None,
+    ) -> None:  # fmt: skip
         self._metric, self._blank, self._vocabulary = metric, blank, vocabulary
-        self._reduction, self._method = reduction, method
+        self._reduction, self._method, self._decoder = reduction, method, decoder
         self._requests: dict[str, _Request] = {"sample_weight": None, "input_lengths": None}
 
     def __call__(

@@ -56,7 +56,8 @@ class ArpaReader {
 
   std::shared_ptr<LanguageModel> finish() {
     if (!unfinished_.empty()) read_line(unfinished_);
-    if (part_ == kBefore) fail("the file ends with no \\data\\ line, so it isn't an ARPA model");
+    if (part_ == kBefore)
+      fail("the file ends with no \\data\\ line, so it isn't an ARPA model in UTF-8, plain or gzipped");
     if (part_ != kAfter) fail("the file ends before \\end\\, so it was cut off");
     return model_;
   }

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "beam.hpp"
+#include "foreign_model.hpp"
 
 namespace ctcfast::search {
 
@@ -23,40 +24,55 @@ struct Task {
   std::size_t wanted;
   std::atomic<Index> frames_done{0};
 
-  // Feeds an item to a beam: to the one given, which can go on afterwards, or else to a new one.
-  Outcome run(const Item& item, Beam* stream, bool unfinished) noexcept {
-    Outcome outcome;
-    try {
-      const std::unique_ptr<Beam> own(stream ? nullptr : new Beam(*settings, wanted));
-      Beam& beam = stream ? *stream : *own;
-      constexpr Index kReport = 256;
-      Index done = 0;
-      beam.read(*kernels, *job, item, [&] {
-        if (++done % kReport == 0) frames_done += kReport;
-      });
-      frames_done += done % kReport;
-      outcome.results = beam.results(unfinished);
-      outcome.settled.swap(beam.settled());
-    } catch (BadFrame bad) {
-      outcome.fault = kBadFrame;
-      outcome.frame = bad.frame;
-    } catch (const std::runtime_error&) {
-      outcome.fault = kModelFailed;
-    } catch (const std::exception&) {
-      outcome.fault = kNoMemory;
-    }
-    return outcome;
+  // Feeds a chunk to a beam that goes on afterwards.
+  Outcome run_chunk(const Item& chunk, Beam& beam, bool unfinished) noexcept {
+    return guarded([&] { return search(chunk, beam, unfinished); });
   }
 
   // `order` lists the items, longest first.
   void run_all(const Item* items, const Index* order, Index count, int threads, Outcome* outcomes) noexcept {
-    const auto run_one = [&](Index turn) { outcomes[order[turn]] = run(items[order[turn]], nullptr, false); };
+    const auto run_one = [&](Index turn) { outcomes[order[turn]] = run_whole(items[order[turn]]); };
     if (threads == 1) {  // with no call into OpenMP, which a forked child can't use
       for (Index turn = 0; turn < count; ++turn) run_one(turn);
       return;
     }
 #pragma omp parallel for schedule(dynamic) num_threads(threads)
     for (Index turn = 0; turn < count; ++turn) run_one(turn);
+  }
+
+ private:
+  Outcome run_whole(const Item& item) noexcept {
+    return guarded([&] {
+      Beam beam(*settings, wanted);
+      Outcome outcome = search(item, beam, false);
+      if (!outcome.results.empty()) return outcome;
+      // Scores of -infinity have blocked each of the ways to a match that the search kept.
+      Beam wider(Settings{settings->scorer, std::max<std::size_t>(settings->width, 1024), INFINITY},
+                 std::min(wanted, settings->width));
+      frames_done -= item.frames;
+      return search(item, wider, false);
+    });
+  }
+
+  Outcome search(const Item& item, Beam& beam, bool unfinished) {
+    constexpr Index kReport = 256;
+    Index done = 0;
+    beam.read(*kernels, *job, item, [&] {
+      if (++done % kReport == 0) frames_done += kReport;
+    });
+    frames_done += done % kReport;
+    return {kNoFault, 0, std::exchange(beam.settled(), {}), beam.results(unfinished)};
+  }
+
+  template <class Body>
+  static Outcome guarded(Body body) noexcept try {
+    return body();
+  } catch (BadFrame bad) {
+    return {kBadFrame, bad.frame, {}, {}};
+  } catch (ModelFailed) {
+    return {kModelFailed, 0, {}, {}};
+  } catch (const std::exception&) {  // bad_alloc, or a vector's length_error
+    return {kNoMemory, 0, {}, {}};
   }
 };
 

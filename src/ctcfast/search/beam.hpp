@@ -22,7 +22,7 @@ struct Settings {
 
   // How far below a frame's best a class is still tried. Those further down seldom win, unless a constraint rules out
   // the likely ones.
-  double reach() const { return std::max((scorer.constraint ? 3 : 0.6) * margin, hotword_weight()); }
+  double reach() const { return std::max((scorer.constraint ? 1.5 : 0.6) * margin, hotword_weight()); }
 
   double hotword_weight() const { return scorer.hotwords ? scorer.hotword_weight : 0; }
 };

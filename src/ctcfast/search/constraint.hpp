@@ -21,8 +21,11 @@ class Constraint {
     int slot;  // of a hypothesis that has just taken it
   };
 
-  // Either may be null.
-  Constraint(const Alphabet& alphabet, const Lexicon* lexicon, const Pattern* pattern);
+  // Is asked now and then whether to give up.
+  using Poll = bool (*)();
+
+  // The lexicon or the pattern may be null.
+  Constraint(const Alphabet& alphabet, const Lexicon* lexicon, const Pattern* pattern, Poll is_interrupted);
 
   // kNone if the label leads to no match.
   Id next(Id state, int label) const {
@@ -56,6 +59,7 @@ class Constraint {
     return is_small_ ? int(2 * state) + (frames > frames_left(state)) : frames;
   }
 
+  int frames_left_in(int slot) const { return is_small_ ? frames_left(slot / 2) + slot % 2 : slot; }
   int slots() const { return slots_; }
   bool is_small() const { return is_small_; }
 
@@ -128,11 +132,12 @@ class Constraint::Builder {
     for (std::size_t label = 0; label < alphabet.pieces.size(); ++label) add_token(alphabet.pieces[label], int(label));
   }
 
-  void build() {
+  void build(Poll is_interrupted) {
     graph_.fans_.push_back({0, 0});
     const Id no_arcs = 0;
     std::unordered_map<std::u32string, Id> fans_after_gap;
     for (state_of(Place{}); !unexplored_.empty(); unexplored_.pop_front()) {
+      if (graph_.states_.size() % 1024 == 1023 && is_interrupted()) throw std::runtime_error("interrupted");
       Place place = unexplored_.front();
       State state{{add_fan(place, kRoot), no_arcs}, accepts(place)};
       if (step(place, ' ')) {
@@ -217,8 +222,9 @@ class Constraint::Builder {
   std::vector<std::pair<Place, Id>> to_visit_;
 };
 
-inline Constraint::Constraint(const Alphabet& alphabet, const Lexicon* lexicon, const Pattern* pattern) {
-  Builder(*this, alphabet, lexicon, pattern).build();
+inline Constraint::Constraint(const Alphabet& alphabet, const Lexicon* lexicon, const Pattern* pattern,
+                              Poll is_interrupted) {
+  Builder(*this, alphabet, lexicon, pattern).build(is_interrupted);
   measure_distances();
   drop_dead_ends();
   assign_slots();

@@ -8,6 +8,8 @@
 
 namespace ctcfast::search {
 
+struct ModelFailed {};
+
 class ForeignModel final : public LanguageModel {
  public:
   // Gives the score and the length of the n-gram that it came from. False means that it failed.
@@ -21,7 +23,7 @@ class ForeignModel final : public LanguageModel {
     unknown = words.find("<unk>");
     end = words.find("</s>");
     start[0] = order > 1 ? words.find("<s>") : kNone;
-    if (unigrams_[unknown] <= kNever) unknown_shift_ = kUnknownWord - unigrams_[unknown];
+    if (unigrams_[unknown] <= kNever) unknown_shift_ = estimate_unknown() - unigrams_[unknown];
     unknown_score = unigrams_[unknown] += unknown_shift_;
   }
 
@@ -56,8 +58,7 @@ class ForeignModel final : public LanguageModel {
     if (cached.word == word && cached.context == context) return cached;
     lock.unlock();
     Answer answer{context, word, 0, 0};
-    if (!ask_(owner_, context.data(), size, word, &answer.score, &answer.length))
-      throw std::runtime_error("the language model failed");
+    if (!ask_(owner_, context.data(), size, word, &answer.score, &answer.length)) throw ModelFailed();
     lock.lock();
     return cached = answer;
   }

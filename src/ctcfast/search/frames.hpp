@@ -15,7 +15,7 @@ struct Choice {
   double score;
 };
 
-// Thrown for a frame that holds NaN or +infinity, or only -infinity.
+// Thrown for a frame that holds NaN or +infinity.
 struct BadFrame {
   Index frame;
 };
@@ -54,7 +54,7 @@ class Frame {
     const std::uint32_t bits = stored<std::uint16_t>(label);
     if (dtype_ == kBfloat16) return from_bits(bits << 16);
     // In a float's place, a float16's bits are too small by the difference between the exponents' biases.
-    const double size = (bits & 0x7fff) == 0x7c00 ? INFINITY : from_bits((bits & 0x7fff) << 13) * 0x1p112;
+    const double size = from_bits((bits & 0x7fff) << 13 | ((bits & 0x7c00) == 0x7c00 ? 0x7f800000 : 0)) * 0x1p112;
     return bits & 0x8000 ? -size : size;
   }
 
@@ -100,8 +100,8 @@ class Frames {
       if (status == kOutOfMemory) throw std::bad_alloc();
       if (status == kStopped) return;
       for (Index at = 0; at < block.frames; ++at) {
-        if (std::isnan(live.frames[at].sum)) throw BadFrame{first + at};
         describe(block.logits, live, at);
+        if (std::isnan(live.frames[at].sum) && !level_if_masked()) throw BadFrame{first + at};
         body(frame_);
       }
     }
@@ -123,7 +123,7 @@ class Frames {
         end - begin == job_.classes && std::all_of(live.classes + begin, live.classes + end, is_highest);
     std::vector<Choice>& choices = frame_.choices;
     choices.clear();
-    if (frame_.is_padding) return;
+    if (frame_.is_padding || std::isnan(sum)) return;
     for (Index i = begin; i < end; ++i)
       if (live.classes[i] != job_.blank) choices.push_back({live.classes[i], frame_[live.classes[i]]});
     const auto is_better = [](const Choice& a, const Choice& b) {
@@ -134,6 +134,19 @@ class Frames {
       choices.resize(most_);
     }
     if (choices.size() > 1) std::sort(choices.begin(), choices.end(), is_better);
+  }
+
+  // A frame of only -infinity is padding too, and is read as one of zeros.
+  bool level_if_masked() {
+    for (int label = 0; label < job_.classes; ++label)
+      if (frame_.raw(label) != -INFINITY) return false;
+    static constexpr float kZero = 0;
+    frame_.row_ = reinterpret_cast<const char*>(&kZero);
+    frame_.class_stride_ = 0;
+    frame_.dtype_ = kFloat32;
+    frame_.highest_ = frame_.shift = 0;
+    frame_.denominator = job_.use_softmax ? job_.classes : 1;
+    return frame_.is_padding = true;
   }
 
   const Kernels& kernels_;

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "id_table.hpp"
 
@@ -44,11 +46,6 @@ class WordList {
 
 class LanguageModel {
  public:
-  // An unknown word is the model's <unk>, and then each of its letters. Without that second cost, a search would
-  // gain by gluing several words into one.
-  static constexpr double kUnknownLetter = -2;
-  // For <unk> in a model that has none, or that rules it out.
-  static constexpr float kUnknownWord = -15;
   // ARPA files write -99 for the base-10 logarithm of 0.
   static constexpr float kNever = -99 * kLn10;
 
@@ -60,6 +57,20 @@ class LanguageModel {
   // The word's score with no context.
   virtual float unigram(Id word) const = 0;
 
+  // Scores a word of a sentence, where kNone is an unknown one of so many letters.
+  double next_word(Context& context, bool& after_unknown, Id word, int letters) const {
+    const double score = next(context, word == kNone ? unknown : word);
+    const bool is_in_run = std::exchange(after_unknown, word == kNone);
+    return word == kNone ? unknown_word(score, is_in_run, letters) : score;
+  }
+
+  // An unknown word is the model's <unk>, and then each of its letters, or it would swallow its known neighbours. A run
+  // of them is one <unk>, with its gaps as letters, or a search would gain by gluing them together.
+  static double unknown_word(double as_unk, bool is_in_run, int letters) {
+    constexpr double kLetter = -2;
+    return (is_in_run ? kLetter : as_unk) + kLetter * letters;
+  }
+
   float sentence_end(Context context) const { return end == kNone ? 0 : next(context, end); }
 
   int order = 0;
@@ -67,6 +78,16 @@ class LanguageModel {
   Id unknown = kNone, end = kNone;  // every model has the first
   float unknown_score = 0;          // and this is its unigram
   Context start = kNoContext;
+
+ protected:
+  // For a model that has no <unk>, or rules it out. By Zipf's law, the words that it lacks are together about as
+  // probable as if all of its own were as rare as its rarest.
+  float estimate_unknown() const {
+    double rarest = 0;
+    for (Id word = 0; word < words.size(); ++word)
+      if (unigram(word) > kNever) rarest = std::min<double>(rarest, unigram(word));
+    return float(std::clamp(rarest + std::log(words.size()), -15.0, -5.0));
+  }
 };
 
 }  // namespace ctcfast::search

@@ -51,8 +51,8 @@ class NGrams final : public LanguageModel {
 
   void end_unigrams() {
     unknown = words.find("<unk>") != kNone ? words.find("<unk>") : words.find("<UNK>");
-    if (unknown == kNone) unknown = add_unigram("<unk>", kUnknownWord, 0);
-    if (grams_[unknown].score <= kNever) grams_[unknown].score = kUnknownWord;
+    if (unknown == kNone) unknown = add_unigram("<unk>", kNever, 0);
+    if (grams_[unknown].score <= kNever) grams_[unknown].score = estimate_unknown();
     unknown_score = grams_[unknown].score;
     start[0] = order > 1 ? words.find("<s>") : kNone;
     end = words.find("</s>");

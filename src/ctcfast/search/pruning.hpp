@@ -8,8 +8,8 @@
 
 namespace ctcfast::search {
 
-// A score that `width` of a frame's new hypotheses have reached, so that one below it needn't be made. Without it a wide
-// beam over a large vocabulary would make millions a frame.
+// A score that `width` of a frame's new hypotheses have reached, so that one below it needn't be made. Without it a
+// wide beam over a large vocabulary would make millions a frame.
 class Floor {
  public:
   explicit Floor(std::size_t width) : width_(width) { scores_.reserve(kUsualSize); }
@@ -134,12 +134,17 @@ class Pruner {
       if (holders_[slot] == kNone) held_.push_back(slot);
       if (holders_[slot] == kNone || hypothesis.score() > beam[holders_[slot]].score()) holders_[slot] = at;
     }
-    // Where slots are distances, a hypothesis is worth guarding only if it beats all that are nearer to a match.
-    std::sort(held_.begin(), held_.end());
+    // One that trails a hypothesis as near to a match is needed for no match. In a small graph it may still lead to the
+    // best, but not for ever: it would keep the trace from settling.
+    const double most_behind = constraint_->is_small() ? 200 : 0;
+    const auto order = [&](int slot) {
+      return std::pair(constraint_->frames_left_in(slot), Rank(beam, holders_[slot]));
+    };
+    std::sort(held_.begin(), held_.end(), [&](int a, int b) { return order(a) < order(b); });
     double best_nearer = kImpossible;
     for (const int slot : held_) {
       const Id at = std::exchange(holders_[slot], kNone);
-      if (constraint_->is_small() || beam[at].score() > best_nearer) fates_[at] = kGuarded;
+      if (beam[at].score() > best_nearer - most_behind) fates_[at] = kGuarded;
       best_nearer = std::max(best_nearer, beam[at].score());
     }
   }

@@ -17,7 +17,7 @@ struct Prefix {
   Hash split = 0;            // the tokens that a model over tokens has scored
   std::uint64_t recent = 0;  // a byte of each of the last eight characters
   Utf8 partial;
-  bool after_space = false, after_han = false, gap_is_unscored = false;
+  bool after_space = false, after_han = false, gap_is_unscored = false, after_unknown = false;
 
   int words = 0, letters = 0;        // the words begun, and the letters of the unfinished one
   Id spelling = Dictionary::kStart;  // that word
@@ -25,8 +25,8 @@ struct Prefix {
   double lm = 0, lm_guess = 0;  // the model's score so far, and a guess at that of what is unfinished
 
   Id hotword = kRoot;
-  double bonus = 0,
-         refund = 0;  // of the hotwords so far, and what the unfinished one will get back of the model's cost
+  double bonus = 0;   // of the hotwords so far
+  double refund = 0;  // what the unfinished one will get back of the model's cost
 
   Id state = 0;  // in the constraint
 };
@@ -102,7 +102,9 @@ struct Scorer {
     return mix(ending, pair_of(prefix.state, prefix.hotword));
   }
 
-  static bool have_one_past(const Prefix& a, const Prefix& b) { return a.recent == b.recent && a.context == b.context; }
+  static bool have_one_past(const Prefix& a, const Prefix& b) {
+    return a.recent == b.recent && a.context == b.context && a.after_unknown == b.after_unknown;
+  }
 
  private:
   void add(Prefix& prefix, char32_t character) const {
@@ -131,15 +133,14 @@ struct Scorer {
     prefix.words += prefix.letters++ == 0;
     if (!dictionary) return;
     prefix.spelling = dictionary->next(prefix.spelling, letter);
-    const double as_unknown = model->unknown_score + LanguageModel::kUnknownLetter * prefix.letters;
+    const double as_unknown = model->unknown_word(model->unknown_score, prefix.after_unknown, prefix.letters);
     prefix.lm_guess = std::max<double>(dictionary->best_unigram_below(prefix.spelling), as_unknown);
   }
 
   void end_word(Prefix& prefix) const {
     if (dictionary) {
       const Id word = dictionary->word(prefix.spelling);
-      double score = model->next(prefix.context, word == kNone ? model->unknown : word);
-      if (word == kNone) score += LanguageModel::kUnknownLetter * prefix.letters;
+      const double score = model->next_word(prefix.context, prefix.after_unknown, word, prefix.letters);
       if (hotwords && hotwords->progress(prefix.hotword) > 0) prefix.refund += excess(score);
       prefix.lm += score;
       prefix.lm_guess = 0;
@@ -148,7 +149,9 @@ struct Scorer {
     prefix.spelling = Dictionary::kStart;
   }
 
-  double excess(double word_score) const { return dictionary ? std::max(0.0, kHotwordFloor - word_score) : 0; }
+  double excess(double word_score) const {
+    return dictionary && hotword_weight > 0 ? std::max(0.0, kHotwordFloor - word_score) : 0;
+  }
 
   void match(Prefix& prefix, char32_t character) const {
     prefix.hotword = hotwords->next(prefix.hotword, character);

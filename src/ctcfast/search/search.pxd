@@ -9,12 +9,12 @@ from libcpp.vector cimport vector
 from ctcfast.simd.kernels cimport Item, Job, Kernels, Token
 
 ctypedef uint32_t Id
+ctypedef bool (*Poll)() noexcept nogil
 ctypedef bool (*Ask)(void* owner, const Id* context, int size, Id word, float* score, int* length) noexcept nogil
 
 
 cdef extern from "search/language_model.hpp" namespace "ctcfast::search" nogil:
     const Id kNone
-    const double kUnknownLetter "ctcfast::search::LanguageModel::kUnknownLetter"
 
     cppclass Context:
         pass
@@ -30,6 +30,7 @@ cdef extern from "search/language_model.hpp" namespace "ctcfast::search" nogil:
         Id unknown
         Context start
         float next(Context&, Id) except +
+        double next_word(Context&, bool&, Id, int) except +
         float unigram(Id)
         float sentence_end(Context) except +
 
@@ -81,7 +82,7 @@ cdef extern from "search/scorer.hpp" namespace "ctcfast::search" nogil:
         vector[bool] accepting
 
     cppclass Constraint:
-        Constraint(const Alphabet&, const Lexicon*, const Pattern*) except +
+        Constraint(const Alphabet&, const Lexicon*, const Pattern*, Poll) except +
         int frames_left(Id)
 
     cppclass Scorer:
@@ -122,5 +123,5 @@ cdef extern from "search/batch.hpp" namespace "ctcfast::search" nogil:
         Job* job
         size_t wanted
         atomic[int64_t] frames_done
-        Outcome run(const Item&, Beam*, bool)
+        Outcome run_chunk(const Item&, Beam&, bool)
         void run_all(const Item*, const int64_t*, int64_t, int, Outcome*)
