@@ -133,7 +133,9 @@ struct Scorer {
     prefix.words += prefix.letters++ == 0;
     if (!dictionary) return;
     prefix.spelling = dictionary->next(prefix.spelling, letter);
-    const double as_unknown = model->unknown_word(model->unknown_score, prefix.after_unknown, prefix.letters);
+    // Charged in full at its first odd letter, a dear <unk> would be pruned before the sound could pay for it.
+    const double as_unk = std::max(model->unknown_score, -15.0f);
+    const double as_unknown = model->unknown_word(as_unk, prefix.after_unknown, prefix.letters);
     prefix.lm_guess = std::max<double>(dictionary->best_unigram_below(prefix.spelling), as_unknown);
   }
 
