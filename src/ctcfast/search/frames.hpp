@@ -109,8 +109,8 @@ class Frames {
 
  private:
   void describe(const Matrix& logits, const LiveClasses& live, Index at) {
-    const auto& [highest, sum, end] = live.frames[at];
-    const Index begin = at ? live.frames[at - 1].end : 0;
+    const double highest = live.frames[at].highest, sum = live.frames[at].sum;
+    const Index begin = at ? live.frames[at - 1].end : 0, end = live.frames[at].end;
     frame_.row_ = logits.data + at * logits.frame_stride;
     frame_.class_stride_ = logits.class_stride;
     frame_.dtype_ = logits.dtype;
