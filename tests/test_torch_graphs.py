@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 
-from ctcfast.torch import CTCLoss, ctc_loss
+from ctcfast.torch import CTCLoss, _step, ctc_loss, linear_ctc_loss
 
 
 def batch(seed):
@@ -25,6 +25,10 @@ def step(logits, *rest, loss=ctc_loss, **options):
     leaf = logits.detach().requires_grad_()
     result = loss(leaf, *rest, use_softmax=True, **options)
     return result.detach(), torch.autograd.grad(result, leaf)[0]
+
+
+def through_a_head(logits, *rest, use_softmax, **options):
+    return linear_ctc_loss(logits, torch.eye(logits.shape[2], device=logits.device), None, *rest, **options)
 
 
 def operators_in(graph):
@@ -72,12 +76,16 @@ def test_a_training_step_is_captured_and_replays_on_new_data():
 @pytest.mark.cuda_tensors
 @pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
 @pytest.mark.parametrize(("place", "check_labels"), [("cpu", True), ("cpu", False), ("cuda", True)])
-def test_capturing_labels_that_pass_through_the_host_raises(place, check_labels):
+@pytest.mark.parametrize("loss", [ctc_loss, through_a_head], ids=["logits", "head"])
+@pytest.mark.parametrize("route", ["eager", "operators"])
+def test_capturing_labels_that_pass_through_the_host_raises(monkeypatch, place, check_labels, loss, route):
+    if route == "operators":
+        monkeypatch.setattr(_step, "is_plain", lambda tensor: False)
     logits, *rest = batch(0)
     arguments = logits.cuda(), *(tensor.to(place) for tensor in rest)
-    step(*arguments, check_labels=check_labels)
+    step(*arguments, loss=loss, check_labels=check_labels)
     with pytest.raises(RuntimeError, match="a CUDA graph can't capture"), torch.cuda.graph(torch.cuda.CUDAGraph()):
-        step(*arguments, check_labels=check_labels)
+        step(*arguments, loss=loss, check_labels=check_labels)
 
 
 @pytest.mark.cuda_tensors

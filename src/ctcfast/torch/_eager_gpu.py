@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
-from .._arguments.arrays import CAPTURE_REFUSAL
 from . import _gpu_step, _operators, _step, _tensors
 from ._device import TorchDevice
 from ._gpu_step import GpuStep
-from ._operators import GivenOptions
+from ._operators import GivenOptions, fetch
 from ._rounding import warn_of_rounding
 
 NOTHING_ON_THE_GPU = None, None, None
@@ -35,12 +34,6 @@ def loss(
     if not (logits.requires_grad and torch.is_grad_enabled()):
         return step.loss()
     return _apply(logits, step, on_gpu if targets_stay else NOTHING_ON_THE_GPU)
-
-
-def fetch(tensor: Tensor) -> Tensor:
-    if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
-        raise RuntimeError(CAPTURE_REFUSAL)
-    return tensor.cpu()
 
 
 class Context(FunctionCtx):

@@ -16,7 +16,7 @@ from torch.autograd.function import FunctionCtx
 
 from .._arguments.labels import Labels
 from .._arguments.problem import Problem
-from . import _eager, _eager_gpu, _operators, _step, _tensors
+from . import _eager, _operators, _step, _tensors
 from ._groups import Head, sweep
 from ._library import NO_DERIVATIVE, Derivative, Grads, Operator, may_be_captured, refuse_tangents
 from ._operators import REDUCTION_NAMES, GivenOptions, Settings
@@ -87,8 +87,6 @@ def _in_groups(
     is_eager = _is_eager(hidden, weight, bias)
     if not is_eager:
         refuse_tangents(hidden, weight, bias)
-    elif check_labels and hidden.is_cuda:
-        labels = [_eager_gpu.fetch(tensor) for tensor in labels]
     needed = [torch.is_grad_enabled() and each is not None and each.requires_grad for each in (hidden, weight, bias)]
     labels = _operators.place_labels(labels, hidden, check_labels, copy=any(needed))
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._arguments.arrays import Array
+from .._arguments.arrays import CAPTURE_REFUSAL, Array
 from .._arguments.integers import read_integer
 from .._arguments.problem import Options, Problem, read_problem
 from .._arguments.reduction import REDUCTIONS, check_choice
@@ -59,7 +59,14 @@ def place_labels(labels: list[Tensor], scores: Tensor, check_labels: bool, copy:
     if scores.is_meta:
         return labels
     stays = scores.is_cuda and not check_labels
-    return [tensor if stays and tensor.is_cuda else tensor.to("cpu", copy=copy) for tensor in labels]
+    return [tensor if stays and tensor.is_cuda else fetch(tensor, copy) for tensor in labels]
+
+
+def fetch(tensor: Tensor, copy: bool = False) -> Tensor:
+    is_real = tensor.is_cuda and not torch.compiler.is_compiling() and torch.cuda.is_initialized()
+    if is_real and torch.cuda.is_current_stream_capturing():
+        raise RuntimeError(CAPTURE_REFUSAL)
+    return tensor.to("cpu", copy=copy)
 
 
 def grad_afresh(upstream: Tensor, logits: Tensor, labels: list[Tensor], given: GivenOptions) -> Tensor:
