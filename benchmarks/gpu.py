@@ -15,7 +15,12 @@ from shapes import SHAPES, Shape, seconds, side_by_side, significant, table
 import ctcfast
 import ctcfast.torch
 
-GPU_SHAPES = SHAPES | {"30 seconds": Shape(1500, 16, 32, 400), "vocab, odd V": SHAPES["vocab"]._replace(classes=5001)}
+GPU_SHAPES = SHAPES | {
+    "30 seconds": Shape(1500, 16, 32, 400),
+    "chars, B = 256": SHAPES["chars"]._replace(items=256),
+    "vocab, B = 1": SHAPES["vocab"]._replace(items=1),
+    "vocab, odd V": SHAPES["vocab"]._replace(classes=5001),
+}
 CALLS = ("CuPy", "CuPy, host labels", "Bridge", "Bridge, host labels", "Bridge, checked", "Import alone")
 
 

@@ -29,6 +29,12 @@ def small_groups(monkeypatch):
         monkeypatch.setattr(_groups, place, _groups.Budget(0, 25))
 
 
+@pytest.fixture(params=["whole", "in groups"])
+def either_route(request):
+    if request.param == "in groups":
+        request.getfixturevalue("small_groups")
+
+
 @pytest.fixture(
     params=[
         "whole",
@@ -36,18 +42,20 @@ def small_groups(monkeypatch):
         pytest.param("onednn", marks=pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="needs x86")),
         "operators",
         pytest.param("emulator", marks=pytest.mark.emulator),
+        pytest.param("emulator-whole", marks=pytest.mark.emulator),
         pytest.param("cuda", marks=pytest.mark.cuda_tensors),
+        pytest.param("cuda-whole", marks=pytest.mark.cuda_tensors),
         pytest.param("cuda-operators", marks=pytest.mark.cuda_tensors),
     ]
 )
 def device(request, monkeypatch):
     route = request.param
-    if route != "whole":
+    if not route.endswith("whole"):
         request.getfixturevalue("small_groups")
     monkeypatch.setattr(_products, "is_blas_slow", lambda: route == "onednn")
     if route.endswith("operators"):
         monkeypatch.setattr(_step, "is_plain", lambda tensor: False)
-    if route == "emulator":
+    if route.startswith("emulator"):
         emulate(monkeypatch, torch.is_floating_point)
     return "cuda" if route.startswith("cuda") else "cpu"
 
@@ -90,6 +98,14 @@ def test_padded_frames_may_hold_anything(device, junk):
     got = results(fused, [hidden.masked_fill(IS_PADDING.to(device), junk), *others])
     assert_near(got, results(unfused, head(device)))
     assert not got[1].cpu().masked_select(IS_PADDING).any()
+
+
+@pytest.mark.parametrize("junk", [torch.nan, torch.inf, -torch.inf])
+def test_a_frame_that_counts_may_not(device, junk):
+    hidden, weight, bias = head(device)
+    hidden[2, 1, 3] = junk
+    loss, by_hidden, by_weight, by_bias = results(fused, [hidden, weight.abs(), bias])
+    assert all(each.isnan().all() for each in (loss, by_hidden[2, 1], by_weight, by_bias))
 
 
 @pytest.mark.parametrize("trained", [(0,), (1,), (2,), (1, 2)])
@@ -244,7 +260,7 @@ def test_meta_tensors_give_shapes():
 )
 @pytest.mark.parametrize("reduction", REDUCTIONS)
 @pytest.mark.parametrize("moved", [1, 3])
-def test_labels_that_stay_on_the_gpu(monkeypatch, small_groups, place, reduction, moved):
+def test_labels_that_stay_on_the_gpu(monkeypatch, either_route, place, reduction, moved):
     want = results(unfused, head(), reduction=reduction)
     if place == "cpu":  # int32 stands for the GPU's integers
         emulate(monkeypatch, lambda tensor: tensor.is_floating_point() or tensor.dtype == torch.int32)
@@ -260,7 +276,7 @@ def test_labels_that_stay_on_the_gpu(monkeypatch, small_groups, place, reduction
 
 
 @pytest.mark.cuda_tensors
-def test_a_step_is_captured_in_a_cuda_graph(small_groups):
+def test_a_step_is_captured_in_a_cuda_graph(either_route):
     inputs, rest, graph = head("cuda"), [each.cuda() for each in REST], torch.cuda.CUDAGraph()
 
     def step():
@@ -315,10 +331,7 @@ def test_onednn_sees_few_shapes_with_few_spare_rows():
         ({"reduction": "average"}, ValueError, "reduction must be one of"),
     ],
 )
-@pytest.mark.parametrize("in_groups", [False, True])
-def test_errors_name_their_cause(request, change, error, message, in_groups):
-    if in_groups:
-        request.getfixturevalue("small_groups")
+def test_errors_name_their_cause(either_route, change, error, message):
     names = ["hidden", "weight", "bias", "targets", "input_lengths", "target_lengths"]
     with pytest.raises(error, match=message):
         linear_ctc_loss(**dict(zip(names, [*head(), *REST], strict=True)) | change)

@@ -148,10 +148,11 @@ cdef Matrices matrices_of(array, batch) except *:
 
 cdef set_ragged_rows(Packer packer, batch, list grads):
     cdef vector[Matrix] read, written
+    cdef bint grads_lie_apart = bool(grads) and grads is not batch.arrays
     packer.has_plain_rows = True
     for item, array in enumerate(batch.arrays):
         read.push_back(matrices_of(array, batch).first)
-        written.push_back(matrices_of(grads[item], batch).first if grads else read.back())
+        written.push_back(matrices_of(grads[item], batch).first if grads_lie_apart else read.back())
         packer.has_plain_rows &= lie_alike(read.back(), written.back(), packer.stored_size)
         packer.call.max_frames = max(packer.call.max_frames, read.back().frames)
     packer.stage(&packer.call.logits.ragged, read.data(), read.size() * sizeof(Matrix))

@@ -22,18 +22,26 @@ def loss(
     device: TorchDevice, logits: Tensor, labels: Sequence[object], options: GivenOptions, check_labels: bool
 ) -> Tensor | None:
     """None for arguments in a rare form, or bad ones. `labels` are the targets and both lengths."""
-    on_gpu = [each if isinstance(each, Tensor) and _tensors.device_for(each) else None for each in labels]
-    targets_stay = not check_labels and on_gpu[0] is not None
-    if check_labels:
-        labels = [given if tensor is None else fetch(tensor) for given, tensor in zip(labels, on_gpu, strict=True)]
-    step = _gpu_step.read(device, logits, labels[0], labels[1], labels[2], options, targets_stay)
+    step, unchecked = read(device, logits, labels, options, check_labels)
     if step is None:
         return None
     if step.is_half:
         warn_of_rounding(logits.dtype, use_softmax=options[3])
     if not (logits.requires_grad and torch.is_grad_enabled()):
         return step.loss()
-    return _apply(logits, step, on_gpu if targets_stay else NOTHING_ON_THE_GPU)
+    return _apply(logits, step, unchecked)
+
+
+def read(
+    device: TorchDevice, logits: Tensor, labels: Sequence[object], options: GivenOptions, check_labels: bool
+) -> tuple[GpuStep | None, Sequence[Tensor | None]]:
+    """The step, and those of the labels that stay on the GPU, which its backward pass reads again."""
+    on_gpu = [each if isinstance(each, Tensor) and _tensors.device_for(each) else None for each in labels]
+    targets_stay = not check_labels and on_gpu[0] is not None
+    if check_labels:
+        labels = [given if tensor is None else fetch(tensor) for given, tensor in zip(labels, on_gpu, strict=True)]
+    step = _gpu_step.read(device, logits, labels[0], labels[1], labels[2], options, targets_stay)
+    return step, on_gpu if targets_stay else NOTHING_ON_THE_GPU
 
 
 class Context(FunctionCtx):

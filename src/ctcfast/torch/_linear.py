@@ -16,7 +16,9 @@ from torch.autograd.function import FunctionCtx
 
 from .._arguments.labels import Labels
 from .._arguments.problem import Problem
-from . import _eager, _operators, _step, _tensors
+from . import _eager, _eager_gpu, _groups, _operators, _step, _tensors
+from ._device import TorchDevice
+from ._gpu_step import GpuStep
 from ._groups import Head, sweep
 from ._library import NO_DERIVATIVE, Derivative, Grads, Operator, may_be_captured, refuse_tangents
 from ._operators import REDUCTION_NAMES, GivenOptions, Settings
@@ -53,11 +55,12 @@ def loss(
 ) -> Tensor:
     _check_head(hidden, weight, bias)
     if _is_eager(hidden, weight, bias) and _is_small(hidden, weight):
-        logits = torch.nn.functional.linear(hidden, weight, bias)
-        probe = logits.data.select(-1, 0).sum(dtype=torch.float32)
-        if math.isfinite(probe.item()):  # NaN in the padding would reach weight.grad
-            return _eager.loss(logits, *labels, given)
-        del logits
+        if device := _tensors.device_for(hidden):
+            result = _whole_on_gpu(device, hidden, weight, bias, labels, given, check_labels)
+        else:
+            result = _whole_on_cpu(hidden, weight, bias, labels, given)
+        if result is not None:
+            return result
 
     targets, *lengths = _tensors.to_tensors(targets=labels[0], input_lengths=labels[1], target_lengths=labels[2])
     if hidden.ndim == 3:
@@ -76,9 +79,44 @@ def _is_eager(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
 
 def _is_small(hidden: Tensor, weight: Tensor) -> bool:
     classes, width = weight.shape
-    if not hidden.is_cpu or _tensors.device_for(hidden) or classes == 0:
+    if not (hidden.is_cpu or hidden.is_cuda) or classes == 0:
         return False
-    return classes <= FEW_CLASSES or hidden.numel() * classes <= FEW_LOGITS * width
+    if classes <= FEW_CLASSES:
+        return True
+    # On a GPU, the logits and their gradient may take the memory that a group would.
+    most_logits = FEW_LOGITS if hidden.is_cpu else _groups.ON_GPU.size // (2 * _autocast_dtype(hidden).itemsize)
+    return hidden.numel() * classes <= most_logits * width
+
+
+def _whole_on_cpu(
+    hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: GivenLabels, given: GivenOptions
+) -> Tensor | None:
+    """None if the padding may hold NaN, which would reach the weight's gradient."""
+    logits = torch.nn.functional.linear(hidden, weight, bias)
+    probe = logits.data.select(-1, 0).sum(dtype=torch.float32)
+    return _eager.loss(logits, *labels, given) if math.isfinite(probe.item()) else None
+
+
+def _whole_on_gpu(
+    device: TorchDevice, hidden: Tensor, weight: Tensor, bias: Tensor | None,
+    labels: GivenLabels, given: GivenOptions, check_labels: bool,
+) -> Tensor | None:  # fmt: skip
+    """None for one item, for labels in a rare form, and for bad ones."""
+    if hidden.ndim == 2:
+        return None
+    dtype = _autocast_dtype(hidden)
+    factors = hidden.data.to(dtype), weight.data.to(dtype)
+    logits = torch.nn.functional.linear(*factors, None if bias is None else bias.data)
+    step, unchecked = _eager_gpu.read(device, logits, labels, given, check_labels)
+    if step is None:
+        return None
+    if not any(_needs_grads(hidden, weight, bias)):
+        return step.loss()
+    return _apply_whole(hidden, weight, bias, step, (*factors, logits, *unchecked))
+
+
+def _needs_grads(*tensors: Tensor | None) -> list[bool]:
+    return [torch.is_grad_enabled() and each is not None and each.requires_grad for each in tensors]
 
 
 def _in_groups(
@@ -87,7 +125,7 @@ def _in_groups(
     is_eager = _is_eager(hidden, weight, bias)
     if not is_eager:
         refuse_tangents(hidden, weight, bias)
-    needed = [torch.is_grad_enabled() and each is not None and each.requires_grad for each in (hidden, weight, bias)]
+    needed = _needs_grads(hidden, weight, bias)
     labels = _operators.place_labels(labels, hidden, check_labels, copy=any(needed))
 
     options, dtype = _operators.as_integers(given, False), _autocast_dtype(hidden)
@@ -187,6 +225,7 @@ def _fake_backward(upstream: Tensor, *given: object) -> tuple[Tensor, ...]:
 
 class Context(FunctionCtx):
     constants: tuple[object, ...]
+    step: GpuStep
     is_spent: bool  # whoever gets a saved gradient may change it, so it serves once
     saved_tensors: tuple[Tensor, ...]
     needs_input_grad: tuple[bool, ...]
@@ -263,5 +302,35 @@ class ctcfast_linear_loss(torch.autograd.Function):
         return _by_argument(call, grads)
 
 
-# What `ctcfast_linear_loss.apply` adds to this is for the transforms that `is_plain` has ruled out.
+class ctcfast_whole_linear_loss(torch.autograd.Function):
+    """For small logits on a GPU. Unlike the CPU, it can't look for NaN in the padding first: that would wait."""
+
+    @staticmethod
+    def forward(
+        ctx: Context, hidden: Tensor, weight: Tensor, bias: Tensor, step: GpuStep, others: Sequence[Tensor]
+    ) -> Tensor:
+        result, kept = step.forward()
+        ctx.step = step
+        ctx.save_for_backward(hidden, weight, bias, kept, *others)
+        return result
+
+    @staticmethod
+    def backward(ctx: Context, upstream: Tensor) -> Grads:
+        step, needed = ctx.step, ctx.needs_input_grad
+        hidden, weight, bias, kept, cast_hidden, cast_weight, logits, *unchecked = ctx.saved_tensors
+        if torch.compiler.is_compiling() or torch.is_grad_enabled() or not _step.is_plain(upstream):
+            targets, frames, lengths = step.tensors(*unchecked)
+            options, wanted = _operators.as_integers(step.options, False), list(map(int, needed[:3]))
+            call = Arguments(hidden, weight, bias, targets, frames, lengths, options, logits.dtype, wanted)
+            return _by_argument(call, backward(upstream, *call))[: len(needed)]
+
+        grad = step.backward(upstream, logits, kept, *unchecked).flatten(0, 1)
+        # The gradient is 0 for padding, but 0 * NaN is not. If a frame that counts isn't finite, the gradient is NaN.
+        by_weight = grad.T.mm(cast_hidden.nan_to_num(0, 0, 0).flatten(0, 1)) if needed[1] else None
+        by_hidden = grad.mm(cast_weight).view(hidden.shape) if needed[0] else None
+        return by_hidden, by_weight, grad.sum(0) if needed[2] else None, None, None
+
+
+# What a `Function`'s own `apply` adds to these is for the transforms that `is_plain` has ruled out.
 _apply: Callable[..., Tensor] = super(torch.autograd.Function, ctcfast_linear_loss).apply
+_apply_whole: Callable[..., Tensor] = super(torch.autograd.Function, ctcfast_whole_linear_loss).apply
