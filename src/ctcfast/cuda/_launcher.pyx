@@ -129,6 +129,7 @@ cdef launch_loss(Packer packer, bint saves=False, Address upload_to=0):
     cdef bint both_ways = call.writes_grad or saves
     cdef int64_t sweeps = call.items * (1 + both_ways), most_threads = scan_threads
     cdef int64_t wanted_threads = ceil_div(min(call.max_length, call.max_frames) + 1, WARP) * WARP
+    cdef int64_t emitting_warps = call.items * ceil_div(call.max_frames, SIZES["FramesInWarp"])
     cdef bint may_be_long = call.max_frames + call.max_length > <int64_t> SIZES["MostAdditionsInFloat"]
     call.edge_pitch = call.max_frames + <int64_t> SIZES["MostStep"] if wanted_threads > most_threads else 0
     call.emission_size = 16 if may_be_long else 2 * packer.real_size
@@ -141,7 +142,7 @@ cdef launch_loss(Packer packer, bint saves=False, Address upload_to=0):
             upload(packer, queue, upload_to)
 
         # An empty batch still has a sum, and the first kernel starts the count that leads to it.
-        launch(packer, queue, "emit", max(ceil_div(call.items * call.max_frames, THREADS // WARP), 1), THREADS)
+        launch(packer, queue, "emit", max(ceil_div(emitting_warps, THREADS // WARP), 1), THREADS)
         if sweeps:
             launch(packer, queue, "scan", sweeps, min(wanted_threads, most_threads))
         if both_ways or call.use_softmax:

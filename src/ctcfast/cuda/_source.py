@@ -17,6 +17,7 @@ KERNELS = ("emit", "scan", "reduce", *(f"{name}_{team}" for name in ROW_KERNELS 
 SIZES = {
     "Warp": 32,
     "Threads": 256,  # in a block of `emit`, of `reduce`, or of warps that take a row each
+    "FramesInWarp": 4,  # of `emit`
     "MostRowThreads": 256,  # in a block that takes one row
     "MostScanThreads": 512,  # leaves a thread 128 registers
     "MostStep": 8,  # frames of a sweep between two barriers

@@ -48,37 +48,69 @@ __device__ Scaled<T> emission(Real x, Real shift, Real dither) {
   }
 }
 
-// The highest score among the blank and the target's classes, or NaN if one of them is NaN or +infinity.
-__device__ inline Real find_shift(const Item& item, const Row& row) {
-  Real highest = -infinity();
-  for (int position = Warp::rank(); position <= item.length; position += kWarp) {
-    const Real score = Real(row[position < item.length ? item.label(position) : item.call.blank]);
-    highest = fmax(highest, nan_as_infinity(score));
+// The neighbouring frames that one warp takes, so that it reads each label once for all of them.
+struct Frames {
+  const Item& item;
+  const int first;
+
+  __device__ bool has(int f) const { return first + f < item.frames; }
+
+  // Past the item's last frame, that one's score.
+  __device__ Real score(int f, unsigned c) const {
+    return Real(item.call.row(item.logits, min(first + f, item.frames - 1))[c]);
   }
-  highest = Warp::highest(highest);
-  return highest == infinity() ? not_a_number() : highest == -infinity() ? 0 : highest;
+};
+
+using Shifts = Real[kFramesInWarp];
+
+// The highest score among the blank and the target's classes, or NaN if one of them is NaN or +infinity.
+__device__ inline void find_shifts(const Item& item, const Frames& frames, Shifts& shifts) {
+#pragma unroll
+  for (int f = 0; f < kFramesInWarp; ++f) shifts[f] = -infinity();
+#pragma unroll 1
+  for (int position = Warp::rank(); position <= item.length; position += kWarp) {
+    const unsigned c = position < item.length ? item.label(position) : item.call.blank;
+#pragma unroll
+    for (int f = 0; f < kFramesInWarp; ++f) shifts[f] = fmax(shifts[f], nan_as_infinity(frames.score(f, c)));
+  }
+#pragma unroll
+  for (int f = 0; f < kFramesInWarp; ++f) {
+    const Real highest = Warp::highest(shifts[f]);
+    shifts[f] = highest == infinity() ? not_a_number() : highest == -infinity() ? 0 : highest;
+    if (Warp::rank() == 0 && frames.has(f)) item.call.shifts[item.frame_index(frames.first + f)] = shifts[f];
+  }
 }
 
 template <class T>
-__device__ void store_emissions(const Item& item, int frame, const Row& row, Real shift) {
-  Scaled<T>* const emissions = item.emissions<T>(frame);
+__device__ void store_emissions(const Item& item, const Frames& frames, const Shifts& shifts) {
+  Scaled<T>* const emissions = item.emissions<T>(frames.first);
+#pragma unroll 1
   for (int slot = Warp::rank(); slot < item.slots(); slot += kWarp) {
-    const Real score = fmin(Real(row[item.class_in(slot)]), shift);  // a class that the target lacks may be higher
-    emissions[slot] = emission<T>(score, shift, dither(frame, item.frames));
+    const unsigned c = item.class_in(slot);
+    Real scores[kFramesInWarp];
+#pragma unroll
+    for (int f = 0; f < kFramesInWarp; ++f)
+      scores[f] = fmin(frames.score(f, c), shifts[f]);  // a class that the target lacks may be higher
+#pragma unroll
+    for (int f = 0; f < kFramesInWarp; ++f) {
+      const Scaled<T> value = emission<T>(scores[f], shifts[f], dither(frames.first + f, item.frames));
+      if (frames.has(f)) emissions[f * item.slots() + slot] = value;
+    }
   }
 }
 
-// A warp takes a frame. Its emissions are relative to its shift.
+// A frame's emissions are relative to its shift.
 extern "C" __global__ void __launch_bounds__(kThreads) emit(const __grid_constant__ Call call) {
   if (blockIdx.x == 0 && threadIdx.x == 0) *call.finished = 0;
-  if (Warp::index() >= call.items * call.max_frames) return;
-  const Item item(call, Warp::index() / call.max_frames);
-  const Index frame = Warp::index() - item.frame_index(0);
-  if (frame >= item.frames || item.length > item.frames) return;
+  const Index warps_for_item = ceil_div(call.max_frames, kFramesInWarp);
+  if (Warp::index() >= call.items * warps_for_item) return;
+  const Item item(call, Warp::index() / warps_for_item);
+  const Index first = (Warp::index() - item.index * warps_for_item) * kFramesInWarp;
+  if (first >= item.frames || item.length > item.frames) return;
 
-  const Row row = call.row(item.logits, frame);
-  const Real shift = find_shift(item, row);
-  if (Warp::rank() == 0) call.shifts[Warp::index()] = shift;
-  if (item.is_long()) store_emissions<Precise>(item, frame, row, shift);
-  else store_emissions<Real>(item, frame, row, shift);
+  const Frames frames = {item, int(first)};
+  Shifts shifts;
+  find_shifts(item, frames, shifts);
+  if (item.is_long()) store_emissions<Precise>(item, frames, shifts);
+  else store_emissions<Real>(item, frames, shifts);
 }
