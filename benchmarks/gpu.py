@@ -19,7 +19,12 @@ GPU_SHAPES = SHAPES | {
     "30 seconds": Shape(1500, 16, 32, 400),
     "chars, B = 256": SHAPES["chars"]._replace(items=256),
     "vocab, B = 1": SHAPES["vocab"]._replace(items=1),
+    "32,000 tokens": Shape(100, 16, 32000, 20),
     "vocab, odd V": SHAPES["vocab"]._replace(classes=5001),
+}
+GPU_HEADS = heads.HEADS | {
+    "long subwords": heads.Head(Shape((800, 400), 64, 5000, (160, 80)), 512),
+    "32,000 tokens": heads.Head(Shape((400, 200), 32, 32000, (80, 40)), 512),
 }
 CALLS = ("CuPy", "CuPy, host labels", "Bridge", "Bridge, host labels", "Bridge, checked", "Import alone")
 
@@ -187,7 +192,7 @@ def main():
     rehearse = parser.parse_args().rehearse
     device = Rehearsal() if rehearse else Gpu()
     shapes = {name: SHAPES[name] for name in ("single", "captcha")} if rehearse else GPU_SHAPES
-    sizes = {name: heads.Head(shape, 8) for name, shape in shapes.items()} if rehearse else heads.HEADS
+    sizes = {name: heads.Head(shape, 8) for name, shape in shapes.items()} if rehearse else GPU_HEADS
     rounds = 1 if rehearse else 5
     print(f"{device.title}, torch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
     title = "Whole calls in µs; in brackets, times as fast as PyTorch"

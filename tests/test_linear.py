@@ -291,6 +291,32 @@ def test_a_step_is_captured_in_a_cuda_graph(either_route):
     assert_near(grads, results(unfused, inputs, [each.cpu() for each in rest])[1:])
 
 
+@pytest.mark.cuda_tensors
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+def test_a_step_with_labels_on_the_host_does_not_wait(either_route):
+    inputs = [x.requires_grad_() for x in head("cuda")]
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        fused(*inputs, *REST).backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.cuda_tensors
+@pytest.mark.parametrize(("classes", "share"), [(3000, 1.05), (30_000, 0.25)])
+def test_a_gpu_needs_no_more_memory_than_for_the_unfused_loss(classes, share):
+    def rise_in_peak(loss):
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        torch.autograd.grad(loss(), inputs)
+        return torch.cuda.max_memory_allocated() - before
+
+    inputs = [torch.randn(size, device="cuda", requires_grad=True) for size in [(300, 32, 16), (classes, 16), classes]]
+    rest = torch.ones(32, 5, dtype=torch.int64), [300] * 31 + [20], [5] * 32
+    plain = min(rise_in_peak(lambda: ctc_loss(F.linear(*inputs), *rest, use_softmax=True)) for _ in range(2))
+    assert min(rise_in_peak(lambda: fused(*inputs, *rest)) for _ in range(2)) < share * plain
+
+
 @pytest.mark.parametrize(("reduction", "passes"), [("mean", 3), ("none", 4)])
 def test_only_the_frames_that_count_are_multiplied(monkeypatch, small_groups, reduction, passes):
     class Count(TorchDispatchMode):

@@ -130,7 +130,7 @@ def linear_ctc_loss(
 ) -> Tensor:
     """`ctc_loss` of the raw logits `linear(hidden, weight, bias)`, a group of items at a time to save memory.
 
-    On the CPU it takes small logits, as of 256 classes or fewer, all at once. Padded frames may hold anything.
+    It takes small logits, as of 256 classes or fewer, all at once. Padded frames may hold anything.
     The other arguments are as for `ctc_loss`.
 
     Parameters

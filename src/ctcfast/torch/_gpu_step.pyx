@@ -42,6 +42,13 @@ cdef class GpuStep:
     def is_half(self):
         return self.step.is_half
 
+    @property
+    def may_have_padding(self):
+        for item in self.step.items:
+            if item.frames < self.packer.call.max_frames:
+                return True
+        return self.listed is not None
+
     def loss(self):
         return launch_loss(self.packer).tensor
 

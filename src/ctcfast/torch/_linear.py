@@ -1,4 +1,4 @@
-"""The loss of a linear head under autograd and the compiler. `_groups` does the work.
+"""The loss of a linear head under autograd and the compiler. `_groups` does the work, unless the logits are small.
 
 A summed loss takes its gradients in the forward pass, and the backward pass scales them. That won't do if each item has
 its own upstream gradient, nor in float16, which has to be scaled before it is rounded: those project a second time.
@@ -105,14 +105,17 @@ def _whole_on_gpu(
     if hidden.ndim == 2:
         return None
     dtype = _autocast_dtype(hidden)
-    factors = hidden.data.to(dtype), weight.data.to(dtype)
-    logits = torch.nn.functional.linear(*factors, None if bias is None else bias.data)
+    rows, cast_weight = hidden.data.flatten(0, 1), weight.data
+    if not rows.dtype == cast_weight.dtype == dtype:
+        rows, cast_weight = rows.to(dtype), cast_weight.to(dtype)
+    logits = torch.nn.functional.linear(rows, cast_weight, None if bias is None else bias.data)
+    logits = logits.view(*hidden.shape[:2], weight.shape[0])
     step, unchecked = _eager_gpu.read(device, logits, labels, given, check_labels)
     if step is None:
         return None
     if not any(_needs_grads(hidden, weight, bias)):
         return step.loss()
-    return _apply_whole(hidden, weight, bias, step, (*factors, logits, *unchecked))
+    return _apply_whole(hidden, weight, bias, step, (rows, cast_weight, logits, *unchecked))
 
 
 def _needs_grads(*tensors: Tensor | None) -> list[bool]:
@@ -229,6 +232,7 @@ class Context(FunctionCtx):
     is_spent: bool  # whoever gets a saved gradient may change it, so it serves once
     saved_tensors: tuple[Tensor, ...]
     needs_input_grad: tuple[bool, ...]
+    maybe_clear_saved_tensors: Callable[[], None]  # unless the graph is retained
 
 
 def _keep(ctx: Context, given: Sequence[object], grads: Sequence[Tensor]) -> None:
@@ -317,7 +321,7 @@ class ctcfast_whole_linear_loss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Context, upstream: Tensor) -> Grads:
         step, needed = ctx.step, ctx.needs_input_grad
-        hidden, weight, bias, kept, cast_hidden, cast_weight, logits, *unchecked = ctx.saved_tensors
+        hidden, weight, bias, kept, rows, cast_weight, logits, *unchecked = ctx.saved_tensors
         if torch.compiler.is_compiling() or torch.is_grad_enabled() or not _step.is_plain(upstream):
             targets, frames, lengths = step.tensors(*unchecked)
             options, wanted = _operators.as_integers(step.options, False), list(map(int, needed[:3]))
@@ -325,10 +329,15 @@ class ctcfast_whole_linear_loss(torch.autograd.Function):
             return _by_argument(call, backward(upstream, *call))[: len(needed)]
 
         grad = step.backward(upstream, logits, kept, *unchecked).flatten(0, 1)
-        # The gradient is 0 for padding, but 0 * NaN is not. If a frame that counts isn't finite, the gradient is NaN.
-        by_weight = grad.T.mm(cast_hidden.nan_to_num(0, 0, 0).flatten(0, 1)) if needed[1] else None
-        by_hidden = grad.mm(cast_weight).view(hidden.shape) if needed[0] else None
-        return by_hidden, by_weight, grad.sum(0) if needed[2] else None, None, None
+        ctx.maybe_clear_saved_tensors()
+        del logits, kept
+        by_bias = grad.sum(0) if needed[2] else None
+        if needed[1] and step.may_have_padding:
+            # Its gradient is 0, but 0 * NaN is not. A frame that counts and isn't finite has a gradient of NaN.
+            rows = rows.nan_to_num(0, 0, 0)
+        by_weight = grad.T.mm(rows) if needed[1] else None
+        del rows
+        return grad.mm(cast_weight).view_as(hidden) if needed[0] else None, by_weight, by_bias, None, None
 
 
 # What a `Function`'s own `apply` adds to these is for the transforms that `is_plain` has ruled out.
