@@ -24,6 +24,14 @@ using Precise = Precision<Stored>::Precise;  // for the lattice of a long item
 // Posteriors are added as integers, so that the order in which threads add them can't change a bit.
 using Fixed = Precision<Stored>::Fixed;
 
+// A kernel's launch bounds set the registers that a thread may have. Double needs more of them,
+// and so does the code for sm_100 and later.
+#if __CUDA_ARCH__ < 1000
+constexpr bool kIsLean = sizeof(Real) == 4;
+#else
+constexpr bool kIsLean = false;
+#endif
+
 __device__ inline Real infinity() { return __int_as_float(0x7f800000); }
 __device__ inline Real not_a_number() { return __int_as_float(0x7fc00000); }
 

@@ -127,14 +127,6 @@ __device__ void log_softmax(const Call& call) {
   } while (row.load_next());
 }
 
-// So many blocks have to fit a multiprocessor together, which sets the registers that a thread may have. Double needs
-// more of them, and so does the code for sm_100 and later.
-#if __CUDA_ARCH__ < 1000
-constexpr bool kIsLean = sizeof(Real) == 4;
-#else
-constexpr bool kIsLean = false;
-#endif
-
 #define CTCFAST_KERNEL(name, suffix, Team, threads, blocks)     \
   extern "C" __global__ void __launch_bounds__(threads, blocks) \
   name##suffix(const __grid_constant__ Call call) {             \
