@@ -101,7 +101,7 @@ class Decoder:
         beam_width: int | None = None,
         margin: float | None = None,
         hotwords: Iterable[str] | None = (),
-        hotword_weight: float = 5.0,
+        hotword_weight: float = 4.0,
         lexicon: Iterable[str] | None = None,
         pattern: str | re.Pattern[str] | None = None,
     ) -> None:

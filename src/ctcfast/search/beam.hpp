@@ -41,6 +41,7 @@ class Beam {
         wanted_(std::min(wanted, settings.width)),
         margin_(settings.search_margin()),
         reach_(settings.reach()),
+        steepness_(reach_ < margin_ ? margin_ / reach_ : 1),
         pruner_(constraint_, settings.width, margin_, wanted > 1),
         best_steps_(constraint_ ? constraint_->slots() : 0),
         floors_{Floor(settings.width), Floor(settings.width)} {
@@ -57,7 +58,7 @@ class Beam {
   void read(const Kernels& kernels, const Job& job, const Item& item, OnFrame on_frame) {
     Frames frames(kernels, job, reach_, std::max<std::size_t>(settings_.width, 16));
     frames.for_each(item, [&](const Frame& frame) {
-      if (!is_idle(frame)) step(frame);
+      frame.choices.empty() && !constraint_ ? rest() : step(frame);
       shared_.add(frame);
       ++now_;
       on_frame();
@@ -100,47 +101,58 @@ class Beam {
     int label;
   };
 
-  // Many frames offer nothing but a blank. After the first of a row, they change only the shared score.
-  bool is_idle(const Frame& frame) const { return frame.choices.empty() && was_blank_ && !constraint_; }
+  // Most frames offer nothing but a blank. That changes no ranks, and after the first of a row only the shared score.
+  void rest() {
+    if (std::exchange(is_resting_, true)) return;
+    for (Hypothesis& hypothesis : beam_) {
+      hypothesis.in_blank = all_paths(hypothesis);
+      hypothesis.in_label = {};
+    }
+  }
 
   void step(const Frame& frame) {
-    was_blank_ = frame.choices.empty();
-    const Id size = Id(beam_.size());
+    const Id size = Id(beam_.size()), best = pruner_.best();
+    if (best == kNone) return;
     const bool may_force = constraint_ && !(frame.is_padding && has_match());
-    stay(frame);
-    is_indexed_ = false;
+    is_resting_ = is_indexed_ = has_new_leaders_ = false;
     forced_.clear();
     for (Floor& floor : floors_) floor.reset();
+    stay(frame);
     if (may_force) force(frame);
-    if (!frame.choices.empty())
-      for (Id from = 0; from < size; ++from) extend(from, frame);
+    extend(best, frame);  // which sets a tight cut-off for the rest
+    for (Id from = 0; from < size; ++from)
+      if (from != best) extend(from, frame);
     for (Hypothesis& hypothesis : beam_) hypothesis.sum = log_add(hypothesis.in_blank.sum, hypothesis.in_label.sum);
-    const auto is_leader = [](const Hypothesis& hypothesis) { return !hypothesis.is_runner_up; };
-    pruner_.prune(beam_, std::any_of(beam_.begin() + size, beam_.end(), is_leader));
+    pruner_.prune(beam_, has_new_leaders_);
     if (trace_.is_untidy()) tidy();
+  }
+
+  // Both kinds as one, with the best one's last token finished.
+  Paths all_paths(const Hypothesis& hypothesis) {
+    const Paths &in_blank = hypothesis.in_blank, &in_label = hypothesis.in_label;
+    if (in_blank.best >= in_label.best) return {hypothesis.sum, in_blank.best, in_blank.trace};
+    return {hypothesis.sum, in_label.best, trace_.add(in_label.trace, hypothesis.token_until(now_))};
   }
 
   // Each hypothesis goes on with a blank, or with more of its label.
   void stay(const Frame& frame) {
     const double blank = frame[scorer_.alphabet->blank];
-    sources_.resize(beam_.size());
+    sources_.clear();
     best_ = kImpossible;
-    for (Id at = 0; at < beam_.size(); ++at) {
-      Hypothesis& hypothesis = beam_[at];
-      Paths all{hypothesis.sum, hypothesis.in_blank.best, hypothesis.in_blank.trace};
-      if (hypothesis.in_label.best > all.best)
-        all = {all.sum, hypothesis.in_label.best, trace_.add(hypothesis.in_label.trace, hypothesis.token_until(now_))};
-      sources_[at] = {hypothesis.in_blank, all};
-
-      hypothesis.in_blank = all.then(blank);
+    // The frame's best class scores 0, so the best hypothesis can always go on. Under a constraint it may not.
+    const double cutoff = steepness_ == 1 ? kImpossible : beam_[pruner_.best()].score() - margin_;
+    for (Hypothesis& hypothesis : beam_) {
+      const auto go_on = [&](const Paths& paths, double score) {
+        const bool is_near = score == 0 || paths.sum + hypothesis.estimate + steepness_ * score > cutoff;
+        return is_near ? paths.then(score) : Paths{};
+      };
+      const Paths all = all_paths(hypothesis);
+      sources_.push_back({hypothesis.in_blank, all});
+      hypothesis.in_blank = go_on(all, blank);
       if (hypothesis.in_label.exist()) {
         const double repeat = frame.is_padding ? kImpossible : frame[hypothesis.label];
-        if (repeat > kImpossible && (constraint_ || (!was_blank_ && repeat >= -reach_))) {
-          hypothesis.in_label = hypothesis.in_label.then(repeat);
-          hypothesis.probabilities += frame.probability(repeat);
-        } else {
-          hypothesis.in_label = {};
-        }
+        hypothesis.in_label = go_on(hypothesis.in_label, repeat);
+        if (hypothesis.in_label.exist()) hypothesis.probabilities += frame.probability(repeat);
       }
       const double at_least = std::max(hypothesis.in_blank.sum, hypothesis.in_label.sum) + hypothesis.estimate;
       if (!hypothesis.is_runner_up) best_ = std::max(best_, at_least);
@@ -151,12 +163,10 @@ class Beam {
     return label == beam_[from].label ? sources_[from].in_blank : sources_[from].all;
   }
 
-  // The best hypothesis tries all the classes within reach, and one at the margin only the best.
   void extend(Id from, const Frame& frame) {
-    const double steepness = reach_ < margin_ ? margin_ / reach_ : 1;
     const double score = sources_[from].all.sum + beam_[from].estimate;
     for (const Choice& choice : frame.choices) {
-      if (score + steepness * choice.score < best_ - margin_) break;
+      if (score + steepness_ * choice.score < best_ - margin_) break;
       if (score + choice.score < floors_[beam_[from].is_runner_up].value - kWorthAdding) break;
       if (!std::binary_search(forced_.begin(), forced_.end(), std::pair(from, choice.label)))
         enter(from, choice, frame, false);
@@ -197,6 +207,7 @@ class Beam {
     if (position == kNone) {
       if (score < floors_[is_runner_up].value) return;
       if (!is_forced) floors_[is_runner_up].see(score);
+      has_new_leaders_ |= !is_runner_up;
       position = Id(beam_.size());
       add(prefix, choice.label).is_runner_up = is_runner_up;
     }
@@ -260,11 +271,14 @@ class Beam {
   const Constraint* const constraint_;
   const std::size_t wanted_;
   const double margin_, reach_;
+  // A class's score counts so many times against the margin. So the best hypothesis tries all the classes within reach,
+  // and one at the margin only the best.
+  const double steepness_;
 
   Index now_ = 0;
   SharedScore shared_;
-  bool was_blank_ = false;        // the last frame offered nothing else
-  std::vector<Hypothesis> beam_;  // the best first
+  bool is_resting_ = false;
+  std::vector<Hypothesis> beam_;
   Trace trace_;
   Pruner pruner_;
 
@@ -272,7 +286,7 @@ class Beam {
   std::vector<Source> sources_;
   double best_ = 0;  // a lower bound on the best score
   Positions positions_;
-  bool is_indexed_ = false;
+  bool is_indexed_ = false, has_new_leaders_ = false;
   std::vector<Step> best_steps_;  // by slot
   Floor floors_[2];               // of the leaders and of the runners-up
   std::vector<int> reached_;

@@ -87,7 +87,7 @@ class Frames {
         job_(job),
         margin_(margin),
         most_(most),
-        classes_(new std::int32_t[kBlock * job.classes + 1]) {}
+        classes_(new std::int32_t[kBlock * job.classes]) {}
 
   template <class Body>
   void for_each(const Item& item, Body body) {

@@ -47,13 +47,15 @@ class Pruner {
         holders_(constraint ? constraint->slots() : 0, kNone) {
     fates_.reserve(kUsualSize);
     ranks_.reserve(kUsualSize);
-    kept_.reserve(kUsualSize);
   }
 
   // The positions of the hypotheses that the constraint's slots keep.
   const std::vector<Id>& guarded() const { return guarded_; }
 
-  // Leaves the best leader first, and the others in their order.
+  // The position of the best leader; kNone if none is left.
+  Id best() const { return best_; }
+
+  // Those that stay keep their order.
   void prune(std::vector<Hypothesis>& beam, bool has_new_leaders) {
     keep_within_margin(beam);
     if (has_new_leaders) choose_leaders(beam);
@@ -149,22 +151,19 @@ class Pruner {
     }
   }
 
-  // The beam has no use for its order but to try the best first, which sets a tight cut-off for the rest.
   void compact(std::vector<Hypothesis>& beam) {
-    Id best = kNone;
-    for (Id at = 0; at < beam.size(); ++at)
-      if (fates_[at] >= kLeader && (best == kNone || beam[at].score() > beam[best].score())) best = at;
-    kept_.clear();
     guarded_.clear();
-    const auto keep = [&](Id at) {
-      if (fates_[at] == kGuarded) guarded_.push_back(Id(kept_.size()));
-      kept_.push_back(beam[at]);
-      if (fates_[at] == kRunnerUp && !is_exact_) kept_.back().is_runner_up = true;
-    };
-    if (best != kNone) keep(best);
-    for (Id at = 0; at < beam.size(); ++at)
-      if (fates_[at] != kDropped && at != best) keep(at);
-    beam.swap(kept_);
+    best_ = kNone;
+    Id size = 0;
+    for (Id at = 0; at < beam.size(); ++at) {
+      if (fates_[at] == kDropped) continue;
+      if (size != at) beam[size] = beam[at];
+      if (fates_[at] == kGuarded) guarded_.push_back(size);
+      if (fates_[at] == kRunnerUp && !is_exact_) beam[size].is_runner_up = true;
+      if (fates_[at] >= kLeader && (best_ == kNone || beam[size].score() > beam[best_].score())) best_ = size;
+      ++size;
+    }
+    beam.erase(beam.begin() + size, beam.end());
   }
 
   const Constraint* const constraint_;
@@ -174,12 +173,12 @@ class Pruner {
   const std::size_t most_runners_up_;
   std::vector<Id> holders_;  // by slot
   std::vector<Id> guarded_;
+  Id best_ = kNone;
 
   // These last one frame.
   std::vector<Fate> fates_;
   std::vector<Rank> ranks_;
   std::vector<int> held_;
-  std::vector<Hypothesis> kept_;
   Positions positions_;
 };
 

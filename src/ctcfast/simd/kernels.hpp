@@ -74,7 +74,7 @@ struct Path {
 
 // Receives, for each of up to kBlock frames, the classes that score near its highest.
 struct LiveClasses {
-  std::int32_t* classes;  // frame after frame, with room for all of them and one more
+  std::int32_t* classes;  // frame after frame, with room for all of them
   struct {
     double highest, sum;  // the softmax's shift and denominator; NaN in the second marks a bad frame
     Index end;            // of its classes

@@ -12,14 +12,10 @@ template <class Rows>
 std::int32_t* list_classes(const Rows& rows, Index classes, Index frame, Real lowest, std::int32_t* list) {
   Index next = 0;  // the last two vectors of a row may overlap
   rows.for_each_vector([&](Index first) CTCFAST_INLINE_LAMBDA {
-    const Mask is_live = rows.read(frame, first) >= lowest;
     const Index end = min(first + kLanes, classes);
-    if (any(is_live)) {
-      for (Index c = next; c < end; ++c) {
-        *list = std::int32_t(c);
-        list += is_live[c - first] != 0;
-      }
-    }
+    const unsigned fresh = (1u << (end - first)) - (1u << (next - first));
+    for (unsigned live = lane_bits(rows.read(frame, first) >= lowest) & fresh; live; live &= live - 1)
+      *list++ = std::int32_t(first + __builtin_ctz(live));
     next = end;
   });
   return list;

@@ -103,6 +103,19 @@ CTCFAST_INLINE Vec multiply_add(Vec a, Vec b, Vec c) {
 
 CTCFAST_INLINE Vec select(Mask mask, Vec a, Vec b) { return mask != 0 ? a : b; }
 
+// A bit for each lane that is set, the first lane's lowest.
+CTCFAST_INLINE unsigned lane_bits(Mask mask) {
+#if defined(__AVX512F__)
+  return sizeof mask[0] == 4 ? _mm512_movepi32_mask(__m512i(mask)) : _mm512_movepi64_mask(__m512i(mask));
+#elif defined(__AVX2__)
+  return sizeof mask[0] == 4 ? _mm256_movemask_ps(__m256(mask)) : _mm256_movemask_pd(__m256d(mask));
+#else
+  unsigned bits = 0;
+  for (int lane = 0; lane < kLanes; ++lane) bits |= mask[lane] & 1 << lane;
+  return bits;
+#endif
+}
+
 CTCFAST_INLINE bool any(Mask mask) {
 #if defined(__AVX512F__)
   return _mm512_test_epi32_mask(__m512i(mask), __m512i(mask));
