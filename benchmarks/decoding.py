@@ -56,7 +56,7 @@ def beside_peers(decoder, vocabulary, arpa, texts, speech):
 
     rows = {name: {"Decoder": name} for name in readers}
     for kind, items in speech.items():
-        times = side_by_side({name: partial(reader, items) for name, reader in readers.items()}, rounds=3, turn=0.3)
+        times = side_by_side({name: partial(reader, items) for name, reader in readers.items()}, turn=0.3)
         for name, reader in readers.items():
             rows[name][f"Word errors, {kind}"] = errors(texts, reader(items))
             rows[name][f"Times real time, {kind}"] = f"{sum(map(len, items)) * FRAME_SECONDS / times[name]:,.0f}"

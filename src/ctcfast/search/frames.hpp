@@ -83,11 +83,7 @@ class Frames {
  public:
   // A frame's choices are the `most` best of the classes within `margin` of its best.
   Frames(const Kernels& kernels, const Job& job, double margin, std::size_t most)
-      : kernels_(kernels),
-        job_(job),
-        margin_(margin),
-        most_(most),
-        classes_(new std::int32_t[kBlock * job.classes]) {}
+      : kernels_(kernels), job_(job), margin_(margin), most_(most), classes_(new std::int32_t[kBlock * job.classes]) {}
 
   template <class Body>
   void for_each(const Item& item, Body body) {
