@@ -13,7 +13,7 @@ from .._arguments.arrays import Array
 from .._arguments.batch import Batch
 from .._arguments.integers import read_integer, read_threads
 from .._extras import needs_extra
-from .._text.tokens import read_strings
+from .._text.tokens import BYTE_ORDER_MARK, read_strings
 from .._text.vocabulary import Vocabulary, check_vocabulary
 from .._text.words import split_words
 from . import _parts, guides
@@ -345,4 +345,4 @@ class Decoder:
         return batch
 
     def _words(self, text: str) -> list[str]:
-        return split_words(self._letters.fold(text.removeprefix("\ufeff")), self._letters.vocabulary._unspaced)
+        return split_words(self._letters.fold(text.removeprefix(BYTE_ORDER_MARK)), self._letters.vocabulary._unspaced)

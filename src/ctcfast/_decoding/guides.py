@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from .._arguments.slips import warn
-from .._text.tokens import read_strings
+from .._text.tokens import BYTE_ORDER_MARK, SENTENCEPIECE_GAP, read_strings
 from .._text.words import is_unspaced, split_words
 from . import _parts
 from .language_model import NGramModel
@@ -12,7 +12,7 @@ from .letters import Letters
 from .pattern import build_automaton
 
 # An ARPA file can't hold a space, so models over characters write it as one of these.
-_GAP_NAMES = "<space>", "<SPACE>", "<sp>", "|", "\u2581", "_"
+_GAP_NAMES = "<space>", "<SPACE>", "<sp>", "|", SENTENCEPIECE_GAP, "_"
 
 
 def read_model(model: NGramModel, letters: Letters) -> _parts.Dictionary | _parts.Units:
@@ -42,13 +42,16 @@ def _dictionary(model: NGramModel, letters: Letters, is_usable: bytearray) -> _p
             f"{too_long:,} of the language model's words have several Han or kana characters, and can't be used: "
             "with unspaced=True each character is a word, so it takes a model over characters"
         )
-    if not letters.has_gaps and not unspaced and letters.characters & {"|", "\u2581"}:
+    if not letters.has_gaps and not unspaced and letters.characters & {"|", SENTENCEPIECE_GAP}:
         warn("the vocabulary has no word_gap, so the language model will take each text for one word")
     return dictionary
 
 
 def _folded_words(model: NGramModel, letters: Letters) -> Iterator[tuple[int, str]]:
-    """Of words that differ only in case, the one in the vocabulary's case comes first, or else the most probable."""
+    """Of words that differ only in case, the one in the vocabulary's case comes first, or else the most probable.
+
+    It goes through the words twice, since a list of them would be much of a decoder's peak memory.
+    """
     for is_unchanged in True, False:
         for number, word in model._native.words():
             folded = letters.fold(word)
@@ -76,7 +79,7 @@ def _units(model: NGramModel, letters: Letters, is_usable: bytearray) -> _parts.
 
 def _check_fit(model: NGramModel, is_usable: bytearray, letters: Letters) -> None:
     usable = is_usable.count(True)
-    if 10 * usable >= len(is_usable):
+    if 10 * usable >= len(is_usable):  # the usual case, which needs no list of words
         return
     unusable = [word for number, word in model._native.words() if not is_usable[number]]
     total = usable + len(unusable)  # which leaves out the marks
@@ -98,7 +101,7 @@ def read_phrases(given: Iterable[str], name: str) -> tuple[str, ...]:
     """They often come from the lines of a file, with a byte order mark, line ends and empty lines."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise TypeError(f"{name} must be a list of words or phrases, such as a file's lines, got {given!r}")
-    phrases = (" ".join(line.removeprefix("\ufeff").split()) for line in read_strings(given, name))
+    phrases = (" ".join(line.removeprefix(BYTE_ORDER_MARK).split()) for line in read_strings(given, name))
     return tuple(phrase for phrase in phrases if phrase)
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from .._text.tokens import nfc
+from .._text.tokens import nfc, nfd
 from .._text.vocabulary import Vocabulary
 from .._text.words import MODIFIER_RANGES, UNSPACED_RANGES
 from . import _parts
@@ -80,12 +80,12 @@ class Letters:
         encoded = b"".join(self.pieces[label] for label in labels).decode(errors="replace").strip()
         if nfc(encoded) != folded:  # a tokenizer may drop accents, or split at apostrophes
             raise ValueError(f"it would be written as {nfc(encoded)!r}")
-        return list({folded, unicodedata.normalize("NFD", folded), encoded}) if self._has_parts else [folded]
+        return list({folded, nfd(folded), encoded}) if self._has_parts else [folded]
 
     @cached_property
     def has_two_forms(self) -> bool:
         """Whether it can write some character both whole and as a letter with an accent."""
-        decomposed = (unicodedata.normalize("NFD", character) for character in self.characters)
+        decomposed = map(nfd, self.characters)
         return self._has_parts and any(len(parts) > 1 and parts[-1] in self.characters for parts in decomposed)
 
     @cached_property

@@ -8,13 +8,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from .pieces import utf8
+from .tokens import nfd
 
 # A longer run of accents is matched only in its canonical order, since each accent can double the search.
 MOST_REORDERED = 8
-
-
-def nfd(text: str) -> str:
-    return unicodedata.normalize("NFD", text)
 
 
 class Split(NamedTuple):

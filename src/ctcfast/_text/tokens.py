@@ -12,6 +12,7 @@ from .._arguments.slips import warn
 Tokens = list[str] | dict[str, int]
 
 SENTENCEPIECE_GAP = "\u2581"
+BYTE_ORDER_MARK = "\ufeff"
 
 _FILE_NAME = re.compile(r".+\.(json|txt|model|vocab|dict|[ct]sv)", re.IGNORECASE)
 _USE_LOAD = "Vocabulary.load(path) reads a file"
@@ -24,6 +25,10 @@ class Entry(NamedTuple):
 
 def nfc(text: str) -> str:
     return unicodedata.normalize("NFC", text)
+
+
+def nfd(text: str) -> str:
+    return unicodedata.normalize("NFD", text)
 
 
 def read_tokens(tokens: Iterable[str] | Mapping[str, int]) -> Tokens:

@@ -1,12 +1,12 @@
 """Where the words of a text are."""
 
 import re
-import unicodedata
 from itertools import chain
 
 import numpy as np
 
 from .._arguments.arrays import Integers
+from .tokens import nfc
 
 # The scripts that are written without spaces and have a word or a syllable to a character. Both ends are included.
 UNSPACED_RANGES: tuple[tuple[int, int], ...] = (
@@ -54,7 +54,7 @@ def locate_words(pieces: list[bytes], unspaced: bool) -> tuple[list[str], Intege
     if not data.isascii():
         spans = _byte_offsets(text)[spans]
         mended = (word.encode(errors="surrogateescape").decode(errors="replace") for word in words)
-        words = [unicodedata.normalize("NFC", word) for word in mended]
+        words = [nfc(word) for word in mended]
     piece_ends = np.fromiter(map(len, pieces), np.int64).cumsum()
     first_bytes, last_bytes = spans[::2], spans[1::2] - 1
     return words, piece_ends.searchsorted(first_bytes, "right"), piece_ends.searchsorted(last_bytes, "right")

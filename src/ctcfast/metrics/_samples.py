@@ -10,10 +10,8 @@ from .._arguments.batch import MAX_CLASSES, Batch, count_frames, read_batch
 from .._arguments.integers import split
 from .._arguments.labels import Labels, pack, read_targets, split_rows
 from .._arguments.reduction import read_weights
-from .._text.tokens import nfc
+from .._text.tokens import BYTE_ORDER_MARK, nfc
 from .._text.vocabulary import Vocabulary, check_vocabulary
-
-BYTE_ORDER_MARK = "\ufeff"
 
 Samples = Sequence[Any] | Array  # a string, or a sequence of strings or labels, for each item
 
