@@ -10,10 +10,12 @@ from ._decoding.hypothesis import Hypothesis
 from ._decoding.language_model import NGramModel
 from ._decoding.stream import Stream
 from ._loss import ctc_loss, ctc_loss_and_grad, log_softmax
+from ._transcripts.align import align_text
+from ._transcripts.records import Segment, Transcript
 from ._vocabulary import Vocabulary
 
 __all__ = [
-    "Alignment", "Decoder", "Hypothesis", "NGramModel", "Stream", "Vocabulary", "Word", "__version__", "ctc_loss",
-    "ctc_loss_and_grad", "forced_align", "greedy_align", "greedy_decode", "log_softmax", "min_frames", "posteriors",
-    "score_candidates", "show_config",
+    "Alignment", "Decoder", "Hypothesis", "NGramModel", "Segment", "Stream", "Transcript", "Vocabulary", "Word",
+    "__version__", "align_text", "ctc_loss", "ctc_loss_and_grad", "forced_align", "greedy_align", "greedy_decode",
+    "log_softmax", "min_frames", "posteriors", "score_candidates", "show_config",
 ]  # fmt: skip

@@ -15,6 +15,8 @@ from ._decoding.hypothesis import Hypothesis as Hypothesis
 from ._decoding.language_model import NGramModel as NGramModel
 from ._decoding.stream import Stream as Stream
 from ._text.vocabulary import Vocabulary as Vocabulary
+from ._transcripts.align import align_text as align_text
+from ._transcripts.records import Segment as Segment, Transcript as Transcript
 
 _Float: TypeAlias = np.floating[Any]
 _Lengths: TypeAlias = ArrayLike | None

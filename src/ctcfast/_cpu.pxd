@@ -3,15 +3,16 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
-from ctcfast.simd.kernels cimport Dtype, Gradient, Item, Job, Kernels, Matrix, Path
+from ctcfast.simd.kernels cimport Dtype, Gradient, Item, Job, Kernels, Matrix, Path, Script
 
 
 cdef enum Task:
-    LOSS, ALIGN, LOG_SOFTMAX, GREEDY_PATH
+    LOSS, ALIGN, TEXT_PATH, LOG_SOFTMAX, GREEDY_PATH
 
 cdef union Output:
     Gradient gradient
     Path path
+    Script script
     Matrix log_probs
 
 cdef struct Work:

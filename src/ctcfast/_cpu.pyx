@@ -136,6 +136,8 @@ cdef Status run_item(Work* work, Py_ssize_t index, Handover& handover) noexcept 
     if work.task == ALIGN:
         status = kernels.in_float64.find_path(work.job, item[0], out.path, work.losses[index])
         return own.score_path(work.job, item[0], out.path, work.losses[index]) if status == simd.kDone else status
+    if work.task == TEXT_PATH:
+        return kernels.in_float64.text_path(work.job, item[0], out.script)
     if work.task == LOG_SOFTMAX:
         return own.log_softmax(work.job, item[0], out.log_probs)
     return own.greedy_path(work.job, item[0], out.path)
@@ -399,6 +401,23 @@ def align(problem):
     call.attach_paths(path, scores, tokens)
     losses = call.run(ALIGN, problem.num_threads)
     return zip(losses.tolist(), split(path, frames), split(scores, frames), split(tokens, labels.lengths), strict=True)
+
+
+def text_path(
+    batch, int32_t blank, const int32_t[::1] labels, const unsigned char[::1] pauses, const double[:, ::1] scores,
+    double skip_cost, num_threads,
+):
+    """Each frame's state on the best path of one item, which has to have one. See `Script` in kernels.hpp."""
+    cdef cnp.ndarray states = np.empty(scores.shape[1], np.int32)
+    call = Call(batch, None, False)
+    call.work.job.blank = blank
+    call.owners += [labels, pauses, scores, states]
+    call.items[0].labels, call.items[0].length = &labels[0], len(labels)
+    call.outputs[0].script = simd.Script(
+        <const simd.Pause*> &pauses[0], &scores[0, 0], skip_cost, <int32_t*> states.data
+    )
+    call.run(TEXT_PATH, num_threads)
+    return states
 
 
 cdef list cut(rows):

@@ -21,17 +21,8 @@ class Engine:
 
     def admit(self, batch: Batch) -> Batch:
         """The batch on the host, if it has the vocabulary's classes."""
-        vocabulary, classes = self.letters.vocabulary, batch.classes
-        vocabulary._check_classes(classes)
-        # A tokenizer may end with special tokens that its model was built without.
-        lacks_only_marks = vocabulary.blank < classes < len(vocabulary) and not any(self.letters.pieces[classes:])
-        if batch.size and classes != len(vocabulary) and not lacks_only_marks:
-            hint = "; if its last tokens are marks that the model lacks, name them in special"
-            if classes == len(vocabulary) + 1:
-                hint = vocabulary._after_the_last()
-            elif classes > len(vocabulary):
-                hint = f"; if the output layer is padded, pass logits[..., :{len(vocabulary)}]"
-            raise ValueError(f"logits has {classes} classes, but the vocabulary has {len(vocabulary)}{hint}")
+        if batch.size:
+            self.letters.check_classes(batch.classes)
         return on_host(batch)
 
     def wanted(self, count: int) -> int:

@@ -47,13 +47,28 @@ class Letters:
         # With tokens for parts of characters, it can write ones that no token holds.
         self.has_bytes = any(text.encode() != piece for text, piece in zip(texts, self.pieces, strict=True))
         self._singles = {text for text in texts if len(text) == 1}
-        written = "".join(text for text, token in zip(texts, vocabulary, strict=True) if not _MARK.fullmatch(token))
-        cased = [letter for letter in set(written) if letter.swapcase() != letter and len(letter.swapcase()) == 1]
+        self.mark_classes = {label for label, token in enumerate(vocabulary) if _MARK.fullmatch(token)}
+        self.written = set("".join(text for label, text in enumerate(texts) if label not in self.mark_classes))
+        cased = [letter for letter in self.written if letter.swapcase() != letter and len(letter.swapcase()) == 1]
         self._is_upper, self._is_lower = "".join(cased).isupper(), "".join(cased).islower()
 
     @property
     def has_one_case(self) -> bool:
         return self._is_upper or self._is_lower
+
+    def check_classes(self, classes: int) -> None:
+        """Refuses logits that don't have the vocabulary's classes."""
+        vocabulary = self.vocabulary
+        vocabulary._check_classes(classes)
+        # A tokenizer may end with special tokens that its model was built without.
+        lacks_only_marks = vocabulary.blank < classes < len(vocabulary) and not any(self.pieces[classes:])
+        if classes != len(vocabulary) and not lacks_only_marks:
+            hint = "; if its last tokens are marks that the model lacks, name them in special"
+            if classes == len(vocabulary) + 1:
+                hint = vocabulary._after_the_last()
+            elif classes > len(vocabulary):
+                hint = f"; if the output layer is padded, pass logits[..., :{len(vocabulary)}]"
+            raise ValueError(f"logits has {classes} classes, but the vocabulary has {len(vocabulary)}{hint}")
 
     def fold(self, text: str) -> str:
         """In NFC, and in the vocabulary's letter case if it has only one."""

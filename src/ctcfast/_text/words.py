@@ -1,6 +1,7 @@
 """Where the words of a text are."""
 
 import re
+from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
@@ -44,11 +45,16 @@ def split_words(text: str, unspaced: bool) -> list[str]:
     return re.findall(_UNSPACED_WORD, text) if unspaced else text.split()
 
 
+def find_words(text: str, unspaced: bool) -> Iterator[re.Match[str]]:
+    """The same words, with their places."""
+    return re.finditer(_UNSPACED_WORD if unspaced else r"\S+", text)
+
+
 def locate_words(pieces: list[bytes], unspaced: bool) -> tuple[list[str], Integers, Integers]:
     """The words that the pieces spell, and the positions of each one's first and last piece."""
     data = b"".join(pieces)
     text = data.decode(errors="surrogateescape")  # a stray byte is one character, so that offsets can be traced back
-    matches = list(re.finditer(_UNSPACED_WORD if unspaced else r"\S+", text))
+    matches = list(find_words(text, unspaced))
     spans = np.fromiter(chain.from_iterable(map(re.Match.span, matches)), np.int64)
     words = [match[0] for match in matches]
     if not data.isascii():

@@ -54,7 +54,7 @@ CTCFAST_INLINE Traced normalised(Traced x) { return x; }
 // Writes the path, from the last frame back.
 class Tracer {
  public:
-  Tracer(const Sweep<Score>& sweep, const Item& item, const Path& path, Index last_state, Arena& arena)
+  Tracer(const Sweep<kAlpha, Score>& sweep, const Item& item, const Path& path, Index last_state, Arena& arena)
       : sweep_(sweep), item_(item), path_(path), row_(arena.take<Cells<Traced>>(sweep.target.tiles)),
         class_of_state_(arena.filled(2 * item.length + 1, sweep.job.blank)),
         starts_(arena.filled<std::int32_t>(2 * item.length + 2, item.frames)), state_(last_state) {
@@ -98,7 +98,7 @@ class Tracer {
   }
 
  private:
-  const Sweep<Score>& sweep_;
+  const Sweep<kAlpha, Score>& sweep_;
   const Item& item_;
   const Path& path_;
   Cells<Traced>* const row_;
@@ -114,8 +114,8 @@ inline Status find_path(const Job& job, const Item& item, const Path& path, doub
   Arena arena(thread_workspace());
   const Target target(job, item, arena);
   Emissions<Score> emissions(job, item, target, {0, target.blocks}, kTargetClasses, true, arena);
-  const Sweep<Score> sweep{job, target, emissions, first_row<kAlpha, Score>(target, arena)};
-  Checkpoints<kAlpha, Score> checkpoints(sweep, {0, target.blocks}, target.all_tiles(), true, arena);
+  const Sweep<kAlpha, Score> sweep{job, target, emissions, first_row<kAlpha, Score>(target, arena)};
+  Checkpoints checkpoints(sweep, {0, target.blocks}, target.all_tiles(), true, arena);
   checkpoints.record([&](Index block) { emissions.read(block); });
 
   const auto score = [&](Index state) {

@@ -12,29 +12,42 @@ inline void throw_if_stopped(const Job& job) {
 }
 
 // A row of the lattice and what it takes to move it.
-template <class Number>
+template <Direction kWay, class Number>
 struct Sweep {
+  static constexpr Direction kDirection = kWay;
+
   const Job& job;
   const Target& target;
   Emissions<Number>& emissions;
   Cells<Number>* row;
+
+  // Takes the row through the current block of `emissions`.
+  void move(Span tiles) const { sweep_block<kDirection>(row, tiles, target, emissions); }
+
+  Span band(Index block) const { return target.band(block); }
+
+  // The tiles from which the sweep can get to `goal` in some blocks.
+  Span reaching(Span goal, Span blocks) const {
+    (kDirection == kAlpha ? goal.begin -= blocks.size() * kStrips : goal.end += blocks.size() * kStrips);
+    return goal & target.all_tiles();
+  }
 };
 
 // `record` runs a sweep over some blocks and saves the row before each, or before every few if the budget is short.
 // `unwind` then visits the blocks last to first, with the row as it stood before each. It recomputes what wasn't
 // saved, with checkpoints of its own, and only for the tiles that can reach those that the visitor still wants.
 // Those cells have the same bits however they were reached.
-template <Direction kDirection, class Number>
+template <class Sweep>
 class Checkpoints {
  public:
   // `goal` is the tiles that are wanted after the last block. Without `save` there is no unwinding.
-  Checkpoints(const Sweep<Number>& sweep, Span blocks, Span goal, bool save, Arena& arena)
+  Checkpoints(const Sweep& sweep, Span blocks, Span goal, bool save, Arena& arena)
       : sweep_(sweep), blocks_(blocks), goal_(goal) {
     if (!save || !blocks.size()) return;
     for (Index step = 0; step < blocks.size(); ++step) pitch_ = max(pitch_, tiles(step).size());
-    stride_ = ceil_div(blocks.size(), max(2, sweep.job.budget / (pitch_ * Index(sizeof(Cells<Number>)))));
+    stride_ = ceil_div(blocks.size(), max(2, sweep.job.budget / (pitch_ * Index(sizeof(Tile)))));
     slots_ = ceil_div(blocks.size(), stride_);
-    saved_ = arena.take<Cells<Number>>(slots_ * pitch_);
+    saved_ = arena.take<Tile>(slots_ * pitch_);
   }
 
   // prepare(block) makes a block's emissions current.
@@ -44,11 +57,11 @@ class Checkpoints {
       throw_if_stopped(sweep_.job);
       const Span tiles = this->tiles(step);
       if (slot < slots_ && step == slot * stride_) {
-        Cells<Number>* saved = saved_ + slot++ * pitch_;
+        Tile* saved = saved_ + slot++ * pitch_;
         for (Index tile = tiles.begin; tile < tiles.end; ++tile) saved[tile - tiles.begin] = sweep_.row[tile];
       }
       prepare(nth<kDirection>(blocks_, step));
-      sweep_block<kDirection>(sweep_.row, tiles, sweep_.target, sweep_.emissions);
+      sweep_.move(tiles);
     }
   }
 
@@ -60,15 +73,14 @@ class Checkpoints {
       throw_if_stopped(sweep_.job);
       const Index step = slot * stride_, count = min(stride_, blocks_.size() - step);
       const Index block = nth<kDirection>(blocks_, step);
-      const Span window = reaching(wanted, count);
+      const Span window = sweep_.reaching(wanted, blocks_of(step, count));
       restore(slot, window);
       if (count == 1) {
         sweep_.emissions.revisit(block);
-        wanted = visit(block, window & sweep_.target.band(block));
+        wanted = visit(block, window & sweep_.band(block));
       } else {
         Arena arena;
-        const Index first = min(block, nth<kDirection>(blocks_, step + count - 1));
-        Checkpoints finer(sweep_, {first, first + count}, wanted, true, arena);
+        Checkpoints finer(sweep_, blocks_of(step, count), wanted, true, arena);
         finer.record([&](Index block) { sweep_.emissions.revisit(block); });
         wanted = finer.unwind(wanted, visit);
       }
@@ -76,28 +88,34 @@ class Checkpoints {
     return wanted;
   }
 
-  // The tiles from which the sweep can get to `goal` in a number of blocks.
-  Span reaching(Span goal, Index blocks) const {
-    (kDirection == kAlpha ? goal.begin -= blocks * kStrips : goal.end += blocks * kStrips);
-    return goal & sweep_.target.all_tiles();
-  }
+  const Sweep& sweep() const { return sweep_; }
 
  private:
+  static constexpr Direction kDirection = Sweep::kDirection;
+  using Tile = std::remove_pointer_t<decltype(Sweep::row)>;
+
+  // The blocks that the sweep takes from a step on.
+  Span blocks_of(Index step, Index count) const {
+    const Index first = kDirection == kAlpha ? blocks_.begin + step : blocks_.end - step - count;
+    return {first, first + count};
+  }
+
   Span tiles(Index step) const {
-    return reaching(goal_, blocks_.size() - step) & sweep_.target.band(nth<kDirection>(blocks_, step));
+    const Span blocks_left = blocks_of(step, blocks_.size() - step);
+    return sweep_.reaching(goal_, blocks_left) & sweep_.band(nth<kDirection>(blocks_, step));
   }
 
   void restore(Index slot, Span window) {
     const Span tiles = this->tiles(slot * stride_);
-    const Cells<Number>* saved = saved_ + slot * pitch_;
+    const Tile* saved = saved_ + slot * pitch_;
     for (Index tile = window.begin; tile < window.end; ++tile)
-      sweep_.row[tile] = tiles.contains(tile) ? saved[tile - tiles.begin] : Cells<Number>::zero();
+      sweep_.row[tile] = tiles.contains(tile) ? saved[tile - tiles.begin] : Tile::zero();
   }
 
-  const Sweep<Number> sweep_;
+  const Sweep sweep_;
   const Span blocks_, goal_;
   Index pitch_ = 1, stride_ = 1, slots_ = 0;
-  Cells<Number>* saved_ = nullptr;  // (slots, pitch)
+  Tile* saved_ = nullptr;  // (slots, pitch)
 };
 
 }  // namespace ctcfast::CTCFAST_BUILD

@@ -5,6 +5,7 @@
 #include "log_softmax.hpp"
 #include "loss.hpp"
 #include "short_items.hpp"
+#include "text_path.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
@@ -23,12 +24,12 @@ Status guarded(const Job& job, Arguments... arguments) try {
 }
 
 #if CTCFAST_FAIR
-extern const Kernels kernels{guarded<loss_and_grad>, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr};
+extern const Kernels kernels{guarded<loss_and_grad>, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr};
 #else
-constexpr auto kFindPath = guarded<find_path, const Item&, const Path&, double&>;
-extern const Kernels kernels{guarded<loss_and_grad>, guarded<short_losses>, kSingle ? nullptr : kFindPath,
-                             guarded<score_path>,    guarded<log_softmax>,  guarded<greedy_path>,
-                             guarded<live_classes>};
+constexpr auto kFindPath = kSingle ? nullptr : guarded<find_path, const Item&, const Path&, double&>;
+constexpr auto kTextPath = kSingle ? nullptr : guarded<text_path, const Item&, const Script&>;
+extern const Kernels kernels{guarded<loss_and_grad>, guarded<short_losses>, kFindPath,            kTextPath,
+                             guarded<score_path>,    guarded<log_softmax>,  guarded<greedy_path>, guarded<live_classes>};
 #endif
 
 }  // namespace ctcfast::CTCFAST_BUILD

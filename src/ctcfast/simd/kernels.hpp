@@ -72,6 +72,17 @@ struct Path {
   Index* token_count;  // only of a greedy path, whose labels aren't known before
 };
 
+// What the path through a text does before a label, where that of plain labels would rest on the blank.
+enum Pause : std::uint8_t { kInWord, kBetweenWords, kWildcard, kFiller, kPauses };
+
+// An item's labels as a text that speech may stray from. Fillers stand at both ends and part it into segments.
+struct Script {
+  const Pause* pauses;   // by position: before each label, and after the last
+  const double* scores;  // (kPauses, frames), on the scale of the logits
+  double skip_cost;      // for each label of a segment that the path leaves out; infinite if it may not
+  std::int32_t* states;  // receives each frame's: 2i for pause i, and 2i + 1 for label i
+};
+
 // Receives, for each of up to kBlock frames, the classes that score near its highest.
 struct LiveClasses {
   std::int32_t* classes;  // frame after frame, with room for all of them
@@ -104,6 +115,7 @@ struct Kernels {
   Status (*loss)(const Job&, const Item&, const Gradient&, Handover&, double& loss);
   Status (*short_losses)(const Job&, Member*, Index count);
   Status (*find_path)(const Job&, const Item&, const Path&, double& loss);  // null in float32
+  Status (*text_path)(const Job&, const Item&, const Script&);              // null in float32
   Status (*score_path)(const Job&, const Item&, const Path&, double& loss);
   Status (*log_softmax)(const Job&, const Item&, const Matrix& out);
   Status (*greedy_path)(const Job&, const Item&, const Path&);

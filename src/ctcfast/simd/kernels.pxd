@@ -51,6 +51,15 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         Token* tokens
         int64_t* token_count
 
+    enum Pause:
+        pass
+
+    struct Script:
+        const Pause* pauses
+        const double* scores
+        double skip_cost
+        int32_t* states
+
     cppclass Handover:
         void close()
         double help()
@@ -60,6 +69,7 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         Status loss(const Job&, const Item&, const Gradient&, Handover&, double&) const
         Status short_losses(const Job&, Member*, int64_t) const
         Status find_path(const Job&, const Item&, const Path&, double&) const
+        Status text_path(const Job&, const Item&, const Script&) const
         Status score_path(const Job&, const Item&, const Path&, double&) const
         Status log_softmax(const Job&, const Item&, const Matrix&) const
         Status greedy_path(const Job&, const Item&, const Path&) const

@@ -73,7 +73,8 @@ class Half {
     auto visit = [&](Index block, Span window) {
       meeting.live.clear_others(meeting.opposite, window);
       meeting.posteriors.start_block();
-      for (const Span run : meeting.live) cross(meeting, checkpoints_.reaching(run, 1) & window);
+      for (const Span run : meeting.live)
+        cross(meeting, checkpoints_.sweep().reaching(run, {block, block + 1}) & window);
       meeting.live.update();
       meeting.doubt.add(row_, meeting.opposite, meeting.live, meeting.total);
       if (writes) write_grad(block, meeting.posteriors);
@@ -133,7 +134,7 @@ class Half {
   const bool shares_numerators_;
   Emissions<Scaled> emissions_;
   Cells<Scaled>* const row_;
-  Checkpoints<kDirection, Scaled> checkpoints_;
+  Checkpoints<Sweep<kDirection, Scaled>> checkpoints_;
 };
 
 // Writes the counted frames of the gradient, and tells whether this precision was enough. If not, some may be written,

@@ -1,0 +1,93 @@
+"""Aligning a text as it was typed."""
+
+from collections.abc import Iterable
+
+from numpy.typing import ArrayLike
+
+from .._alignment import on_host, read_frame_seconds
+from .._arguments.batch import read_batch
+from .._arguments.integers import read_threads
+from .._arguments.slips import warn
+from .._decoding.letters import Letters
+from .._text.vocabulary import Vocabulary, check_vocabulary
+from .hearing import Hearing
+from .path import find_path
+from .records import Transcript
+from .script import Script, write_script
+from .segments import find_untranscribed, make_segments
+from .sentences import read_segments
+from .spoken import Reader, Spell
+from .timing import time_words
+
+
+def align_text(
+    logits: ArrayLike,
+    text: str | Iterable[str],
+    vocabulary: Vocabulary,
+    *,
+    frame_seconds: float,
+    spell: Spell | None = None,
+    skip_unspoken: bool = False,
+    use_softmax: bool = True,
+    num_threads: int | None = None,
+) -> Transcript:
+    """When each word and each sentence of a text is spoken. The text may leave speech out.
+
+    Parameters
+    ----------
+    logits
+        One (T, V) item. It is aligned on the CPU, wherever it is.
+    text
+        A string, which is cut into sentences and at blank lines, or a list of segments. Case, accents and punctuation
+        are adapted to the vocabulary. A word that it can't spell, such as "1995", takes the speech between its
+        neighbours.
+    frame_seconds
+        The time from one frame to the next: 0.02 for wav2vec2.
+    spell
+        A function from a typed word to its spoken words, or to None for a word that needs no help.
+    skip_unspoken
+        Whether to look for segments that nobody said. In heavy noise, it takes some real ones for that.
+    use_softmax, num_threads
+        As for `ctc_loss`.
+
+    Examples
+    --------
+    >>> import numpy as np, ctcfast
+    >>> vocabulary = ctcfast.Vocabulary("_|ABCDEFGHIJKLMNOPQRSTUVWXYZ", word_gap="|")
+    >>> logits = 20 * np.eye(len(vocabulary))[vocabulary.encode("OKAY DIAL TWO NOW")]
+    >>> transcript = ctcfast.align_text(logits, "Dial 2 now!", vocabulary, frame_seconds=0.25)
+    >>> [word[:3] for word in transcript.words]
+    [('Dial', 1.25, 2.25), ('2', 2.5, 3.25), ('now!', 3.5, 4.25)]
+    >>> transcript.untranscribed
+    [(0.0, 1.0)]
+    """
+    check_vocabulary(vocabulary, optional=False)
+    if frame_seconds is None:
+        raise ValueError("frame_seconds must be a positive number, got None")
+    frame_seconds, num_threads = read_frame_seconds(frame_seconds), read_threads(num_threads)
+    batch = read_batch(logits, batch_first=False)
+    if not batch.layout.single:
+        raise ValueError("logits must be one (T, V) item, not a batch: for a model's output, pass logits[0]")
+    letters = Letters(vocabulary)
+    letters.check_classes(batch.classes)
+    batch = on_host(batch)
+
+    typed = read_segments(text, vocabulary._unspaced)
+    script = write_script(typed, letters, Reader(letters, spell))
+    _warn_of_another_script(script)
+    hearing = Hearing(batch.arrays[0], letters, use_softmax)
+    path = find_path(batch, vocabulary.blank, script, hearing, frame_seconds, skip_unspoken, num_threads)
+    timing = time_words(script, path, hearing, letters, frame_seconds)
+    left_out = find_untranscribed(timing, hearing, letters, frame_seconds)
+    segments = make_segments(typed, script, timing, left_out, frame_seconds, skip_unspoken)
+    untranscribed = [(start * frame_seconds, end * frame_seconds) for start, end in left_out]
+    return Transcript(segments, untranscribed, hearing.frames * frame_seconds)
+
+
+def _warn_of_another_script(script: Script) -> None:
+    foreign = [wildcard.text for wildcard in script.wildcards if wildcard.text.isalpha()]
+    if len(foreign) > len(script.places):
+        warn(
+            f"the vocabulary can't spell most of the words, such as {foreign[0]!r}, so their times are guesses: "
+            "use a model for the text's language"
+        )

@@ -1,0 +1,141 @@
+"""Cutting a transcript into subtitles that can be read."""
+
+import math
+import unicodedata
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from .records import Segment, Transcript
+
+LINE = 42  # characters
+LONGEST = 7000  # milliseconds
+LEAD, LINGER = 100, 400  # the most by which a cue comes before its first word, and stays after its last
+SHORTEST = 1000  # a shorter cue stays on for this long, if there is room
+LONG_PAUSE = 1500  # no cue spans one
+
+_COMMAS = ",;:.!?\u2026\u2013\u2014)\u3001\u3002\uff0c\uff1b\uff1a\uff01\uff1f\u060c\u061b\u061f\u0964"
+_QUOTES = "\"'\u2019\u201d\u00bb\u300d\u300f"
+
+
+class Cue(NamedTuple):
+    start: int  # in milliseconds
+    end: int
+    lines: list[str]
+
+
+class _Piece(NamedTuple):
+    """What no break divides: a word, or as much of one as fits a line. `text` starts with its space, if it has one."""
+
+    text: str
+    start: int
+    end: int
+    leads: bool = False  # whether it is a mark that belongs to the next word
+
+
+def milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
+def make_cues(transcript: Transcript) -> list[Cue]:
+    cues = [cue for pieces in _sentences(transcript) for cue in _cut(pieces)]
+    return _paced(cues, milliseconds(transcript.duration))
+
+
+def _sentences(transcript: Transcript) -> list[list[_Piece]]:
+    """The pieces of each spoken segment. One that takes no time, such as a row of dashes, joins its neighbour."""
+    sentences: list[list[_Piece]] = []
+    waiting: list[_Piece] = []
+    for segment in transcript.segments:
+        pieces = list(_pieces(segment)) if segment.spoken else []
+        if segment.end > segment.start and pieces:
+            now = pieces[0].start
+            sentences.append([_Piece(piece.text, now, now, leads=True) for piece in waiting] + pieces)
+            waiting = []
+        elif sentences:
+            now = sentences[-1][-1].end
+            sentences[-1] += [_Piece(piece.text, now, now) for piece in pieces]
+        else:
+            waiting += pieces
+    return sentences or ([waiting] if waiting else [])
+
+
+def _pieces(segment: Segment) -> Iterator[_Piece]:
+    at = 0
+    for word in segment.words:
+        found = max(segment.text.find(word.text, at), at)
+        space, at = segment.text[at:found] if at else "\n", found + len(word.text)
+        opens = "\n" in space or unicodedata.category(word.text[-1]) in ("Ps", "Pi")
+        text = " ".join(word.text.split())
+        parts = [text[first : first + LINE] for first in range(0, len(text), LINE)]
+        edges = [milliseconds(word.start + (word.end - word.start) * n / len(parts)) for n in range(len(parts))]
+        parts[0] = " " + parts[0] if space else parts[0]
+        for part, (start, end) in zip(parts, pairwise([*edges, milliseconds(word.end)]), strict=True):
+            yield _Piece(part, start, end, leads=opens and start == end)
+
+
+def _cut(pieces: list[_Piece]) -> list[Cue]:
+    """The cheapest cues for one sentence: few, of even length, and broken where a speaker would breathe."""
+    offsets = [0, *accumulate(len(piece.text) for piece in pieces)]
+    awkwardness = [0.0, *(_awkwardness(*pair) for pair in pairwise(pieces)), 0.0]  # of a break before each piece
+
+    def width(first: int, end: int) -> int:
+        return offsets[end] - offsets[first] - pieces[first].text.startswith(" ")
+
+    def line_breaks(first: int, end: int) -> list[int]:
+        return [at for at in range(first + 1, end) if max(width(first, at), width(at, end)) <= LINE]
+
+    costs, firsts = [0.0], [0]
+    for end in range(1, len(pieces) + 1):
+        best, second_line = (math.inf, end - 1), end - 1
+        for first in range(end - 1, -1, -1):
+            if width(first, end) <= LINE:
+                second_line = first
+            elif width(first, second_line) > LINE:
+                break
+            if first < end - 1 and not _may_share_a_cue(pieces[first], pieces[first + 1], pieces[end - 1]):
+                break
+            unused = 1 - width(first, end) / (2 * LINE)
+            best = min(best, (costs[first] + 1 + awkwardness[first] + 2 * unused**2, first))
+        costs.append(best[0])
+        firsts.append(best[1])
+
+    cues, end = [], len(pieces)
+    while end:
+        first = firsts[end]
+        edges = [first, end]
+        if width(first, end) > LINE:
+            uneven = {at: abs(width(first, at) - width(at, end)) / LINE for at in line_breaks(first, end)}
+            edges.insert(1, min(uneven, key=lambda at: 4 * uneven[at] ** 2 + awkwardness[at]))
+        lines = ["".join(piece.text for piece in pieces[slice(*span)]).strip() for span in pairwise(edges)]
+        cues.append(Cue(pieces[first].start, pieces[end - 1].end, lines))
+        end = first
+    return cues[::-1]
+
+
+def _may_share_a_cue(first: _Piece, second: _Piece, last: _Piece) -> bool:
+    return last.end - first.start <= LONGEST and second.start - first.end < LONG_PAUSE
+
+
+def _awkwardness(before: _Piece, after: _Piece) -> float:
+    """Of a break between two pieces. Punctuation stays with the word that it belongs to."""
+    if before.leads or (after.start == after.end and not after.leads):
+        return 10.0
+    if before.text.rstrip(_QUOTES).endswith(tuple(_COMMAS)):
+        return 0.0
+    return 2 * max(1 - (after.start - before.end) / 400, 0.1)
+
+
+def _paced(cues: list[Cue], duration: int) -> list[Cue]:
+    """Cues that come a little before their words and stay after them, without overlapping."""
+    starts, paced = [], []
+    for index, cue in enumerate(cues):
+        pause = cue.start - cues[index - 1].end if index else 2 * cue.start
+        starts.append(cue.start - max(min(LEAD, pause // 2, LONGEST - (cue.end - cue.start)), 0))
+    now = 0
+    for cue, start, limit in zip(cues, starts, [*starts[1:], duration], strict=False):
+        start = max(start, now)
+        wanted = max(cue.end + LINGER, start + SHORTEST)
+        now = max(min(wanted, limit, start + LONGEST), start + 1)  # players drop a cue of no length
+        paced.append(Cue(start, now, cue.lines))
+    return paced

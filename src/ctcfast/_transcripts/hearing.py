@@ -1,0 +1,79 @@
+"""What the model heard by itself, and what a text's pauses pay for passing over it."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._arguments.arrays import Array, Integers
+from .._decoding.greedy import greedy_align
+from .._decoding.letters import Letters
+from .script import BETWEEN_WORDS, FILLER, IN_WORD, WILDCARD
+from .spoken import is_spoken
+
+# What a pause pays at most for a frame in which a letter is heard, in nats. The filler's cost only lets a word keep
+# its whole spike. The others keep a segment from spreading over speech that isn't its own.
+LETTER_COSTS = {FILLER: 0.02, WILDCARD: 0.3, BETWEEN_WORDS: 4.0, IN_WORD: np.inf}
+# What a second of pause costs inside a segment, so that a word which is misheard stays near its neighbours.
+PAUSE_COST = 1.0
+
+_UNKNOWN = re.compile(r"[<\[]unk\w*[>\]]", re.IGNORECASE)
+
+
+class Hearing:
+    """The greedy path of one item. Its `tokens` are those that are speech, and `marks` are its punctuation."""
+
+    def __init__(self, logits: Array, letters: Letters, use_softmax: bool) -> None:
+        self._logits, self._blank = logits, letters.vocabulary.blank
+        greedy = greedy_align(logits, blank=self._blank, use_softmax=use_softmax)
+        assert not isinstance(greedy, list)
+        self.frames = len(logits)
+        self._top = self._logits_of(greedy.path)
+        if np.isneginf(self._top).any():
+            raise ValueError(f"every class is -inf in frame {np.isneginf(self._top).argmax()}")
+        self.best_scores = greedy.frame_scores.astype(np.float64)
+
+        heard = np.unique(greedy.tokens.label).tolist()
+        is_speech = np.isin(greedy.path, [label for label in heard if _is_speech(label, letters)])
+        self._is_speech, self._is_blank = is_speech, greedy.path == self._blank
+        tokens = greedy.tokens
+        speaks = is_speech[tokens.start]
+        self.tokens, self.marks = tokens[speaks], tokens[~speaks]
+        self.starts_word = _word_starts(tokens.label, letters)[speaks]
+
+    def scores_of(self, classes: Integers) -> NDArray[np.float64]:
+        """The log-probability of one class in each frame, or its raw score."""
+        return self._logits_of(classes) - self._top + self.best_scores
+
+    def silent_scores(self) -> NDArray[np.float64]:
+        """The same for saying nothing. Gaps and punctuation make no sound, so they are as good as the blank."""
+        return np.where(self._is_speech, self.scores_of(np.full(self.frames, self._blank)), self.best_scores)
+
+    def pause_scores(self, frame_seconds: float) -> NDArray[np.float64]:
+        """For each kind of pause its score in each frame, on the scale of the logits."""
+        blank = self._logits[:, self._blank].astype(np.float64)
+        scores = np.empty((len(LETTER_COSTS), self.frames))
+        for pause, cost in LETTER_COSTS.items():
+            scores[pause] = np.where(self._is_speech, np.maximum(blank, self._top - cost), self._top)
+        scores[FILLER] += PAUSE_COST * frame_seconds * ~self._is_speech
+        return scores
+
+    def _logits_of(self, classes: Integers) -> NDArray[np.float64]:
+        return self._logits[np.arange(self.frames), classes].astype(np.float64)
+
+
+def _is_speech(label: int, letters: Letters) -> bool:
+    if _UNKNOWN.fullmatch(letters.vocabulary[label]):
+        return True
+    text = letters.pieces[label].decode(errors="replace")
+    return "\ufffd" in text or (label not in letters.mark_classes and any(map(is_spoken, text)))
+
+
+def _word_starts(labels: Integers, letters: Letters) -> NDArray[np.bool_]:
+    """Whether a word starts at each token. Where a vocabulary has no gaps, any token may start one."""
+    starts = np.ones(len(labels), bool)
+    if letters.has_gaps and not letters.vocabulary._unspaced:
+        leads = np.array([piece[:1].isspace() for piece in letters.pieces])
+        trails = np.array([piece[-1:].isspace() for piece in letters.pieces])
+        starts[1:] = leads[labels[1:]] | trails[labels[:-1]]
+    return starts

@@ -1,0 +1,49 @@
+"""The best path through a script."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _cpu
+from .._arguments.arrays import Integers
+from .._arguments.batch import Batch
+from .._arguments.labels import min_frames
+from .hearing import Hearing
+from .script import WILDCARD, Script
+
+SKIP_COST = 3.0  # for each label of a segment that is left out, in nats
+
+
+class Path(NamedTuple):
+    """Each label's frames, of which a skipped one has none, and how well each frame agrees with the text."""
+
+    starts: Integers
+    ends: Integers
+    scores: NDArray[np.float64]
+
+
+def find_path(
+    batch: Batch, blank: int, script: Script, hearing: Hearing, frame_seconds: float, may_skip: bool,
+    num_threads: int | None,
+) -> Path:  # fmt: skip
+    labels, pauses = np.array(script.labels, np.int32), np.array(script.pauses, np.uint8)
+    needed = min_frames(labels)
+    if needed > hearing.frames and not may_skip:
+        raise ValueError(
+            f"the text needs at least {needed} frames, but the audio has {hearing.frames} "
+            f"({hearing.frames * frame_seconds:.1f} s): it is too long to have been spoken in them"
+        )
+    states = np.zeros(hearing.frames, np.int32)
+    if len(labels) and hearing.frames:
+        skip_cost = SKIP_COST if may_skip else math.inf
+        states = _cpu.text_path(
+            batch, blank, labels, pauses, hearing.pause_scores(frame_seconds), skip_cost, num_threads
+        )
+
+    label_states = np.arange(1, 2 * len(labels), 2, dtype=np.int32)
+    positions, on_label = np.divmod(states, 2)
+    scores = np.where(pauses[positions] == WILDCARD, hearing.best_scores, hearing.silent_scores())
+    scores = np.where(on_label, hearing.scores_of(np.append(labels, blank)[positions]), scores)
+    return Path(states.searchsorted(label_states), states.searchsorted(label_states, "right"), scores)

@@ -1,0 +1,202 @@
+"""A transcript with its times."""
+
+import math
+import os
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+from .._alignment import Word
+from .sentences import ends_sentence
+
+MARGIN = 0.4  # seconds, the most by which a segment goes beyond its words
+# A sound goes on for longer after its last spike than it runs before its first, so a short pause isn't halved.
+EARLIER_SHARE = 0.6
+SEGMENT_PAUSE = 0.7  # seconds, at which `from_words` starts a new segment
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A sentence of a `Transcript`, or an entry of the list that was aligned.
+
+    Attributes
+    ----------
+    text
+        As it was typed.
+    start, end
+        Where to cut it out, in seconds: in the pauses around its words, and up to 0.4 s beyond them.
+    score
+        From 0 to 1, how well text and audio agree where they agree least. A wrong or a missing word lowers it.
+    spoken
+        False if `skip_unspoken` found that nobody said it. It then has no length.
+    words
+        A list of `Word`.
+
+    Examples
+    --------
+    >>> import numpy as np, ctcfast
+    >>> logits, vocabulary = 20 * np.eye(3)[[0, 0, 1, 2, 0, 0, 0]], ctcfast.Vocabulary("_hi")
+    >>> (segment,) = ctcfast.align_text(logits, "Hi!", vocabulary, frame_seconds=0.5).segments
+    >>> segment.text, segment.start, segment.end, round(segment.score, 2)
+    ('Hi!', 0.6, 2.4, 1.0)
+    """
+
+    text: str
+    start: float
+    end: float
+    score: float
+    spoken: bool
+    words: list[Word] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """A text with its times in seconds, as `align_text` gives it.
+
+    Attributes
+    ----------
+    segments
+        A list of `Segment`.
+    untranscribed
+        The (start, end) of each stretch of speech that the text leaves out.
+    duration
+        The length of the audio.
+
+    Examples
+    --------
+    >>> import dataclasses, ctcfast
+    >>> transcript = ctcfast.Transcript.from_words([("Yes.", 0, 1, 0.9), ("No.", 2, 3, 0.1)])
+    >>> good = dataclasses.replace(transcript, segments=[each for each in transcript.segments if each.score > 0.5])
+    >>> [word.text for word in good.words]
+    ['Yes.']
+    """
+
+    segments: list[Segment]
+    untranscribed: list[tuple[float, float]]
+    duration: float
+
+    @cached_property
+    def words(self) -> list[Word]:
+        """Every word of the text, in order and as it was typed.
+
+        Examples
+        --------
+        >>> import ctcfast
+        >>> ctcfast.Transcript.from_words([("Yes.", 0, 1, 0.9)]).words
+        [Word(text='Yes.', start=0.0, end=1.0, confidence=0.9)]
+        """
+        return [word for segment in self.segments for word in segment.words]
+
+    @classmethod
+    def from_words(cls, words: Iterable[Word | tuple[str, float, float, float]]) -> "Transcript":
+        """A transcript of words that have times in seconds, such as a decoder's.
+
+        A segment ends with a sentence or at a pause of 0.7 s, and its score is its words' lowest confidence.
+
+        Examples
+        --------
+        >>> import ctcfast
+        >>> words = [ctcfast.Word("good", 0, 0.3, 1), ctcfast.Word("day", 0.4, 1, 1), ctcfast.Word("bye", 3, 4, 1)]
+        >>> [segment.text for segment in ctcfast.Transcript.from_words(words).segments]
+        ['good day', 'bye']
+        """
+        return transcript_of(words, duration=0.0)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .srt, .vtt, .TextGrid, .ctm or .json file, by its suffix. The first three need the extra `subtitles`.
+
+        If that fails, a file that was there stays as it was.
+
+        Examples
+        --------
+        >>> import ctcfast
+        >>> ctcfast.Transcript.from_words([("Good", 1, 1.3, 1), ("day.", 1.4, 2, 1)]).save("day.srt")
+        >>> print(open("day.srt").read().strip())
+        1
+        00:00:00,900 --> 00:00:02,000
+        Good day.
+        """
+        from .files import save
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.words)} words, {len(self.segments)} segments, {len(self.untranscribed)} untranscribed"
+        return f"Transcript(<{counts}, {self.duration:.1f} s>)"
+
+
+def add_margins(speech: list[tuple[float, float]], duration: float) -> list[tuple[float, float]]:
+    """Widens stretches of speech into the pauses between them, until they meet."""
+    meetings = [0.0]
+    for (_, end), (start, _) in pairwise(speech):
+        pause = start - end
+        meetings.append(min(end + max(min(EARLIER_SHARE * pause, MARGIN), pause - MARGIN), start))
+    limits = pairwise([*meetings, duration])
+    return [
+        (max(start - MARGIN, low), min(end + MARGIN, high))
+        for (start, end), (low, high) in zip(speech, limits, strict=False)
+    ]
+
+
+def transcript_of(given: Iterable[Word | tuple[str, float, float, float]], duration: float) -> Transcript:
+    """As `Transcript.from_words`, for audio that lasts at least `duration`."""
+    words = _without_overlaps([_read_word(index, word) for index, word in enumerate(given)])
+    if not words:
+        return Transcript([], [], duration)
+    texts, cuts = [word.text for word in words], [0]
+    for index, (word, following) in enumerate(pairwise(words)):
+        if following.start - word.end >= SEGMENT_PAUSE or ends_sentence(texts, index, cuts[-1]):
+            cuts.append(index + 1)
+    groups = [words[first:end] for first, end in pairwise([*cuts, len(words)])]
+    duration = max(duration, words[-1].end)
+    spans = add_margins([(group[0].start, group[-1].end) for group in groups], duration)
+    segments = [
+        Segment(_join([word.text for word in group]), start, end, min(word.confidence for word in group), True, group)
+        for group, (start, end) in zip(groups, spans, strict=True)
+    ]
+    return Transcript(segments, [], duration)
+
+
+def _read_word(index: int, given: Word | tuple[str, float, float, float]) -> Word:
+    try:
+        text, start, end, confidence = given
+        word = Word(text.strip(), float(start), float(end), float(confidence))
+    except (AttributeError, TypeError, ValueError):
+        raise TypeError(f"word {index} must be a (text, start, end, confidence), got {given!r}") from None
+    if not isinstance(text, str) or not word.text:
+        raise ValueError(f"word {index} has no text: {given!r}")
+    if not 0 <= word.start <= word.end < math.inf or not math.isfinite(word.confidence):
+        raise ValueError(f"word {index} must have 0 <= start <= end, and finite numbers, got {given!r}")
+    return word
+
+
+def _without_overlaps(words: list[Word]) -> list[Word]:
+    """Words that share a token come with the same frames. Each gets a part of those."""
+    for index, (word, following) in enumerate(pairwise(words), 1):
+        if following.start < word.start:
+            raise ValueError(f"the words must be in order, but word {index}, {following!r}, starts before {word!r}")
+    parted: list[Word] = []
+    first = 0
+    while first < len(words):
+        start, end, last = words[first].start, words[first].end, first + 1
+        while last < len(words) and words[last].start == start < end:
+            end, last = max(end, words[last].end), last + 1
+        end = min(end, words[last].start) if last < len(words) else end
+        edges = [start + (end - start) * n / (last - first) for n in range(last - first)]
+        for word, span in zip(words[first:last], pairwise([*edges, end]), strict=True):
+            parted.append(Word(word.text, *span, word.confidence))
+        first = last
+    return parted
+
+
+def _join(texts: list[str]) -> str:
+    """With spaces, except between the wide characters of Chinese and Japanese."""
+
+    def is_wide(character: str) -> bool:
+        is_hangul = "\uac00" <= character <= "\ud7a3"
+        return unicodedata.east_asian_width(character) in "WF" and not is_hangul
+
+    spaces = ["" if is_wide(text[-1]) and is_wide(following[0]) else " " for text, following in pairwise(texts)]
+    return "".join(text + space for text, space in zip(texts, [*spaces, ""], strict=True))

@@ -1,0 +1,127 @@
+"""A text as the labels and pauses that the kernel follows, with each word's place among them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate, groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from .._decoding.letters import Letters
+from .._text.pieces import utf8
+from .._text.words import is_unspaced
+from .sentences import Typed
+from .spoken import Part, Reader, Reading
+
+IN_WORD, BETWEEN_WORDS, WILDCARD, FILLER = range(4)  # as `Pause` in kernels.hpp
+
+
+class Place(NamedTuple):
+    """Where a part of a word lies, counted in labels. Words that share a label each have a fraction of it."""
+
+    word: int
+    begin: float
+    end: float
+
+
+class Wildcard(NamedTuple):
+    """It has no label, but stands in the pause at `position`."""
+
+    word: int
+    segment: int
+    position: int
+    text: str
+
+
+@dataclass
+class Script:
+    labels: list[int] = field(default_factory=list)
+    pauses: list[int] = field(default_factory=list)  # before each label, and after the last
+    readings: list[Reading] = field(default_factory=list)  # by word
+    places: list[Place] = field(default_factory=list)
+    wildcards: list[Wildcard] = field(default_factory=list)
+    first_labels: list[int] = field(default_factory=lambda: [0])  # by segment, and for the end
+    first_words: list[int] = field(default_factory=lambda: [0])
+
+
+class _Run(NamedTuple):
+    """Parts that are spelt together, and the word that each belongs to."""
+
+    parts: list[Part]
+    words: list[int]
+
+
+def write_script(segments: list[Typed], letters: Letters, reader: Reader) -> Script:
+    writer = _Writer(letters, reader)
+    for index, segment in enumerate(segments):
+        writer.add_segment(index, segment.words)
+    writer.script.pauses.append(FILLER)
+    return writer.script
+
+
+class _Writer:
+    def __init__(self, letters: Letters, reader: Reader) -> None:
+        self.script = Script()
+        self._reader, self._pieces = reader, letters.pieces
+        self._unspaced = letters.vocabulary._unspaced
+        # Subwords hold their own spaces, but letters have a token between words.
+        has_own_spaces = any(b" " in piece and piece.strip() for piece in letters.pieces)
+        self._gap = [] if has_own_spaces or b" " not in letters.pieces else [letters.pieces.index(b" ")]
+
+    def add_segment(self, segment: int, words: list[str]) -> None:
+        script = self.script
+        first_word = len(script.readings)
+        script.readings += map(self._reader.read, words)
+        pause, was_spaced = FILLER, False
+        for run in self._runs(first_word):
+            part = run.parts[0]
+            is_spaced = not (self._unspaced and is_unspaced(part.text[0]))
+            if pause == BETWEEN_WORDS and was_spaced and is_spaced:
+                self._add(self._gap, IN_WORD)
+            if part.labels:
+                self._add_run(run, pause)
+                pause = BETWEEN_WORDS
+            else:
+                script.wildcards.append(Wildcard(run.words[0], segment, len(script.labels), part.text))
+                pause = FILLER if pause == FILLER else WILDCARD
+            was_spaced = is_spaced
+        script.first_labels.append(len(script.labels))
+        script.first_words.append(len(script.readings))
+
+    def _runs(self, first_word: int) -> Iterator[_Run]:
+        """Each part by itself, except that one token may hold several unspaced characters."""
+        readings = enumerate(self.script.readings[first_word:], first_word)
+        if not self._unspaced:
+            yield from (_Run([part], [word]) for word, reading in readings for part in reading.parts)
+            return
+        # Punctuation has no parts, but ends a run.
+        parts = ((word, part) for word, reading in readings for part in reading.parts or [Part("", [])])
+        for joins, group in groupby(parts, lambda each: bool(each[1].labels) and is_unspaced(each[1].text[0])):
+            members = [(word, part) for word, part in group if part.text]
+            if joins:
+                yield _Run([part for _, part in members], [word for word, _ in members])
+            else:
+                yield from (_Run([part], [word]) for word, part in members)
+
+    def _add(self, labels: list[int], pause: int) -> None:
+        if labels:
+            self.script.labels += labels
+            self.script.pauses += [pause] + [IN_WORD] * (len(labels) - 1)
+
+    def _add_run(self, run: _Run, pause: int) -> None:
+        script, first = self.script, len(self.script.labels)
+        if len(run.parts) == 1:
+            self._add(run.parts[0].labels, pause)
+            script.places.append(Place(run.words[0], first, len(script.labels)))
+            return
+        labels = self._reader.encode("".join(part.text for part in run.parts))
+        labels = labels or [label for part in run.parts for label in part.labels]
+        self._add(labels, pause)
+        # Bytes say which labels a character has. A tokenizer may have changed their number, hence the scale.
+        label_edges = np.cumsum([0, *(len(self._pieces[label].strip()) for label in labels)])
+        part_edges = np.array([0, *accumulate(len(utf8(part.text)) for part in run.parts)])
+        edges = first + np.interp(part_edges * label_edges[-1] / part_edges[-1], label_edges, range(len(label_edges)))
+        for word, (begin, end) in zip(run.words, pairwise(edges.tolist()), strict=True):
+            script.places.append(Place(word, begin, end))
+            if begin > first and begin.is_integer():
+                script.pauses[int(begin)] = BETWEEN_WORDS

@@ -1,0 +1,123 @@
+"""What a typed word comes to in a vocabulary's letters."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple, TypeAlias
+
+from .._decoding.letters import Letters
+from .._text.tokens import nfc, read_strings
+from .._text.words import split_words
+
+Spell: TypeAlias = Callable[[str], str | Iterable[str] | None]
+
+_APOSTROPHES = "'\u2019\u02bc\u2018\u00b4`\u2032\u02bb"
+_HYPHENS = "-\u2010\u2011"
+_SPOKEN_SYMBOLS = "&%#@\u00a7\u2030\u00b0\u2116\uff06\uff05"
+_SILENT_SYMBOLS = "<>|~\uff5e\uff5c\u2190\u2192"  # Unicode counts them as mathematics
+_LONE_STAR = re.compile(r"[^*\w]*\*[^*\w]*")  # a key of a telephone, where more stars are emphasis
+
+# The letters that Unicode doesn't take apart.
+_PLAIN = {
+    "\u00e6": "ae", "\u0153": "oe", "\u00f8": "o", "\u00df": "ss", "\u0142": "l", "\u0111": "d", "\u00f0": "d",
+    "\u00fe": "th", "\u0131": "i", "\u0127": "h", "\u03c2": "\u03c3",
+}  # fmt: skip
+
+
+class Part(NamedTuple):
+    """A stretch of a word that is spoken as one. It has no labels if it is a wildcard."""
+
+    text: str
+    labels: list[int]
+
+
+class Reading(NamedTuple):
+    """A typed word's parts, and the vocabulary's marks at its edges, which a model may or may not write."""
+
+    parts: list[Part]
+    marks_before: str = ""
+    marks_after: str = ""
+
+
+@cache
+def is_spoken(character: str) -> bool:
+    """Whether it is a letter, a digit, or a symbol that is read out."""
+    category = unicodedata.category(character)
+    if category in ("Sc", "Sm"):
+        return character not in _SILENT_SYMBOLS
+    return (category[0] in "LMN" and character not in _APOSTROPHES) or character in _SPOKEN_SYMBOLS
+
+
+class Reader:
+    """Reads words. A text repeats most of its words and characters, so each is worked out once."""
+
+    def __init__(self, letters: Letters, spell: Spell | None) -> None:
+        if spell is not None and not callable(spell):
+            raise TypeError(f"spell must be a function from a typed word to its spoken words, got {spell!r}")
+        self._letters, self._spell = letters, spell
+        self._adapted = cache(self._adapt)
+        self._read_once = cache(self._read)
+
+    def read(self, word: str) -> Reading:
+        spoken = None if self._spell is None else self._spell(word)
+        if spoken is None:
+            return self._read_once(word)
+        if not isinstance(spoken, Iterable):
+            raise TypeError(f"spell must give a string, a list of strings or None, but gave {spoken!r} for {word!r}")
+        joined = " ".join(read_strings(spoken, f"the words that spell gives for {word!r}"))
+        readings = [self._read_once(each) for each in split_words(joined, self._letters.vocabulary._unspaced)]
+        if not readings:
+            return Reading([])
+        parts = [part for reading in readings for part in reading.parts]
+        return Reading(parts, readings[0].marks_before, readings[-1].marks_after)
+
+    def encode(self, text: str) -> list[int]:
+        """The labels of `text` where it starts a word, less any that are only a gap. Empty if it can't be spelt."""
+        for form in [" " + text, text] if self._letters.has_gaps else [text]:
+            with suppress(ValueError):
+                labels: list[int] = self._letters.vocabulary.encode(form).tolist()
+                pieces = self._letters.pieces
+                return [label for label in labels if pieces[label].strip()]
+        return []
+
+    def _read(self, word: str) -> Reading:
+        if _LONE_STAR.fullmatch(word):
+            return Reading([Part("*", self.encode("*"))])
+        text = "".join(map(self._adapted, self._letters.fold(word)))
+        spoken = [at for at, character in enumerate(text) if is_spoken(character)]
+        if not spoken:
+            return Reading([])
+        first, end = spoken[0], spoken[-1] + 1
+        parts = [nfc(part) for part in text[first:end].split() if any(map(is_spoken, part))]
+        return Reading([Part(part, self._labels(part)) for part in parts], text[:first], text[end:])
+
+    def _labels(self, part: str) -> list[int]:
+        """A tokenizer would drop a character that it lacks, or spell a digit as a byte that no model says."""
+        return self.encode(part) if all(map(self._can_write, part)) else []
+
+    def _can_write(self, character: str) -> bool:
+        written = self._letters.written
+        in_bytes = self._letters.has_bytes and unicodedata.category(character)[0] in "LM"
+        return character in written or in_bytes or written.issuperset(unicodedata.normalize("NFD", character))
+
+    def _adapt(self, character: str) -> str:
+        """The nearest that the vocabulary has. Failing that, a mark parts a word, and anything spoken stays."""
+        written = self._letters.written
+        for kin in _APOSTROPHES, _HYPHENS:
+            if character in kin and (found := [each for each in character + kin if each in written]):
+                return found[0]
+        if character in written:
+            return character
+        if character in _APOSTROPHES:
+            return ""
+        if character.swapcase() in written:
+            return character.swapcase()
+        plain = _PLAIN.get(character.lower()) or unicodedata.normalize("NFKD", character)
+        if plain != character and is_spoken(character):
+            return "".join(self._adapted(self._letters.fold(each)) for each in plain)
+        category = unicodedata.category(character)
+        if category == "Cf" or (category in ("Mn", "Me") and not self._letters.has_bytes):
+            return ""
+        return character if is_spoken(character) else " "

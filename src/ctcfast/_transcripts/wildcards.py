@@ -1,0 +1,90 @@
+"""Sharing out the speech between two spelt words among the wildcards that stand there."""
+
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .hearing import Hearing
+from .path import Path
+from .script import Script, Wildcard
+
+PAUSE = 0.5  # seconds, at which a wildcard stops at its segment's edge
+REACH = 2.0  # seconds from its neighbour within which it has to start there
+
+
+class _Row(NamedTuple):
+    """Neighbouring wildcards of one segment, and whether it has labels before and after them."""
+
+    wildcards: list[Wildcard]
+    follows: bool
+    precedes: bool
+
+
+def share_speech(
+    script: Script, path: Path, hearing: Hearing, frame_seconds: float
+) -> Iterator[tuple[Wildcard, range]]:
+    """Each wildcard of a segment that wasn't skipped, with the tokens of `hearing` that it takes."""
+    kept = np.flatnonzero(path.ends > path.starts)
+    openings, closings = np.r_[0, path.ends[kept]], np.r_[path.starts[kept], hearing.frames]
+    starts, ends = hearing.tokens.start, hearing.tokens.end
+
+    def is_kept(wildcard: Wildcard) -> bool:
+        first, end = script.first_labels[wildcard.segment : wildcard.segment + 2]
+        return first == end or bool(path.ends[first] > path.starts[first])
+
+    for hole, members in groupby(filter(is_kept, script.wildcards), lambda each: kept.searchsorted(each.position)):
+        rows = [_row(list(row), script) for _, row in groupby(members, lambda each: each.segment)]
+        first = int(starts.searchsorted(openings[hole]))
+        tokens = range(first, max(first, int(ends.searchsorted(closings[hole], "right"))))
+        # The seconds of silence before each token, and after the last.
+        silences = (np.r_[starts[tokens], closings[hole]] - np.r_[openings[hole], ends[tokens]]) * frame_seconds
+        for row, share in zip(rows, _shares_of_rows(rows, tokens, silences.round(6), hole == 0), strict=True):
+            yield from zip(row.wildcards, _divide(share, row.wildcards, hearing), strict=True)
+
+
+def _row(wildcards: list[Wildcard], script: Script) -> _Row:
+    _, segment, position, _ = wildcards[0]
+    return _Row(wildcards, position > script.first_labels[segment], position < script.first_labels[segment + 1])
+
+
+def _shares_of_rows(rows: list[_Row], tokens: range, silences: NDArray[np.float64], is_intro: bool) -> list[range]:
+    """A row inside a segment takes all. Any other takes one burst of speech, and the rest is untranscribed."""
+    if rows[0].follows and rows[0].precedes:
+        return [tokens]
+    nothing = range(0)
+    if not tokens:
+        return [nothing] * len(rows)
+    first = [nothing] if rows[0].follows and silences[0] > REACH else []
+    last = [nothing] if rows[-1].precedes and silences[-1] > REACH else []
+    takers = rows[len(first) : len(rows) - len(last)]
+    if not takers:
+        return first + last
+
+    inner = silences[1:-1]
+    cut_count = max(len(takers) - 1, int((inner >= PAUSE).sum()))
+    cuts = np.sort(np.argsort(-inner, kind="stable")[:cut_count]) + 1
+    bursts = [tokens[begin:end] for begin, end in pairwise([0, *cuts.tolist(), len(tokens)])]
+    bursts += [nothing] * (len(takers) - len(bursts))
+    from_the_end = len(takers) if is_intro else int(takers[-1].precedes)
+    return first + bursts[: len(takers) - from_the_end] + bursts[len(bursts) - from_the_end :] + last
+
+
+def _divide(tokens: range, wildcards: list[Wildcard], hearing: Hearing) -> list[range]:
+    """Each takes heard words in proportion to its length, or tokens if there are too few of those."""
+    count = len(wildcards)
+    if count == 1:
+        return [tokens]
+    units = [token for token in tokens if token == tokens.start or hearing.starts_word[token]]
+    if len(units) < count:
+        units = list(tokens)
+    lengths = np.cumsum([len(wildcard.text) for wildcard in wildcards])
+    cuts = [0]
+    for index, length in enumerate(lengths.tolist(), 1):
+        fair = round(len(units) * length / lengths[-1])
+        leaves_one_each = len(units) - (count - index)
+        cuts.append(min(max(cuts[-1] + 1, min(fair, leaves_one_each)), len(units)))
+    edges = [*units, tokens.stop]
+    return [range(edges[begin], edges[end]) for begin, end in pairwise(cuts)]
