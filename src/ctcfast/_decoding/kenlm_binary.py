@@ -5,6 +5,7 @@ import mmap
 from pathlib import Path
 
 from .._extras import needs_extra
+from .._text.files import read_text
 from . import _parts
 
 MAGIC = b"mmap lm http://kheafield.com/code"
@@ -29,7 +30,7 @@ def load(path: Path, listed: Path | tuple[str, ...] | None) -> _parts.Model:
     if listed is None:
         listed = _stored_words(path)
     elif isinstance(listed, Path):
-        listed = tuple(listed.read_text("utf-8-sig").split("\n"))
+        listed = tuple(read_text(listed).split("\n"))
     known = [word for word in (each.strip(" \t\r\n") for each in listed) if word in model]
     if not known:
         raise ValueError(f"words has none of the words of {path}; it starts with {list(listed[:5])}")

@@ -20,12 +20,22 @@ class Contents(NamedTuple):
     blank: int | str | None = None
 
 
-def read_file(path: Path, before: list[str], after: list[str]) -> Contents:
+def read_text(path: Path, advice: str = "convert it") -> str:
+    """The text of a UTF-8 file, without a byte order mark."""
     try:
-        contents = _parse(path.read_bytes().decode("utf-8-sig"), is_json=path.suffix.lower() == ".json")
+        text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        hint = "Vocabulary.from_tokenizer takes a SentencePiece model" if path.suffix == ".model" else "convert it"
-        raise ValueError(f"{path} is not UTF-8 text (at byte {error.start}): {hint}") from None
+        raise ValueError(f"{path} is not UTF-8 text (at byte {error.start}): {advice}") from None
+    if text.count("\0") > 1:  # one may be a token
+        raise ValueError(f"{path} is not UTF-8 text, since it holds NUL characters as UTF-16 does: {advice}")
+    return text
+
+
+def read_file(path: Path, before: list[str], after: list[str]) -> Contents:
+    advice = "Vocabulary.from_tokenizer takes a SentencePiece model" if path.suffix == ".model" else "convert it"
+    text = read_text(path, advice)
+    try:
+        contents = _parse(text, is_json=path.suffix.lower() == ".json")
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     if not contents.tokens:

@@ -123,7 +123,9 @@ def _awkwardness(before: _Piece, after: _Piece) -> float:
         return 10.0
     if before.text.rstrip(_QUOTES).endswith(tuple(_COMMAS)):
         return 0.0
-    return 2 * max(1 - (after.start - before.end) / 400, 0.1)
+    # In many languages a short word is an article or a preposition, which belongs with what follows.
+    is_short = after.text.startswith(" ") and len(before.text.strip()) <= 3 and before.text[-1].isalpha()
+    return (3 if is_short else 2) * max(1 - (after.start - before.end) / 400, 0.1)
 
 
 def _paced(cues: list[Cue], duration: int) -> list[Cue]:

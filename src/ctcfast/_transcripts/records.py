@@ -14,6 +14,7 @@ from .sentences import ends_sentence
 MARGIN = 0.4  # seconds, the most by which a segment goes beyond its words
 # A sound goes on for longer after its last spike than it runs before its first, so a short pause isn't halved.
 EARLIER_SHARE = 0.6
+DOUBTFUL_BELOW = 0.5  # a score or a confidence that is worth a look
 SEGMENT_PAUSE = 0.7  # seconds, at which `from_words` starts a new segment
 
 

@@ -20,7 +20,7 @@ _ABBREVIATIONS = frozenset(
      "jan", "feb", "aug", "sep", "sept", "oct", "nov", "dec", "ave", "dept", "ext", "usw"]
 )  # fmt: skip
 
-_STOPS = ".!?\u2026\u3002\uff01\uff1f\uff0e\uff61\u061f\u06d4\u0964\u0965\u0589\u1362"
+STOPS = ".!?\u2026\u3002\uff01\uff1f\uff0e\uff61\u061f\u06d4\u0964\u0965\u0589\u1362"
 _CLOSERS = "\"')]}*_\u2019\u201d\u201c\u00bb\u00ab\u203a\u300d\u300f\u300b\u3011\uff09"
 _OPENERS = "\"'([{*_\u2018\u201c\u201e\u00ab\u00bb\u00bf\u00a1"
 _DOTTED = re.compile(r"(?:[^\W\d]\.)+[^\W\d]")  # as U.S and a.m
@@ -74,7 +74,7 @@ def ends_sentence(words: list[str], index: int, first: int) -> bool:
     if _only_closes(word) and index > first:  # French sets its quotation marks apart
         word = words[index - 1] + word
     bare = word.rstrip(_CLOSERS)
-    if not bare.endswith(tuple(_STOPS)):
+    if not bare.endswith(tuple(STOPS)):
         return False
     initial = following.lstrip(_OPENERS)[:1]
     if bare != word or bare.endswith(("..", "\u2026")):

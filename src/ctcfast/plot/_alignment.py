@@ -1,23 +1,18 @@
 """A picture of an alignment."""
 
 import numpy as np
+from matplotlib import pyplot
+from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from ._alignment import Alignment, Word, read_frame_seconds
-from ._arguments.arrays import as_numpy, to_host
-from ._extras import needs_extra
-from ._loss import log_softmax
-from ._text.vocabulary import Vocabulary
+from .._alignment import Alignment, Word, read_frame_seconds
+from .._arguments.arrays import as_numpy, to_host
+from .._loss import log_softmax
+from .._text.vocabulary import Vocabulary
+from .._transcripts.records import DOUBTFUL_BELOW
 
-with needs_extra("plot", __name__):
-    from matplotlib import pyplot
-    from matplotlib.axes import Axes
-
-__all__ = ["plot_alignment"]
-
+DOUBTFUL_COLOUR = "#c51b1b"
 _PATH_COLOUR = "#d95f02"
-_DOUBTFUL_COLOUR = "#c51b1b"
-_DOUBTFUL_BELOW = 0.5
 _WORD_LINES = 3  # neighbouring words take turns, so that long ones don't collide
 
 
@@ -90,7 +85,7 @@ def _name(label: int, vocabulary: Vocabulary) -> str:
 
 def _draw_words(ax: Axes, words: list[Word]) -> None:
     for index, word in enumerate(words):
-        colour = _DOUBTFUL_COLOUR if word.confidence < _DOUBTFUL_BELOW else "black"
+        colour = DOUBTFUL_COLOUR if word.confidence < DOUBTFUL_BELOW else "black"
         ax.axvspan(word.start, word.end, color=colour, alpha=0.07, lw=0)
         ax.annotate(
             f"{word.text}\n{word.confidence:.2f}",

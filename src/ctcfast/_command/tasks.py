@@ -1,0 +1,85 @@
+"""`align` and `transcribe`. Each checks all that it can before it loads the model, whose import alone takes seconds."""
+
+import warnings
+from argparse import Namespace
+from pathlib import Path
+
+from .._arguments.slips import warn
+from .._decoding.decoder import Decoder
+from .._decoding.language_model import NGramModel
+from .._extras import needs_extra
+from .._transcripts.align import align_text
+from .._transcripts.files import check_place, writer_for
+from .._transcripts.records import DOUBTFUL_BELOW, Transcript, transcript_of
+from .audio import Recording
+from .report import print_table, say, summary
+from .texts import read_hotwords, read_transcript
+
+
+def align(options: Namespace) -> None:
+    _check_outputs(options.output, options.plot, inputs=[options.audio, options.text])
+    with Recording(options.audio) as recording:
+        text = read_transcript(options.text)
+        from .model import load_model, load_vocabulary
+
+        vocabulary, model = load_vocabulary(options.model), load_model(options.model)
+        logits = model.hear(recording)[:, : len(vocabulary)]  # an output layer may be padded
+    transcript = align_text(
+        logits, text, vocabulary, frame_seconds=model.frame_seconds, skip_unspoken=options.skip_unspoken
+    )
+    _deliver(transcript, options.output)
+    if options.plot:
+        _plot(transcript, options.plot)
+    confidences = [word.confidence for word in transcript.words if word.end > word.start]
+    if sum(confidence >= DOUBTFUL_BELOW for confidence in confidences) <= len(confidences) / 2:
+        warn("the model hears little of the text: check that it is this recording's, and in the model's language")
+
+
+def transcribe(options: Namespace) -> None:
+    _check_outputs(options.output, None, inputs=[options.audio, options.lm, options.hotwords])
+    with Recording(options.audio) as recording:
+        hotwords = read_hotwords(options.hotwords) if options.hotwords else []
+        language_model = NGramModel(options.lm) if options.lm else None
+        from .model import load_model, load_vocabulary
+
+        vocabulary = load_vocabulary(options.model)
+        decoder, model = Decoder(vocabulary, language_model, hotwords=hotwords), load_model(options.model)
+        logits = model.hear(recording)[:, : len(vocabulary)]
+    words = decoder.decode(logits).words(model.frame_seconds)
+    _deliver(transcript_of(words, len(logits) * model.frame_seconds), options.output)
+    if not words:
+        warn(f"the model hears no speech in {options.audio}")
+
+
+def _check_outputs(outputs: list[Path], plot: Path | None, inputs: list[Path | None]) -> None:
+    for path in outputs:
+        writer_for(path)
+    if plot:
+        with needs_extra("speech", "--plot"):
+            from matplotlib.backend_bases import FigureCanvasBase
+        if plot.suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes():
+            raise ValueError(f"{plot} must end in a picture's suffix, such as .png, .svg or .pdf")
+    for path in [*outputs, plot] if plot else outputs:
+        check_place(path)
+        if path.exists() and any(each and each.exists() and path.samefile(each) for each in inputs):
+            raise ValueError(f"{path} is also an input, which would be lost: choose another name")
+
+
+def _deliver(transcript: Transcript, outputs: list[Path]) -> None:
+    for path in outputs:
+        transcript.save(path)
+    if outputs:
+        say(f"wrote {', '.join(map(str, outputs))}: {summary(transcript)}")
+    else:
+        print_table(transcript)
+
+
+def _plot(transcript: Transcript, path: Path) -> None:
+    from matplotlib import pyplot
+
+    from ..plot import plot_transcript
+
+    plot_transcript(transcript)
+    warnings.filterwarnings("ignore", "Glyph")  # there would be one for each character that the font lacks
+    pyplot.savefig(path)
+    pyplot.close()
