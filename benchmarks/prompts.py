@@ -1,4 +1,4 @@
-"""Real speech for the decoding benchmark: wav2vec2's logits on a folder of recordings, clean and with noise."""
+"""Real speech for the benchmarks: wav2vec2's logits on a folder of recordings, clean and with noise."""
 
 import sys
 from pathlib import Path
@@ -8,10 +8,10 @@ import numpy as np
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 
 FEWEST_WORDS = 5
-DECIBELS = {"clean": np.inf, "noisy": 15}  # from the speech down to white noise
+DECIBELS = {"clean": np.inf, "noisy": 15, "very noisy": 8}  # from the speech down to white noise
 
 
-def listen(folder, transcripts):
+def listen(folder, transcripts, kinds):
     """Arrays of the tokens, the texts, each text's frames, and all the logits of each kind of audio."""
     import speech
     import transformers
@@ -21,7 +21,7 @@ def listen(folder, transcripts):
     processor, vocabulary = speech.load_processor(speech.MODEL)
     model = transformers.Wav2Vec2ForCTC.from_pretrained(speech.MODEL)
     listing, rng = read_listing(transcripts), np.random.default_rng(0)
-    texts, logits = [], {kind: [] for kind in DECIBELS}
+    texts, logits = [], {kind: [] for kind in kinds}
     for path in tqdm(sorted(folder.glob("*.wav")), "listening", unit="recording"):
         try:
             text = transcript_of(path, folder, listing)
@@ -30,17 +30,17 @@ def listen(folder, transcripts):
         if len(text.split()) >= FEWEST_WORDS:
             samples = speech.read_audio(path)
             texts.append(text)
-            for kind, decibels in DECIBELS.items():
-                noise = rng.standard_normal(len(samples)) * samples.std() * 10 ** (-decibels / 20)
+            for kind in kinds:
+                noise = rng.standard_normal(len(samples)) * samples.std() * 10 ** (-DECIBELS[kind] / 20)
                 logits[kind].append(speech.hear(samples + noise, processor, model, quiet=True))
     joined = {kind: np.concatenate(items) for kind, items in logits.items()}
     return {"tokens": list(vocabulary), "texts": texts, "frames": list(map(len, logits["clean"])), **joined}
 
 
-def load(folder, transcripts, cache):
+def load(folder, transcripts, cache, kinds=("clean", "noisy")):
     """The tokens, the texts, and for each kind of audio a list of logits."""
     if not cache.exists():
-        np.savez(cache, **listen(folder, transcripts))
+        np.savez(cache, **listen(folder, transcripts, kinds))
     saved = np.load(cache)
-    logits = {kind: np.split(saved[kind], saved["frames"].cumsum()[:-1]) for kind in DECIBELS}
+    logits = {kind: np.split(saved[kind], saved["frames"].cumsum()[:-1]) for kind in kinds}
     return saved["tokens"].tolist(), saved["texts"].tolist(), logits

@@ -74,8 +74,8 @@ def test_errors_name_their_cause(load, name, text, options, message):
         load(name, text, **options)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "latin-1"])
 def test_another_encoding_is_refused(tmp_path, encoding):
-    (tmp_path / "keys.txt").write_text("a\n\u00e9\n", encoding)
+    (tmp_path / "keys.txt").write_text("a\n\u00e9\n" if encoding == "latin-1" else "a\nb\n", encoding)
     with pytest.raises(ValueError, match=r"keys\.txt is not UTF-8"):
         Vocabulary.load(tmp_path / "keys.txt")

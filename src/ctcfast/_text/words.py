@@ -34,6 +34,8 @@ MODIFIER_RANGES = (0x3099, 0x309A), (0xFE00, 0xFE0F), (0xFF9E, 0xFF9F), (0xE0100
 _UNSPACED = "".join(f"{chr(first)}-{chr(last)}" for first, last in UNSPACED_RANGES)
 _MODIFIERS = "".join(f"{chr(first)}-{chr(last)}" for first, last in MODIFIER_RANGES)
 _UNSPACED_WORD = rf"[{_UNSPACED}][{_MODIFIERS}]*|[^\s{_UNSPACED}]+"  # compiled on first use, to keep the import quick
+_WIDE_MARKS = r"\u3001\u3002\u3008-\u3011\u3014-\u301f\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f\uff61-\uff64"
+_TYPED_WORD = rf"[{_UNSPACED}][{_MODIFIERS}]*|[{_WIDE_MARKS}]|[^\s{_UNSPACED}{_WIDE_MARKS}]+"
 
 
 def is_unspaced(character: str) -> bool:
@@ -45,16 +47,16 @@ def split_words(text: str, unspaced: bool) -> list[str]:
     return re.findall(_UNSPACED_WORD, text) if unspaced else text.split()
 
 
-def find_words(text: str, unspaced: bool) -> Iterator[re.Match[str]]:
-    """The same words, with their places."""
-    return re.finditer(_UNSPACED_WORD if unspaced else r"\S+", text)
+def find_typed_words(text: str, unspaced: bool) -> Iterator[re.Match[str]]:
+    """As `split_words`, but unspaced text's punctuation stands alone, since a sentence may end there."""
+    return re.finditer(_TYPED_WORD if unspaced else r"\S+", text)
 
 
 def locate_words(pieces: list[bytes], unspaced: bool) -> tuple[list[str], Integers, Integers]:
     """The words that the pieces spell, and the positions of each one's first and last piece."""
     data = b"".join(pieces)
     text = data.decode(errors="surrogateescape")  # a stray byte is one character, so that offsets can be traced back
-    matches = list(find_words(text, unspaced))
+    matches = list(re.finditer(_UNSPACED_WORD if unspaced else r"\S+", text))
     spans = np.fromiter(chain.from_iterable(map(re.Match.span, matches)), np.int64)
     words = [match[0] for match in matches]
     if not data.isascii():

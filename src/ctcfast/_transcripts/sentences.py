@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from .._text.tokens import BYTE_ORDER_MARK, read_strings
-from .._text.words import find_words, split_words
+from .._text.words import find_typed_words
 
 # A full stop after one of these ends no sentence.
 _TITLES = frozenset(
@@ -23,7 +23,7 @@ _ABBREVIATIONS = frozenset(
 STOPS = ".!?\u2026\u3002\uff01\uff1f\uff0e\uff61\u061f\u06d4\u0964\u0965\u0589\u1362"
 _CLOSERS = "\"')]}*_\u2019\u201d\u201c\u00bb\u00ab\u203a\u300d\u300f\u300b\u3011\uff09"
 _OPENERS = "\"'([{*_\u2018\u201c\u201e\u00ab\u00bb\u00bf\u00a1"
-_DOTTED = re.compile(r"(?:[^\W\d]\.)+[^\W\d]")  # as U.S and a.m
+_DOTTED = re.compile(r"(?:[^\W\d]{1,2}\.)+[^\W\d]")  # as U.S, a.m and Ph.D
 
 
 class Typed(NamedTuple):
@@ -41,7 +41,7 @@ def read_segments(text: str | Iterable[str], unspaced: bool) -> list[Typed]:
         hint = ": decode the bytes first" if isinstance(text, bytes) else ""
         raise TypeError(f"text must be a string or a list of strings, got a {type(text).__name__}{hint}")
     entries = map(_checked, read_strings(text, "the segments of text"))
-    return [Typed(entry, split_words(entry, unspaced)) for entry in entries]
+    return [Typed(entry, [word[0] for word in find_typed_words(entry, unspaced)]) for entry in entries]
 
 
 def _checked(text: str) -> str:
@@ -51,7 +51,7 @@ def _checked(text: str) -> str:
 
 
 def _sentences(text: str, unspaced: bool) -> Iterator[Typed]:
-    matches = list(find_words(text, unspaced))
+    matches = list(find_typed_words(text, unspaced))
     words = [match[0] for match in matches]
     cuts = [0]
     for index, (word, following) in enumerate(pairwise(matches)):

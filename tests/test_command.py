@@ -1,0 +1,263 @@
+"""The command, with a tiny wav2vec2 whose weights are set so that it hears a tone as a letter."""
+
+import json
+import subprocess
+import sys
+
+import av
+import ngrams
+import numpy as np
+import pysubs2
+import pytest
+import soundfile
+import torch
+
+from ctcfast._command.chunks import hear_in_chunks
+from ctcfast._command.main import main
+
+transformers = pytest.importorskip("transformers")
+
+PITCHES = {"A": 400, "B": 1000, "C": 1800, " ": 2600}  # in Hz
+STEP = 0.1  # seconds for each letter
+
+
+def save_model(folder, rate, hop):
+    """One convolution measures each pitch in four phases. The rest of the network passes that on."""
+    folder.mkdir()
+    (folder / "vocab.json").write_text('{"A": 0, "B": 1, "C": 2, "|": 3, "<pad>": 4, "<unk>": 5}')
+    transformers.Wav2Vec2CTCTokenizer(folder / "vocab.json", bos_token=None, eos_token=None).save_pretrained(folder)
+    transformers.Wav2Vec2FeatureExtractor(sampling_rate=rate, do_normalize=False).save_pretrained(folder)
+    config = transformers.Wav2Vec2Config(
+        vocab_size=6, pad_token_id=4, hidden_size=32, num_hidden_layers=0, num_attention_heads=1, conv_dim=[32],
+        conv_kernel=[hop], conv_stride=[hop], conv_bias=True, feat_extract_norm="layer",
+    )  # fmt: skip
+    model = transformers.Wav2Vec2ForCTC(config).requires_grad_(False)
+    core, times = model.wav2vec2, torch.arange(hop) / rate
+    convolution = core.feature_extractor.conv_layers[0].conv
+    for weights in convolution.weight, convolution.bias, model.lm_head.weight, model.lm_head.bias:
+        weights.zero_()
+    for label, pitch in enumerate(PITCHES.values()):
+        for phase in range(4):
+            convolution.weight[4 * label + phase, 0] = torch.cos(2 * torch.pi * (pitch * times + phase / 4)) / hop
+    convolution.bias[16] = 0.02  # which silence leaves as the strongest
+    for label in range(5):
+        model.lm_head.weight[label, 4 * label : 4 * label + 4] = 3
+    core.feature_projection.projection.weight.copy_(torch.eye(32))
+    core.feature_projection.projection.bias.zero_()
+    core.encoder.pos_conv_embed.conv.parametrizations.weight.original0.zero_()
+    model.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return save_model(tmp_path_factory.mktemp("tiny") / "model", 16000, 320)
+
+
+def tones(sounds, rate):
+    pitches = np.repeat([PITCHES.get(letter, 0) for letter in sounds], round(STEP * rate))
+    return (0.5 * np.sin(2 * np.pi * pitches * np.arange(len(pitches)) / rate)).astype(np.float32)
+
+
+def record(path, sounds, codec, rate, layout, late_by=0):
+    """With `late_by`, there is a picture from the start, and the sound begins so many seconds later."""
+    with av.open(str(path), "w") as container:
+        track = container.add_stream(codec, rate, layout=layout)
+        if late_by:
+            video = container.add_stream("mpeg4", 1, width=16, height=16)
+            container.mux(video.encode(av.VideoFrame(16, 16, "yuv420p")) + video.encode())
+        frame = av.AudioFrame.from_ndarray(tones(sounds, rate)[None], "flt", "mono")
+        frame.sample_rate, frame.pts = rate, late_by * rate
+        container.mux(track.encode(frame) + track.encode())
+
+
+@pytest.fixture
+def run(model, tmp_path, monkeypatch, capsys):
+    """In a folder with a recording and its text. It gives the exit status, and what was printed on both streams."""
+    monkeypatch.chdir(tmp_path)
+    soundfile.write("talk.wav", tones("_____CAB AB CA _________ABC BA___", 8000), 8000)
+    (tmp_path / "talk.txt").write_text("Cab 2 ca. Abc, ba!")
+
+    def run(command):
+        name, *rest = command.split()
+        return main([name, "--model", model, *rest]), *capsys.readouterr()
+
+    return run
+
+
+def words_in(path):
+    with open(path, "rb") as file:
+        words = [word for segment in json.load(file)["segments"] for word in segment["words"]]
+    return [word["text"] for word in words], np.array([(word["start"], word["end"]) for word in words])
+
+
+TIMES = np.array([(0.5, 0.8), (0.9, 1.1), (1.2, 1.4), (2.4, 2.7), (2.8, 3.0)])
+
+
+def test_align_writes_each_file(run, tmp_path):
+    status, printed, said = run("align talk.wav talk.txt -o a.srt a.json -o a.vtt a.ctm a.TextGrid --plot a.png")
+    assert (status, printed) == (0, "") and said.endswith("a.TextGrid: 2 segments in 3.3 s\n")
+    assert [(cue.start, cue.text) for cue in pysubs2.load("a.srt")] == [(400, "Cab 2 ca."), (2300, "Abc, ba!")]
+    np.testing.assert_allclose(words_in("a.json")[1], TIMES)
+    assert len(list(tmp_path.glob("a.*"))) == 6
+
+
+def test_align_prints_a_table(run, tmp_path):
+    (tmp_path / "talk.txt").write_text("Abc, ba! " + "Acacacac " * 9)
+    assert run("align talk.wav talk.txt --skip-unspoken")[1].splitlines() == [
+        "   start      end  score  text",
+        "    0.50     1.40         (speech that the text leaves out)",
+        "    2.00     3.30   1.00  Abc, ba!",
+        "    3.30     3.30         (not spoken)" + " Acacacac" * 9,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "rate", "layout", "late_by"),
+    [
+        ("a:b.wav", "pcm_s24le", 44100, "5.1", 0),
+        ("a.mp3", "mp3", 44100, "stereo", 0),
+        ("a.m4a", "aac", 48000, "stereo", 0),
+        ("a.ogg", "libopus", 48000, "mono", 0),
+        ("a.mkv", "flac", 22050, "stereo", 2),
+    ],
+)
+def test_any_audio_or_video_gives_a_players_times(run, tmp_path, name, codec, rate, layout, late_by):
+    record(tmp_path / name, "_____CAB AB CA _________ABC BA___", codec, rate, layout, late_by)
+    assert run(f"align {name} talk.txt -o a.json")[0] == 0
+    np.testing.assert_allclose(words_in("a.json")[1], TIMES + late_by, atol=0.021)
+
+
+def test_the_rate_and_the_frames_are_the_models_and_times_do_not_drift(run, tmp_path):
+    soundfile.write("long.wav", tones("_AB CA____" * 130, 44100), 44100)
+    (tmp_path / "long.txt").write_text("ab ca\n" * 130)
+    assert run(f"align long.wav long.txt -o a.json a.srt --model {save_model(tmp_path / 'm', 8000, 200)}")[0] == 0
+    np.testing.assert_allclose(words_in("a.json")[1][::2], np.arange(130)[:, None] + [0.1, 0.3])
+    assert len(pysubs2.load("a.srt")) == 130  # a text without sentences has a segment on each line
+
+
+@pytest.mark.parametrize("frames", [0, 1, 17, 999, 1000, 1001, 1074, 1075, 1076, 2075, 3100])
+@pytest.mark.parametrize("block", [999, 10**6])
+def test_chunks_join_into_every_frame_once(frames, block):
+    def run(samples):  # each frame gives the time of its first sample
+        assert len(samples) <= 23 * 16000
+        return np.lib.stride_tricks.sliding_window_view(samples, 400)[::320, 0]
+
+    samples = np.arange(320 * frames + 99)
+    parts = hear_in_chunks((samples[at : at + block] for at in range(0, len(samples), block)), run, 16000, 320)
+    assert [time for part in parts for time in part] == list(range(0, 320 * frames, 320))
+
+
+TEXTS = {
+    "a.txt": "\ufeffCab 2\r\nca.\r\n\r\nAbc,\u00a0ba!\r\n",
+    "a.SRT": "\ufeff1\r\n00:01:00,000 --> 00:01:02,000\r\n<i>Cab 2\r\nca.</i>\r\n\r\n"
+    "2\r\n00:01:03,000 --> 00:01:04,000\r\n{\\an8}Abc, ba!\r\n",
+    "a.vtt": "WEBVTT\n\nNOTE no cue\n\nfirst\n01:00.000 --> 01:02.000 line:0\n<v Bab>Cab 2 ca.\n\n"
+    "second\n01:03.000 --> 01:04.000\nAbc,&nbsp;<b>ba!</b>\n",
+    "a.ass": "[Events]\nDialogue: 0,0:01:03.00,0:01:04.00,Default,,0,0,0,,{\\i1}Abc,\\Nba!\n"
+    "Comment: 0,0:01:00.00,0:01:02.00,Default,,0,0,0,,no\nDialogue: 0,0:01:00.00,0:01:02.00,Default,,0,0,0,,Cab 2 ca.",
+}
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_text_and_subtitles_as_they_are_saved(run, tmp_path, name):
+    (tmp_path / name).write_bytes(TEXTS[name].encode())
+    assert run(f"align talk.wav {name}") == run("align talk.wav talk.txt")
+
+
+def test_transcribe(run, tmp_path):
+    assert run("transcribe talk.wav -o a.json")[0] == 0
+    texts, times = words_in("a.json")
+    assert texts == ["CAB", "AB", "CA", "ABC", "BA"]
+    np.testing.assert_allclose(times, TIMES)
+
+    soundfile.write("both.wav", tones("_A_", 8000) + 0.995 * tones("_B_", 8000), 8000)
+    (tmp_path / "hot.txt").write_bytes(b"\xef\xbb\xbfb\r\n\r\n")
+    ngrams.write(tmp_path / "lm.arpa", {("a",): (-5, 0), ("b",): (-0.1, 0)})
+    options = "", "--hotwords hot.txt", "--lm lm.arpa"
+    assert [run(f"transcribe both.wav {option}")[1].split()[-1] for option in options] == ["A", "B", "B"]
+
+
+def test_silence_gets_a_warning(run):
+    soundfile.write("quiet.wav", np.zeros(8000), 8000)
+    for command, message in ("align quiet.wav talk.txt", "little of the text"), ("transcribe quiet.wav", "no speech"):
+        status, _, said = run(command)
+        assert status == 0 and said.startswith(f"ctcfast: warning: the model hears {message}")
+
+
+def assert_refused(result, message):
+    status, printed, said = result
+    assert (status, printed, said.count("\n")) == (1, "", 1) and said.startswith("ctcfast: error: ") and message in said
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("align talk.wav talk.txt -o a.docx", "must end in .srt"),
+        ("align talk.wav talk.txt -o a.srt missing/a.vtt", "no folder missing"),
+        ("align talk.wav talk.txt --plot a.srt", "picture's suffix"),
+        ("align talk.wav talk.txt --plot missing/a.png", "no folder missing"),
+        ("align talk.wav old.srt -o ./old.srt", "also an input"),
+        ("align missing.wav talk.txt", "missing.wav can't be read: No such file"),
+        ("align talk.wav missing.txt", "missing.txt: No such file"),
+        ("align talk.txt talk.wav", "talk.txt"),
+        ("align old.srt talk.txt", "old.srt has no sound track"),
+        ("align talk.wav talk.wav", "talk.wav is not UTF-8"),
+        ("transcribe talk.wav --lm talk.txt", "talk.txt"),
+        ("transcribe talk.wav --hotwords missing.txt", "missing.txt: No such file"),
+    ],
+)
+def test_mistakes_are_reported_before_the_model_is_imported(run, tmp_path, monkeypatch, command, message):
+    (tmp_path / "old.srt").write_bytes(TEXTS["a.SRT"].encode())
+    monkeypatch.setitem(sys.modules, "ctcfast._command.model", None)
+    assert_refused(run(command), message)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        *(("a.txt", "caf\u00e9".encode(each), "not UTF-8") for each in ("cp1252", "utf-16")),
+        *(("a.txt", "HELLO".encode(each), "not UTF-8") for each in ("utf-16-le", "utf-16-be", "utf-32-le")),
+        ("a.txt", "\u043c\u0438\u0440".encode("utf-16-le"), "not UTF-8"),
+        ("a.rtf", rb"{\rtf1\ansi hello}", "rich text"),
+        ("a.txt", b" \n...", "no words"),
+        ("a.srt", b"Just words.", "no subtitles"),
+        ("a.vtt", b"Just words.", "not WebVTT"),
+        ("a.txt", b"abc " * 99, "395 frames"),
+    ],
+)
+def test_a_text_that_cannot_be_used(run, tmp_path, name, data, message):
+    (tmp_path / name).write_bytes(data)
+    assert_refused(run(f"align talk.wav {name}"), message)
+
+
+def test_a_model_or_audio_that_cannot_be_used(run, model, tmp_path):
+    soundfile.write("empty.wav", np.zeros(10), 8000)
+    assert_refused(run("transcribe empty.wav"), "shorter than a frame")
+    assert_refused(run("transcribe talk.wav --model ."), ". can't be loaded as a CTC model")
+    transformers.BertConfig().save_pretrained("bert")
+    assert_refused(run("transcribe talk.wav --model bert"), "it is a bert model")
+    save_model(tmp_path / "headless", 16000, 320)
+    transformers.Wav2Vec2Model.from_pretrained(model).save_pretrained("headless")
+    assert_refused(run("transcribe talk.wav --model headless"), "no weights for lm_head")
+
+
+def test_python_m_runs_it():
+    def run(*arguments):
+        return subprocess.run([sys.executable, "-m", "ctcfast", *arguments], capture_output=True, text=True)
+
+    assert "instruction set:" in run("config").stdout
+    assert "examples:\n  ctcfast align talk.wav" in run("align", "--help").stdout
+    assert run("align", "a.wav").stderr.splitlines() == [
+        "ctcfast: error: the following arguments are required: TEXT (see ctcfast align --help)"
+    ]
+
+
+def test_a_missing_extra_is_named(python):
+    code = """
+        import sys
+        sys.modules["av"], sys.stderr = None, sys.stdout
+        from ctcfast._command.main import main
+        main(["transcribe", "a.wav"])
+    """
+    assert python(code).endswith("install ctcfast[speech]")
