@@ -46,6 +46,8 @@ def with_peer(logits, texts, vocabulary, free_blanks=False):
     config = peer.CtcSegmentationParameters(
         char_list=list(vocabulary), index_duration=FRAME_SECONDS, blank_transition_cost_zero=free_blanks
     )
+    if len(logits) < 2 * config.min_window_size:  # a window that is shorter than a trial would cost it words
+        config.min_window_size = len(logits)
     labels, firsts = peer.prepare_token_list(config, [vocabulary.encode(text) for text in texts])
     starts, frame_scores, _ = peer.ctc_segmentation(config, ctcfast.log_softmax(logits), labels)
     segments = peer.determine_utterance_segments(config, firsts, frame_scores, starts, texts)

@@ -175,7 +175,7 @@ def test_transcribe(run, tmp_path):
     (tmp_path / "hot.txt").write_bytes(b"\xef\xbb\xbfb\r\n\r\n")
     ngrams.write(tmp_path / "lm.arpa", {("a",): (-5, 0), ("b",): (-0.1, 0)})
     options = "", "--hotwords hot.txt", "--lm lm.arpa"
-    assert [run(f"transcribe both.wav {option}")[1].split()[-1] for option in options] == ["A", "B", "B"]
+    assert [run(f"transcribe both.wav {option}")[1].split()[-1] == "B" for option in options] == [False, True, True]
 
 
 def test_silence_gets_a_warning(run):

@@ -13,7 +13,7 @@ from .._arguments.labels import min_frames
 from .hearing import Hearing
 from .script import WILDCARD, Script
 
-SKIP_COST = 3.0  # for each label of a segment that is left out, in nats
+SKIP_COST = 4.0  # for each label of a segment that is left out, in nats
 
 
 class Path(NamedTuple):

@@ -16,7 +16,7 @@ from .timing import Timing
 from .wildcards import PAUSE
 
 WINDOW = 0.6  # seconds over which a score's worst mean is taken
-SURROUNDINGS = 0.3  # seconds beyond a segment's words in which speech counts as a word that it lacks
+SURROUNDINGS = 0.4  # seconds beyond a segment's words in which speech counts as a word that it lacks
 UNHEARD_COST = 3.0  # in nats, for a wildcard that found no speech
 
 
