@@ -1,4 +1,4 @@
-"""What the speech examples share: reading recordings and transcripts, and running wav2vec2."""
+"""What fine-tuning and the benchmarks share: reading recordings and transcripts, and running wav2vec2."""
 
 import re
 import unicodedata
@@ -35,10 +35,10 @@ def read_audio(path):
 
 
 def read_text(path):
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text: save it as that") from None
+    text = path.read_text("utf-8-sig", errors="replace")
+    if "\ufffd" in text or "\0" in text:  # UTF-16 can pass for UTF-8, with a NUL after each letter
+        raise ValueError(f"{path} is not UTF-8 text: save it as that")
+    return text
 
 
 def spell(text, source):

@@ -128,6 +128,16 @@ def test_any_audio_or_video_gives_a_players_times(run, tmp_path, name, codec, ra
     np.testing.assert_allclose(words_in("a.json")[1], TIMES + late_by, atol=0.021)
 
 
+@pytest.mark.parametrize(("suffix", "codec", "second_rate"), [("ogg", "libopus", 48000), ("aac", "aac", 22050)])
+def test_files_that_were_joined_are_heard_whole(run, tmp_path, suffix, codec, second_rate):
+    first, second, both = (tmp_path / f"{name}.{suffix}" for name in ("first", "second", "both"))
+    record(first, "_____CAB AB CA _____", codec, 48000, "mono")
+    record(second, "____ABC BA___", codec, second_rate, "mono")
+    both.write_bytes(first.read_bytes() + second.read_bytes())
+    assert run(f"align {both} talk.txt -o a.json")[0] == 0
+    np.testing.assert_allclose(words_in("a.json")[1], TIMES, atol=0.11)  # a codec adds silence to each
+
+
 def test_the_rate_and_the_frames_are_the_models_and_times_do_not_drift(run, tmp_path):
     soundfile.write("long.wav", tones("_AB CA____" * 130, 44100), 44100)
     (tmp_path / "long.txt").write_text("ab ca\n" * 130)

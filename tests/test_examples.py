@@ -27,6 +27,9 @@ def test_a_transcript_as_typed(speech, tmp_path):
     assert speech.spell(speech.read_text(path), path) == "CAESAR'S CAFE ILL DISPOSED DON'T"
     with pytest.raises(ValueError, match=r"spell these out .*: 1811, 2ND"):
         speech.spell("in 1811, the 2nd", path)
+    path.write_text("HELLO", "utf-16-le")
+    with pytest.raises(ValueError, match="not UTF-8"):
+        speech.read_text(path)
 
 
 @pytest.mark.parametrize("frames", [1, 1000, 1001, 2080])

@@ -2,10 +2,12 @@
 
 import pickle
 import re
+from pathlib import Path
 
 import matplotlib.figure
 import numpy as np
 import pytest
+import soundfile
 import torch
 from hypothesis import given, settings, strategies as st
 from texts import saying
@@ -236,6 +238,18 @@ def test_from_words():
     for bad, message in (words[::-1], "in order"), ([("a", 2, 1, 1)], "start <= end"), ([(" ", 0, 1, 1)], "no text"):
         with pytest.raises(ValueError, match=message):
             Transcript.from_words(bad)
+
+
+def test_the_examples_in_the_docs(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[1] / "docs" / "alignment.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    sounds = f"{PAUSE * 3}DIAL FIVE HUNDRED NOW{PAUSE * 5}THANK YOU{PAUSE}"
+    soundfile.write("book.wav", np.zeros(160 * len(sounds)), 8000)
+    names = {"logits": saying(list(sounds), LETTERS), "vocabulary": LETTERS, "book": "Chapter six. Dial 500 now. Than."}
+    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", page)), names)
+    printed = capsys.readouterr().out.splitlines()
+    assert printed[1] == "0.70-0.94 500" and printed[5:] == ["1 Dial 500 now."]
+    assert soundfile.info("clip1.wav").duration == pytest.approx(0.4 + 0.42 + 0.4)
 
 
 def test_the_plot_marks_what_is_untranscribed_and_unspoken(tmp_path):

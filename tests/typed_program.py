@@ -100,6 +100,13 @@ def vocabularies(tokenizer: object) -> None:
     Vocabulary.load("tokens.txt", wordgap="|")  # type: ignore[call-arg]
 
 
+def transcripts() -> None:
+    transcript = ctcfast.align_text(item, ["a b"], vocabulary, frame_seconds=0.02, spell={"2": "two"}.get)
+    assert_type(transcript.segments[0].words[0].start, float)
+    assert_type(ctcfast.Transcript.from_words(transcript.words).untranscribed, list[tuple[float, float]])
+    ctcfast.align_text(item, "a b", vocabulary)  # type: ignore[call-arg]
+
+
 def slips(array: NDArray[np.float32], tensor: torch.Tensor) -> None:
     ctcfast.ctc_loss(batch, targets, reduction="avg")  # type: ignore[call-overload]
     ctcfast.ctc_loss_and_grad(array, targets, reduction="avg")  # type: ignore[call-overload]

@@ -13,4 +13,4 @@ LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.
   "$work/bin/pytest" -s -q -m "not emulator and not gpu" \
   tests/test_{values,edge_cases,forms,errors,properties,alignment,cpu,threads,torch}.py \
   tests/test_{short_items,rivals,memory,foreign_input,greedy,candidates,torch_eager,linear,jax}.py \
-  tests/test_{language_model,search,constraints,decoder}.py "$@"
+  tests/test_{language_model,search,constraints,decoder,text_path,transcripts}.py "$@"
