@@ -240,6 +240,11 @@ def test_from_words():
             Transcript.from_words(bad)
 
 
+def test_words_without_punctuation_are_cut_at_their_longest_pauses():
+    words = [("a", second, second + (0.5 if second % 9 == 8 else 0.75), 1) for second in range(40)]
+    assert [len(segment.words) for segment in Transcript.from_words(words).segments] == [9, 9, 9, 13]
+
+
 def test_the_examples_in_the_docs(tmp_path, monkeypatch, capsys):
     page = (Path(__file__).parents[1] / "docs" / "alignment.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)

@@ -9,6 +9,7 @@ from pathlib import Path
 import ctcfast
 
 FUNCTIONS = [name for name in ctcfast.__all__ if inspect.isfunction(getattr(ctcfast, name))]
+REQUIRED = {"text": "'a'", "vocabulary": "ctcfast.Vocabulary('_a')", "frame_seconds": "0.02"}  # the rest are arrays
 
 
 def use_of_every_argument():
@@ -17,7 +18,8 @@ def use_of_every_argument():
     for name in FUNCTIONS:
         arguments = []
         for parameter in inspect.signature(getattr(ctcfast, name)).parameters.values():
-            value = "np.zeros((2, 2))" if parameter.default is parameter.empty else repr(parameter.default)
+            required = REQUIRED.get(parameter.name, "np.zeros((2, 2))")
+            value = required if parameter.default is parameter.empty else repr(parameter.default)
             arguments.append(f"{parameter.name}={value}")
         lines.append(f"ctcfast.{name}({', '.join(arguments)})")
     return "\n".join(lines)

@@ -16,6 +16,7 @@ MARGIN = 0.4  # seconds, the most by which a segment goes beyond its words
 EARLIER_SHARE = 0.6
 DOUBTFUL_BELOW = 0.5  # a score or a confidence that is worth a look
 SEGMENT_PAUSE = 0.7  # seconds, at which `from_words` starts a new segment
+LONGEST_SEGMENT = 15.0  # seconds, beyond which it takes a shorter pause
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,8 @@ class Transcript:
     def from_words(cls, words: Iterable[Word | tuple[str, float, float, float]]) -> "Transcript":
         """A transcript of words that have times in seconds, such as a decoder's.
 
-        A segment ends with a sentence or at a pause of 0.7 s, and its score is its words' lowest confidence.
+        A segment ends with a sentence or at a pause of 0.7 s, and else at the longest pause within 15 s. Its score is
+        its words' lowest confidence.
 
         Examples
         --------
@@ -146,11 +148,7 @@ def transcript_of(given: Iterable[Word | tuple[str, float, float, float]], durat
     words = _without_overlaps([_read_word(index, word) for index, word in enumerate(given)])
     if not words:
         return Transcript([], [], duration)
-    texts, cuts = [word.text for word in words], [0]
-    for index, (word, following) in enumerate(pairwise(words)):
-        if following.start - word.end >= SEGMENT_PAUSE or ends_sentence(texts, index, cuts[-1]):
-            cuts.append(index + 1)
-    groups = [words[first:end] for first, end in pairwise([*cuts, len(words)])]
+    groups = [words[first:end] for first, end in pairwise([*_segment_starts(words), len(words)])]
     duration = max(duration, words[-1].end)
     spans = add_margins([(group[0].start, group[-1].end) for group in groups], duration)
     segments = [
@@ -158,6 +156,17 @@ def transcript_of(given: Iterable[Word | tuple[str, float, float, float]], durat
         for group, (start, end) in zip(groups, spans, strict=True)
     ]
     return Transcript(segments, [], duration)
+
+
+def _segment_starts(words: list[Word]) -> list[int]:
+    texts, starts = [word.text for word in words], [0]
+    pauses = [0.0, *(following.start - word.end for word, following in pairwise(words))]  # before each word
+    for index in range(1, len(words)):
+        if pauses[index] >= SEGMENT_PAUSE or ends_sentence(texts, index - 1, starts[-1]):
+            starts.append(index)
+        elif words[index].end - words[starts[-1]].start > LONGEST_SEGMENT:  # many models write no punctuation
+            starts.append(max(range(index, starts[-1], -1), key=pauses.__getitem__))
+    return starts
 
 
 def _read_word(index: int, given: Word | tuple[str, float, float, float]) -> Word:
