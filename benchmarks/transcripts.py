@@ -150,8 +150,8 @@ def speed(items, texts, vocabulary):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="WAV files of a sentence or two each")
-    parser.add_argument("transcripts", type=Path, help="a file with a line `name: text` for each")
+    parser.add_argument("folder", type=Path, help="of WAV files")
+    parser.add_argument("transcripts", type=Path, help="with a line 'name: text' for each recording")
     parser.add_argument("--cache", type=Path, default=Path("transcripts.npz"), help="where the logits are kept")
     args = parser.parse_args()
     logging.getLogger("ctc_segmentation").setLevel(logging.ERROR)

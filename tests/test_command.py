@@ -140,10 +140,10 @@ def test_files_that_were_joined_are_heard_whole(run, tmp_path, suffix, codec, se
 
 def test_the_rate_and_the_frames_are_the_models_and_times_do_not_drift(run, tmp_path):
     soundfile.write("long.wav", tones("_AB CA____" * 130, 44100), 44100)
-    (tmp_path / "long.txt").write_text("ab ca\n" * 130)
+    (tmp_path / "long.txt").write_text("ab ca!\n" + "ab ca\n" * 129)
     assert run(f"align long.wav long.txt -o a.json a.srt --model {save_model(tmp_path / 'm', 8000, 200)}")[0] == 0
     np.testing.assert_allclose(words_in("a.json")[1][::2], np.arange(130)[:, None] + [0.1, 0.3])
-    assert len(pysubs2.load("a.srt")) == 130  # a text without sentences has a segment on each line
+    assert len(pysubs2.load("a.srt")) == 130  # a text with hardly a sentence has a segment on each line
 
 
 @pytest.mark.parametrize("frames", [0, 1, 17, 999, 1000, 1001, 1074, 1075, 1076, 2075, 3100])
@@ -173,6 +173,18 @@ TEXTS = {
 def test_text_and_subtitles_as_they_are_saved(run, tmp_path, name):
     (tmp_path / name).write_bytes(TEXTS[name].encode())
     assert run(f"align talk.wav {name}") == run("align talk.wav talk.txt")
+
+
+def test_retiming_loses_no_text(run, tmp_path):
+    text = "Cab < b or c > <a@b.c> {ca} C:\\n 10:30:00.5 to 11:30:00.5"
+    (tmp_path / "a.srt").write_text(f"1\n00:01:00,000 --> 00:01:02,000\n<font color=red>{text}</font>\n")
+    assert run("align talk.wav a.srt")[1].count(text) == 1
+
+
+def test_a_long_silence_does_not_add_up_to_letters(run, monkeypatch):
+    logits = np.tile(np.log([0.05, 1e-9, 1e-9, 1e-9, 0.95, 1e-9], dtype=np.float32), (2000, 1))
+    monkeypatch.setattr("ctcfast._command.model.Model.hear", lambda *_: logits)
+    assert "no speech" in run("transcribe talk.wav")[2]
 
 
 def test_transcribe(run, tmp_path):
@@ -213,6 +225,7 @@ def assert_refused(result, message):
         ("align talk.txt talk.wav", "talk.txt"),
         ("align old.srt talk.txt", "old.srt has no sound track"),
         ("align talk.wav talk.wav", "talk.wav is not UTF-8"),
+        ("transcribe talk.wav --model ./missing", "no folder ./missing"),
         ("transcribe talk.wav --lm talk.txt", "talk.txt"),
         ("transcribe talk.wav --hotwords missing.txt", "missing.txt: No such file"),
     ],
@@ -231,8 +244,9 @@ def test_mistakes_are_reported_before_the_model_is_imported(run, tmp_path, monke
         ("a.txt", "\u043c\u0438\u0440".encode("utf-16-le"), "not UTF-8"),
         ("a.rtf", rb"{\rtf1\ansi hello}", "rich text"),
         ("a.txt", b" \n...", "no words"),
-        ("a.srt", b"Just words.", "no subtitles"),
-        ("a.vtt", b"Just words.", "not WebVTT"),
+        ("a.srt", b"Just words.", "not a valid .srt file"),
+        ("a.txt", TEXTS["a.SRT"].encode(), "give it the suffix .srt"),
+        ("a.vtt", b"Just words.", "not a valid .vtt file"),
         ("a.txt", b"abc " * 99, "395 frames"),
     ],
 )
@@ -250,6 +264,8 @@ def test_a_model_or_audio_that_cannot_be_used(run, model, tmp_path):
     save_model(tmp_path / "headless", 16000, 320)
     transformers.Wav2Vec2Model.from_pretrained(model).save_pretrained("headless")
     assert_refused(run("transcribe talk.wav --model headless"), "no weights for lm_head")
+    (tmp_path / "headless" / "vocab.json").unlink()
+    assert_refused(run("transcribe talk.wav --model headless"), "the tokenizer of headless is missing")
 
 
 def test_python_m_runs_it():

@@ -106,6 +106,24 @@ def test_cues_break_at_punctuation_and_pauses(tmp_path):
     assert [" ".join(cue[2]).count("word") for cue in cues(Transcript.from_words(words), tmp_path / "a.srt")] == [12, 8]
 
 
+def test_two_speakers_keep_their_lines(tmp_path):
+    words = [Word(text, n, n + (text != "-"), 1) for n, text in enumerate(["-", "Hi?", "-", "Yes."])]
+    transcript = Transcript([Segment("- Hi?\n- Yes.", 0, 4, 1, True, words)], [], 4)
+    assert cues(transcript, tmp_path / "a.srt") == [(0, 4000, ["- Hi?", "- Yes."])]
+
+
+@pytest.mark.parametrize(("later", "lines"), [(5, [["a"], ["[music]"], ["b"]]), (2, [["a"], ["[music] b"]])])
+def test_a_segment_without_time_is_shown_in_its_pause(tmp_path, later, lines):
+    spans = {"a": (0, 1), "[music]": (1.4, 1.4), "b": (later, later + 1)}
+    segments = [Segment(text, *span, 1, True, [Word(text, *span, 1)]) for text, span in spans.items()]
+    assert [cue[2] for cue in cues(Transcript(segments, [], 9), tmp_path / "a.srt")] == lines
+
+
+def test_a_long_word_is_not_cut_before_a_combining_mark(tmp_path):
+    letter = "\u0e17\u0e35\u0e48"
+    assert cues(spoken("x" + letter * 20), tmp_path / "a.srt")[0][2] == ["x" + letter * 13, letter * 7]
+
+
 @given(
     st.lists(
         st.tuples(

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import string
 from pathlib import Path
 
 import matplotlib.figure
@@ -75,6 +76,59 @@ def test_spell_overrides_wildcards():
     assert align("THIRTY SIX", "21", spell=spell).segments[0].score < 0.1
 
 
+def test_a_wildcard_does_not_swallow_speech_that_goes_on_without_a_pause():
+    aside = "AND SO ON AND ON AND ON AND ON"
+    sounds = f"{aside} __ONE DIAL TWO__ {aside}"
+    assert heard(sounds, "1 dial 2.") == ["ONE", "DIAL", "TWO"]
+    assert under(sounds, align(sounds, "1 dial 2.").untranscribed) == [aside, aside]
+
+
+@pytest.mark.parametrize("skip_unspoken", [False, True])
+@pytest.mark.parametrize("aside", ["JOHN:", "Speaker 2:", "[music]", "(she laughs)", "[00:01:15] Dr. Fox:", "[7]"])
+def test_a_name_or_a_remark_that_nobody_says_takes_no_time(aside, skip_unspoken):
+    sounds = f"THE CAT SAT{PAUSE * 3}A DOG RAN_"
+    first, second = align(sounds, f"The cat sat.\n{aside} A dog ran.", skip_unspoken=skip_unspoken).segments
+    plain = align(sounds, "The cat sat. A dog ran.").segments
+    assert (first, second.start, second.score, second.words[-3:]) == (
+        plain[0],
+        plain[1].start,
+        plain[1].score,
+        plain[1].words,
+    )
+    assert {word[1:3] for word in second.words[:-3]} == {(second.words[-3].start,) * 2}
+
+
+def test_a_name_or_a_remark_that_is_said_is_aligned():
+    assert heard("NOTE GO OR RUN ON TEN", "Note: go (or run) on.[1] (10)") == ["NOTE", "GO", "OR", "RUN", "ON", "TEN"]
+
+
+@pytest.mark.parametrize("sounds", ["hi don't dial five now", "HI DON'T DIAL FIVE NOW", "Hi don't dial five now"])
+def test_only_the_capitals_digits_and_marks_that_the_model_writes_count(sounds):
+    vocabulary = Vocabulary("_ '-" + string.ascii_letters + string.digits)
+    transcript = align(sounds, "HI, Don't-dial 5 NOW", vocabulary)
+    assert under(sounds.lower(), [word[1:3] for word in transcript.words]) == ["hi", "don't dial", "five", "now"]
+    assert transcript.segments[0].score > 0.99
+    scores = [align("dial 56", text, vocabulary).segments[0].score for text in ("dial 56", "dial 57")]
+    assert scores[0] > 0.99 and scores[1] < 0.5
+
+
+def test_turkish_capitals():
+    vocabulary = Vocabulary("_ i\u0131lkz")
+    assert align("\u0131l\u0131k iz", "Il\u0131k \u0130z", vocabulary).segments[0].score > 0.99
+
+
+@pytest.mark.parametrize("style", ["bytes", "wordpiece", "metaspace", "suffix"])
+def test_tokenizers(style):
+    tokenizers = pytest.importorskip("test_tokenizers")
+    vocabulary = Vocabulary.from_tokenizer(tokenizers.wrapped(tokenizers.train(style)))
+    labels = vocabulary.encode("she sells three shells by the sea")
+    path = np.c_[labels, np.zeros_like(labels)].ravel()
+    logits = 20 * np.eye(len(vocabulary))[path]
+    transcript = align_text(logits, "Sh\u00e8 sells 3 shells, BY the sea!", vocabulary, frame_seconds=0.1)
+    found = [vocabulary.decode(labels[round(word.start * 5) : round(word.end * 5 + 0.4)]) for word in transcript.words]
+    assert found == ["she", "sells", "three", "shells", "by", "the", "sea"] and transcript.segments[0].score > 0.99
+
+
 def test_speech_that_the_text_leaves_out_moves_no_word():
     sounds = f"THE CAP IS OF{PAUSE}THE CAT SAT{PAUSE}SAD AND GOLD{PAUSE}A DOG RAN{PAUSE}RUN ALONG"
     transcript = align(sounds, "The cat sat. A dog ran.")
@@ -122,6 +176,8 @@ def test_a_missing_or_wrong_word_lowers_only_its_own_score(text):
         ["J. R. Oak, Ph.D. of the U.S. navy, etc. came.", "So did I.", "Wait... no!", "(Yes.)", "End"],
         ["1. Dial 2.", "See no. 5, e.g. Rome.", "It is 9 a.m.", "Go"],
         ["\u00ab Oui ! \u00bb", "\u00bfNo?", "Fin"],
+        ["The U.S. Army is 5 ft. tall.[1]", "It fell.\u00b2", "Wait . . . what?!", "Yes. \U0001f600", "\u266a La"],
+        ["all in lower case.", "it is still cut."],
     ],
 )
 def test_sentences(sentences):
@@ -152,11 +208,11 @@ def test_unspaced_characters_are_words():
     mountain, water, person, three, stop = "\u5c71\u6c34\u4eba\u4e09\u3002"
     vocabulary = Vocabulary(["_", mountain, water, person, three, mountain + water, "o", "k"], unspaced=True)
     sounds = [mountain + water, mountain + water, "_", three, person, *PAUSE, "o", "k", water]
-    transcript = align(sounds, f"{mountain}{water}3{person}{stop}OK{water}", vocabulary)
-    assert [len(segment.words) for segment in transcript.segments] == [5, 2]
-    assert [word.text for word in transcript.words] == [mountain, water, "3", person, stop, "OK", water]
+    transcript = align(sounds, f"{mountain}{water}3{person}{stop}{stop}OK{water}", vocabulary)
+    assert [len(segment.words) for segment in transcript.segments] == [6, 2]
+    assert [word.text for word in transcript.words] == [mountain, water, "3", person, stop, stop, "OK", water]
     frames = [(round(word.start * 10), round(word.end * 10)) for word in transcript.words]
-    assert frames == [(0, 1), (1, 2), (3, 4), (4, 5), (5, 5), (15, 17), (17, 18)]
+    assert frames == [(0, 1), (1, 2), (3, 4), (4, 5), (5, 5), (5, 5), (15, 17), (17, 18)]
 
 
 def test_any_form_of_logits_gives_the_same_times():
@@ -202,6 +258,7 @@ def test_times_are_always_in_order(texts, sounds, skip_unspoken, unspaced):
     ("change", "error", "message"),
     [
         ({"text": "Hello there"}, ValueError, "at least 12 frames, but the audio has 5"),
+        ({"text": "1 2 3 4 5 6"}, ValueError, "at least 6 frames"),
         ({"text": b"hi"}, TypeError, "decode the bytes"),
         ({"text": ["hi", 3]}, TypeError, "segments of text"),
         ({"text": "H\0I\0"}, ValueError, "UTF-16"),

@@ -46,8 +46,9 @@ class Model:
 
 
 def load_vocabulary(name: str) -> Vocabulary:
-    with _loading(name):
+    with _loading(f"{name} can't be loaded as a CTC model"):
         _check_kind(transformers.AutoConfig.from_pretrained(name))
+    with _loading(f"the tokenizer of {name} is missing or can't be used"):
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         tokens = [token for token in tokenizer.get_vocab() if token]
         unspaced = sum(is_unspaced(token[-1]) for token in tokens) > len(tokens) / 2
@@ -56,7 +57,7 @@ def load_vocabulary(name: str) -> Vocabulary:
 
 def load_model(name: str) -> Model:
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    with _loading(name):
+    with _loading(f"{name} can't be loaded as a CTC model"):
         extractor = transformers.AutoFeatureExtractor.from_pretrained(name)
         network, report = transformers.AutoModelForCTC.from_pretrained(name, output_loading_info=True)
         if missing := [key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")]:  # for training
@@ -81,8 +82,8 @@ def _check_kind(config: transformers.PretrainedConfig) -> None:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
-    """Shows the progress of downloads alone, and names the model in an error."""
+def _loading(failure: str) -> Iterator[None]:
+    """Shows the progress of downloads alone, and makes any error one line."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     enable_progress_bars()
@@ -90,4 +91,4 @@ def _loading(name: str) -> Iterator[None]:
         yield
     except Exception as error:  # a damaged folder can raise anything
         cause = str(error).strip().partition("\n")[0]
-        raise ValueError(f"{name} can't be loaded as a CTC model: {cause}") from None
+        raise ValueError(f"{failure}: {cause}") from None

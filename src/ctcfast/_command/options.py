@@ -25,28 +25,32 @@ _EXAMPLES = """examples:
 
 
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, prog: str, description: str, epilog: str | None = None, **_: object) -> None:
-        super().__init__(prog, None, description, epilog, formatter_class=argparse.RawDescriptionHelpFormatter)
-
     def error(self, message: str) -> NoReturn:
+        if "required: AUDIO" in message:
+            message += ", before any -o"
         self.exit(2, f"ctcfast: error: {message} (see {self.prog} --help)\n")
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser("ctcfast", "Subtitles and word times for a recording.", _EXAMPLES)
+    layout = argparse.RawDescriptionHelpFormatter
+    description = "Subtitles and word times for a recording."
+    parser = _Parser("ctcfast", description=description, epilog=_EXAMPLES, formatter_class=layout)
     parser.add_argument("--version", action="version", version=f"ctcfast {__version__}")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
 
     def add_command(name: str, summary: str, examples: str | None = None) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", epilog=examples)
+        description = f"{summary.capitalize()}."
+        return commands.add_parser(name, help=summary, description=description, epilog=examples, formatter_class=layout)
 
     align = add_command("align", "find when each word of a text is spoken", _ALIGN_EXAMPLES)
+    align.usage = "%(prog)s AUDIO TEXT [-o FILE ...] [--model NAME_OR_FOLDER] [--skip-unspoken] [--plot FILE]"
     _add_shared_arguments(align)
     align.add_argument("text", type=Path, metavar="TEXT", help="UTF-8 text, or .srt, .vtt or .ass subtitles to retime")
     align.add_argument("--skip-unspoken", action="store_true", help="leave out the sentences that nobody says")
     align.add_argument("--plot", type=Path, metavar="FILE", help="draw the result in a .png, .svg or .pdf file")
 
     transcribe = add_command("transcribe", "write down what is spoken", _TRANSCRIBE_EXAMPLES)
+    transcribe.usage = "%(prog)s AUDIO [-o FILE ...] [--model NAME_OR_FOLDER] [--lm FILE] [--hotwords FILE]"
     _add_shared_arguments(transcribe)
     transcribe.add_argument("--lm", type=Path, metavar="FILE", help="a language model: ARPA, or KenLM's binary file")
     transcribe.add_argument("--hotwords", type=Path, metavar="FILE", help="words or phrases to favour, one a line")

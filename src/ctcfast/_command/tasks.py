@@ -1,8 +1,12 @@
 """`align` and `transcribe`. Each checks all that it can before it loads the model, whose import alone takes seconds."""
 
+import re
 import warnings
 from argparse import Namespace
+from importlib import import_module
 from pathlib import Path
+
+import numpy as np
 
 from .._arguments.slips import warn
 from .._decoding.decoder import Decoder
@@ -12,12 +16,16 @@ from .._transcripts.align import align_text
 from .._transcripts.files import check_place, writer_for
 from .._transcripts.records import DOUBTFUL_BELOW, Transcript, transcript_of
 from .audio import Recording
+from .chunks import Floats
 from .report import print_table, say, summary
 from .texts import read_hotwords, read_transcript
+
+_SPEECH_REACH = 1.0  # seconds
 
 
 def align(options: Namespace) -> None:
     _check_outputs(options.output, options.plot, inputs=[options.audio, options.text])
+    _check_model(options.model)
     with Recording(options.audio) as recording:
         text = read_transcript(options.text)
         from .model import load_model, load_vocabulary
@@ -37,6 +45,7 @@ def align(options: Namespace) -> None:
 
 def transcribe(options: Namespace) -> None:
     _check_outputs(options.output, None, inputs=[options.audio, options.lm, options.hotwords])
+    _check_model(options.model)
     with Recording(options.audio) as recording:
         hotwords = read_hotwords(options.hotwords) if options.hotwords else []
         language_model = NGramModel(options.lm) if options.lm else None
@@ -45,24 +54,38 @@ def transcribe(options: Namespace) -> None:
         vocabulary = load_vocabulary(options.model)
         decoder, model = Decoder(vocabulary, language_model, hotwords=hotwords), load_model(options.model)
         logits = model.hear(recording)[:, : len(vocabulary)]
+    _hush(logits, vocabulary.blank, reach=round(_SPEECH_REACH / model.frame_seconds))
     words = decoder.decode(logits).words(model.frame_seconds)
     _deliver(transcript_of(words, len(logits) * model.frame_seconds), options.output)
     if not words:
         warn(f"the model hears no speech in {options.audio}")
 
 
+def _hush(logits: Floats, blank: int, reach: int) -> None:
+    """Makes the blank certain far from any speech. A long silence's small doubts would add up to letters."""
+    is_heard = logits.argmax(1) != blank
+    is_far = np.convolve(is_heard, np.ones(2 * reach + 1))[reach : reach + len(logits)] == 0
+    logits[is_far] = np.where(np.arange(logits.shape[1]) == blank, 0, -np.inf)
+
+
 def _check_outputs(outputs: list[Path], plot: Path | None, inputs: list[Path | None]) -> None:
     for path in outputs:
         writer_for(path)
     if plot:
+        if plot.suffix.lower() not in (".png", ".jpg", ".jpeg", ".svg", ".pdf"):
+            raise ValueError(f"{plot} must end in a picture's suffix: .png, .jpg, .svg or .pdf")
         with needs_extra("speech", "--plot"):
-            from matplotlib.backend_bases import FigureCanvasBase
-        if plot.suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes():
-            raise ValueError(f"{plot} must end in a picture's suffix, such as .png, .svg or .pdf")
+            import_module("matplotlib")
     for path in [*outputs, plot] if plot else outputs:
         check_place(path)
         if path.exists() and any(each and each.exists() and path.samefile(each) for each in inputs):
             raise ValueError(f"{path} is also an input, which would be lost: choose another name")
+
+
+def _check_model(name: str) -> None:
+    is_a_hub_name = re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name)
+    if not is_a_hub_name and not Path(name).is_dir():
+        raise FileNotFoundError(f"there is no folder {name} for the model")
 
 
 def _deliver(transcript: Transcript, outputs: list[Path]) -> None:

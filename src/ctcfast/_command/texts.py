@@ -2,6 +2,7 @@
 
 import html
 import re
+import textwrap
 from pathlib import Path
 
 from .._extras import needs_extra
@@ -10,26 +11,27 @@ from .._transcripts.sentences import STOPS
 
 with needs_extra("speech", "the command"):
     import pysubs2
+    import srt
     import webvtt
     from webvtt.errors import MalformedCaptionError, MalformedFileError
 
 _ADVICE = "save it as plain text in UTF-8"
 # In UTF-16, the letters of Greek, Russian and Arabic have these for their high byte. Word uses some of the others.
 _CONTROLS = re.compile(r"[\x00-\x06\x0e-\x19]")
+_SRT_TAGS = re.compile(r"</?[bius]>|</?font\b[^<>]*>|\{\\[^{}]*\}", re.IGNORECASE)
+_MOST_LINES = 8  # for each end of a sentence, in prose whose lines are only wrapped
 
 
 def read_transcript(path: Path) -> str | list[str]:
     """A text to be cut into sentences, or a list of segments: the cues, or the lines if there are no sentences."""
     text, suffix = _read(path), path.suffix.lower()
-    found: str | list[str] = text
-    if suffix == ".vtt":
-        found = _webvtt_cues(text, path)
-    elif suffix in (".srt", ".ass", ".ssa"):
-        found = _other_cues(text, path)
-    elif not any(stop in text for stop in STOPS):
-        found = text.splitlines()
+    readers = {".srt": _srt_cues, ".vtt": _webvtt_cues, ".ass": _ass_cues, ".ssa": _ass_cues}
+    try:
+        found = readers[suffix](text) if suffix in readers else _prose(text, path)
+    except (srt.SRTParseError, MalformedCaptionError, MalformedFileError, pysubs2.Pysubs2Error) as error:
+        raise ValueError(f"{path} is not a valid {suffix} file: {textwrap.shorten(str(error), 200)}") from None
     if not any(character.isalnum() for character in "".join(found)):
-        raise ValueError(f"{path} has no {'subtitles' if suffix in ('.vtt', '.srt', '.ass', '.ssa') else 'words'}")
+        raise ValueError(f"{path} has no words")
     return found if isinstance(found, str) else [each.strip() for each in found if each.strip()]
 
 
@@ -46,19 +48,22 @@ def _read(path: Path) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
-def _webvtt_cues(text: str, path: Path) -> list[str]:
-    try:
-        return [html.unescape(caption.text) for caption in webvtt.from_string(text).captions]
-    except (MalformedCaptionError, MalformedFileError) as error:
-        raise ValueError(f"{path} is not WebVTT: {error}") from None
+def _prose(text: str, path: Path) -> str | list[str]:
+    if re.search(r"(?m)^[\d:.,]+ --> [\d:.,]+", text):
+        raise ValueError(f"{path} holds the times of subtitles: to retime those, give it the suffix .srt or .vtt")
+    lines = [line for line in text.splitlines() if line.strip()]
+    stops = len(re.findall(rf"[{STOPS}](?![\d{STOPS}])", text))
+    return lines if len(lines) > _MOST_LINES * stops else text
 
 
-def _other_cues(text: str, path: Path) -> list[str]:
-    kind = path.suffix.lower()[1:]
-    try:
-        events = list(pysubs2.SSAFile.from_string(text, kind))
-    except (pysubs2.Pysubs2Error, ValueError) as error:
-        raise ValueError(f"{path} is not {kind.upper()}: {error}") from None
-    if kind != "srt":  # they may be listed by speaker or by style
-        events.sort(key=lambda event: event.start)
+def _srt_cues(text: str) -> list[str]:
+    return [_SRT_TAGS.sub("", cue.content) for cue in srt.parse(text)]
+
+
+def _webvtt_cues(text: str) -> list[str]:
+    return [html.unescape(caption.text) for caption in webvtt.from_string(text).captions]
+
+
+def _ass_cues(text: str) -> list[str]:
+    events = sorted(pysubs2.SSAFile.from_string(text, "ass"), key=lambda event: event.start)  # they may go by style
     return [event.plaintext for event in events if event.is_text]

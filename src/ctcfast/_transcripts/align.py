@@ -10,14 +10,16 @@ from .._arguments.integers import read_threads
 from .._arguments.slips import warn
 from .._decoding.letters import Letters
 from .._text.vocabulary import Vocabulary, check_vocabulary
+from .asides import unheard_asides
+from .habits import Habits
 from .hearing import Hearing
 from .path import find_path
 from .records import Transcript
 from .script import Script, write_script
 from .segments import find_untranscribed, make_segments
 from .sentences import read_segments
-from .spoken import Reader, Spell
-from .timing import time_words
+from .spoken import Reader, Reading, Spell
+from .timing import Timing, time_words
 
 
 def align_text(
@@ -73,11 +75,20 @@ def align_text(
     batch = on_host(batch)
 
     typed = read_segments(text, vocabulary._unspaced)
-    script = write_script(typed, letters, Reader(letters, spell))
-    _warn_of_another_script(script)
     hearing = Hearing(batch.arrays[0], letters, use_softmax)
-    path = find_path(batch, vocabulary.blank, script, hearing, frame_seconds, skip_unspoken, num_threads)
-    timing = time_words(script, path, hearing, letters, frame_seconds)
+    reader = Reader(letters, Habits(hearing.text, letters), spell)
+    readings = [reader.read(word) for segment in typed for word in segment.words]
+
+    def follow(readings: list[Reading]) -> tuple[Script, Timing]:
+        script = write_script(typed, readings, letters, reader)
+        path = find_path(batch, vocabulary.blank, script, hearing, frame_seconds, skip_unspoken, num_threads)
+        return script, time_words(script, path, hearing, letters, frame_seconds)
+
+    script, timing = follow(readings)
+    if unheard := unheard_asides(typed, script, timing, vocabulary._unspaced):
+        script, timing = follow([Reading([]) if word in unheard else each for word, each in enumerate(readings)])
+    _warn_of_another_script(script)
+
     left_out = find_untranscribed(timing, hearing, letters, frame_seconds)
     segments = make_segments(typed, script, timing, left_out, frame_seconds, skip_unspoken)
     untranscribed = [(start * frame_seconds, end * frame_seconds) for start, end in left_out]

@@ -15,6 +15,7 @@ SHORTEST = 1000  # a shorter cue stays on for this long, if there is room
 LONG_PAUSE = 1500  # no cue spans one
 
 _COMMAS = ",;:.!?\u2026\u2013\u2014)\u3001\u3002\uff0c\uff1b\uff1a\uff01\uff1f\u060c\u061b\u061f\u0964"
+_DASHES = ("-", "\u2013", "\u2014")
 _QUOTES = "\"'\u2019\u201d\u00bb\u300d\u300f"
 
 
@@ -31,6 +32,7 @@ class _Piece(NamedTuple):
     start: int
     end: int
     leads: bool = False  # whether it is a mark that belongs to the next word
+    turns: bool = False  # whether it is the dash that starts a speaker's line
 
 
 def milliseconds(seconds: float) -> int:
@@ -43,21 +45,33 @@ def make_cues(transcript: Transcript) -> list[Cue]:
 
 
 def _sentences(transcript: Transcript) -> list[list[_Piece]]:
-    """The pieces of each spoken segment. One that takes no time, such as a row of dashes, joins its neighbour."""
+    """The pieces of each spoken segment."""
+    end = milliseconds(transcript.duration)
     sentences: list[list[_Piece]] = []
-    waiting: list[_Piece] = []
+    waiting: list[_Piece] = []  # of segments that take no time, such as "[music]"
     for segment in transcript.segments:
         pieces = list(_pieces(segment)) if segment.spoken else []
         if segment.end > segment.start and pieces:
-            now = pieces[0].start
-            sentences.append([_Piece(piece.text, now, now, leads=True) for piece in waiting] + pieces)
+            _add_timeless(sentences, waiting, pieces, pieces[0].start)
+            sentences.append(pieces)
             waiting = []
-        elif sentences:
-            now = sentences[-1][-1].end
-            sentences[-1] += [_Piece(piece.text, now, now) for piece in pieces]
         else:
             waiting += pieces
-    return sentences or ([waiting] if waiting else [])
+    _add_timeless(sentences, waiting, [], end)
+    return sentences
+
+
+def _add_timeless(sentences: list[list[_Piece]], pieces: list[_Piece], following: list[_Piece], limit: int) -> None:
+    """They have the pause to themselves if that is long enough to read them, and else join a neighbour."""
+    if not pieces:
+        return
+    if limit - pieces[0].start >= SHORTEST or not (sentences or following):
+        sentences.append(pieces)
+    elif following:
+        following[:0] = [_Piece(piece.text, limit, limit, leads=True) for piece in pieces]
+    else:
+        now = sentences[-1][-1].end
+        sentences[-1] += [_Piece(piece.text, now, now) for piece in pieces]
 
 
 def _pieces(segment: Segment) -> Iterator[_Piece]:
@@ -66,21 +80,35 @@ def _pieces(segment: Segment) -> Iterator[_Piece]:
         found = max(segment.text.find(word.text, at), at)
         space, at = segment.text[at:found] if at else "\n", found + len(word.text)
         opens = "\n" in space or unicodedata.category(word.text[-1]) in ("Ps", "Pi")
-        text = " ".join(word.text.split())
-        parts = [text[first : first + LINE] for first in range(0, len(text), LINE)]
+        turns = "\n" in space and word.text.startswith(_DASHES)
+        parts = list(_fitted(" ".join(word.text.split())))
         edges = [milliseconds(word.start + (word.end - word.start) * n / len(parts)) for n in range(len(parts))]
         parts[0] = " " + parts[0] if space else parts[0]
         for part, (start, end) in zip(parts, pairwise([*edges, milliseconds(word.end)]), strict=True):
-            yield _Piece(part, start, end, leads=opens and start == end)
+            yield _Piece(part, start, end, leads=opens and start == end, turns=turns and part is parts[0])
+
+
+def _fitted(text: str) -> Iterator[str]:
+    """In parts that fit a line, of which none starts with a combining mark."""
+    first = 0
+    while len(text) - first > LINE:
+        ends = range(first + LINE, first, -1)
+        end = next((end for end in ends if unicodedata.category(text[end])[0] != "M"), ends[0])
+        yield text[first:end]
+        first = end
+    yield text[first:]
 
 
 def _cut(pieces: list[_Piece]) -> list[Cue]:
     """The cheapest cues for one sentence: few, of even length, and broken where a speaker would breathe."""
     offsets = [0, *accumulate(len(piece.text) for piece in pieces)]
     awkwardness = [0.0, *(_awkwardness(*pair) for pair in pairwise(pieces)), 0.0]  # of a break before each piece
+    turns = [0, *accumulate(piece.turns for piece in pieces)]
 
     def width(first: int, end: int) -> int:
-        return offsets[end] - offsets[first] - pieces[first].text.startswith(" ")
+        """Two speakers never fit one line."""
+        characters = offsets[end] - offsets[first] - pieces[first].text.startswith(" ")
+        return characters if turns[end] == turns[first + 1] else max(characters, LINE + 1)
 
     def line_breaks(first: int, end: int) -> list[int]:
         return [at for at in range(first + 1, end) if max(width(first, at), width(at, end)) <= LINE]
@@ -119,6 +147,8 @@ def _may_share_a_cue(first: _Piece, second: _Piece, last: _Piece) -> bool:
 
 def _awkwardness(before: _Piece, after: _Piece) -> float:
     """Of a break between two pieces. Punctuation stays with the word that it belongs to."""
+    if after.turns:
+        return 0.0
     if before.leads or (after.start == after.end and not after.leads):
         return 10.0
     if before.text.rstrip(_QUOTES).endswith(tuple(_COMMAS)):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from .._arguments.arrays import Array, Integers
 from .._decoding.greedy import greedy_align
 from .._decoding.letters import Letters
+from .._text.tokens import nfc
 from .script import BETWEEN_WORDS, FILLER, IN_WORD, WILDCARD
 from .spoken import is_spoken
 
@@ -40,6 +41,8 @@ class Hearing:
         speaks = is_speech[tokens.start]
         self.tokens, self.marks = tokens[speaks], tokens[~speaks]
         self.starts_word = _word_starts(tokens.label, letters)[speaks]
+        pieces = [letters.pieces[label] for label in tokens.label.tolist() if label not in letters.mark_classes]
+        self.text = nfc(b"".join(pieces).decode(errors="ignore"))
 
     def scores_of(self, classes: Integers) -> NDArray[np.float64]:
         """The log-probability of one class in each frame, or its raw score."""

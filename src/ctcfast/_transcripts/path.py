@@ -29,7 +29,7 @@ def find_path(
     num_threads: int | None,
 ) -> Path:  # fmt: skip
     labels, pauses = np.array(script.labels, np.int32), np.array(script.pauses, np.uint8)
-    needed = min_frames(labels)
+    needed = min_frames(labels) + len(script.wildcards)
     if needed > hearing.frames and not may_skip:
         raise ValueError(
             f"the text needs at least {needed} frames, but the audio has {hearing.frames} "

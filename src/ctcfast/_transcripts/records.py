@@ -30,7 +30,8 @@ class Segment:
     start, end
         Where to cut it out, in seconds: in the pauses around its words, and up to 0.4 s beyond them.
     score
-        From 0 to 1, how well text and audio agree where they agree least. A wrong or a missing word lowers it.
+        From 0 to 1, how well text and audio agree where they agree least. A wrong or a missing word lowers it. Raw
+        scores that aren't log-probabilities can take it above 1.
     spoken
         False if `skip_unspoken` found that nobody said it. It then has no length.
     words

@@ -51,10 +51,11 @@ class _Run(NamedTuple):
     words: list[int]
 
 
-def write_script(segments: list[Typed], letters: Letters, reader: Reader) -> Script:
-    writer = _Writer(letters, reader)
+def write_script(segments: list[Typed], readings: list[Reading], letters: Letters, reader: Reader) -> Script:
+    writer, first = _Writer(letters, reader), 0
     for index, segment in enumerate(segments):
-        writer.add_segment(index, segment.words)
+        writer.add_segment(index, readings[first : first + len(segment.words)])
+        first += len(segment.words)
     writer.script.pauses.append(FILLER)
     return writer.script
 
@@ -68,10 +69,10 @@ class _Writer:
         has_own_spaces = any(b" " in piece and piece.strip() for piece in letters.pieces)
         self._gap = [] if has_own_spaces or b" " not in letters.pieces else [letters.pieces.index(b" ")]
 
-    def add_segment(self, segment: int, words: list[str]) -> None:
+    def add_segment(self, segment: int, readings: list[Reading]) -> None:
         script = self.script
         first_word = len(script.readings)
-        script.readings += map(self._reader.read, words)
+        script.readings += readings
         pause, was_spaced = FILLER, False
         for run in self._runs(first_word):
             part = run.parts[0]
@@ -111,10 +112,11 @@ class _Writer:
     def _add_run(self, run: _Run, pause: int) -> None:
         script, first = self.script, len(self.script.labels)
         if len(run.parts) == 1:
-            self._add(run.parts[0].labels, pause)
+            (part,) = run.parts
+            self._add(part.labels if first else self._reader.encode(part.text, is_first=True), pause)
             script.places.append(Place(run.words[0], first, len(script.labels)))
             return
-        labels = self._reader.encode("".join(part.text for part in run.parts))
+        labels = self._reader.encode("".join(part.text for part in run.parts), is_first=not first)
         labels = labels or [label for part in run.parts for label in part.labels]
         self._add(labels, pause)
         # Bytes say which labels a character has. A tokenizer may have changed their number, hence the scale.

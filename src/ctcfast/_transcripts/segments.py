@@ -32,12 +32,15 @@ def find_untranscribed(timing: Timing, hearing: Hearing, letters: Letters, frame
         return []
     word_starts, word_ends = np.append(timing.starts[timing.is_timed], np.inf), timing.ends[timing.is_timed]
     following = word_ends.searchsorted(starts, "right")  # the first typed word that ends after each token starts
-    after_pause = np.r_[True, (starts[1:] - ends[:-1]) * frame_seconds >= PAUSE]
+    silences = (starts[1:] - ends[:-1]) * frame_seconds
+    after_pause = np.r_[True, silences >= PAUSE]
     heard_word = np.cumsum(hearing.starts_word | after_pause)
-    loose = np.flatnonzero(~np.isin(heard_word, heard_word[word_starts[following] < ends]))
+    is_touched = word_starts[following] < ends
+    loose = np.flatnonzero(~np.isin(heard_word, heard_word[is_touched]))  # the tokens of the untouched heard words
     if not len(loose):
         return []
 
+    # A stretch goes on until a pause or a typed word comes between two of those.
     goes_on = (np.diff(loose) == 1) & (np.diff(following[loose]) == 0) & ~after_pause[loose[1:]]
     firsts = np.flatnonzero(np.r_[True, ~goes_on])
     lasts = np.r_[firsts[1:], len(loose)] - 1

@@ -23,6 +23,8 @@ _ABBREVIATIONS = frozenset(
 STOPS = ".!?\u2026\u3002\uff01\uff1f\uff0e\uff61\u061f\u06d4\u0964\u0965\u0589\u1362"
 _CLOSERS = "\"')]}*_\u2019\u201d\u201c\u00bb\u00ab\u203a\u300d\u300f\u300b\u3011\uff09"
 _OPENERS = "\"'([{*_\u2018\u201c\u201e\u00ab\u00bb\u00bf\u00a1"
+_NOTES = "\u266a\u266b"  # they open a line of a song
+FOOTNOTE = r"\[[\d:.,-]+\]|(?<=[^\w\s])[\u00b9\u00b2\u00b3\u2070\u2074-\u2079]+"  # or a time stamp
 _DOTTED = re.compile(r"(?:[^\W\d]{1,2}\.)+[^\W\d]")  # as U.S, a.m and Ph.D
 
 
@@ -68,27 +70,37 @@ def _has_blank_line(space: str) -> bool:
 
 def ends_sentence(words: list[str], index: int, first: int) -> bool:
     """Whether the sentence that starts at word `first` ends with word `index`, which isn't the last."""
-    word, following = words[index], words[index + 1]
-    if word[-1].isalnum() or _only_closes(following):
+    following = words[index + 1]
+    if words[index][-1].isalpha() or all(map(_trails, following)):
         return False
-    if _only_closes(word) and index > first:  # French sets its quotation marks apart
-        word = words[index - 1] + word
-    bare = word.rstrip(_CLOSERS)
+    start = index
+    while start > first and all(map(_trails, words[start])):  # French sets its marks apart
+        start -= 1
+    word = re.sub(FOOTNOTE, "", "".join(words[start : index + 1]))
+    bare = word.rstrip(_CLOSERS + "".join(each for each in set(word) - set(STOPS) if _trails(each)))
     if not bare.endswith(tuple(STOPS)):
         return False
+
     initial = following.lstrip(_OPENERS)[:1]
+    uses_capitals = words[first].lstrip(_OPENERS)[:1].isupper()
     if bare != word or bare.endswith(("..", "\u2026")):
         return not initial.islower()  # "Why?" he asked
     if not bare.endswith("."):
         return True
+    if uses_capitals and following.islower() and following[0].islower():
+        return False  # 5 ft. tall
 
     stem = bare.lstrip(_OPENERS).removesuffix(".")
-    is_an_initial = len(stem) == 1 and stem.isupper() and stem != "I"
-    numbers_a_list = stem.isdigit() and index == first
-    if stem.lower() in _TITLES or is_an_initial or numbers_a_list:
+    is_dotted = bool(_DOTTED.fullmatch(stem))
+    are_initials = stem.isupper() and (is_dotted or len(stem) == 1) and stem != "I"
+    numbers_a_list = stem.isdigit() and start == first
+    if stem.lower() in _TITLES or are_initials or numbers_a_list:
         return False
-    return initial.isupper() if stem.lower() in _ABBREVIATIONS or _DOTTED.fullmatch(stem) else True
+    return initial.isupper() if stem.lower() in _ABBREVIATIONS or is_dotted else True
 
 
-def _only_closes(word: str) -> bool:
-    return all(unicodedata.category(character) in ("Pe", "Pf") for character in word)
+def _trails(character: str) -> bool:
+    """Whether it belongs to what comes before: a stop, a closing mark, or a part of an emoji."""
+    is_pictorial = unicodedata.category(character) in ("So", "Sk") or character in "\u200d\ufe0f"
+    is_closing = unicodedata.category(character) in ("Pe", "Pf")
+    return character in STOPS or is_closing or (is_pictorial and character not in _NOTES)

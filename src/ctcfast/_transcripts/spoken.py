@@ -10,6 +10,8 @@ from typing import NamedTuple, TypeAlias
 from .._decoding.letters import Letters
 from .._text.tokens import nfc, read_strings
 from .._text.words import split_words
+from .habits import Habits
+from .sentences import FOOTNOTE
 
 Spell: TypeAlias = Callable[[str], str | Iterable[str] | None]
 
@@ -53,10 +55,10 @@ def is_spoken(character: str) -> bool:
 class Reader:
     """Reads words. A text repeats most of its words and characters, so each is worked out once."""
 
-    def __init__(self, letters: Letters, spell: Spell | None) -> None:
+    def __init__(self, letters: Letters, habits: Habits, spell: Spell | None) -> None:
         if spell is not None and not callable(spell):
             raise TypeError(f"spell must be a function from a typed word to its spoken words, got {spell!r}")
-        self._letters, self._spell = letters, spell
+        self._letters, self._habits, self._spell = letters, habits, spell
         self._adapted = cache(self._adapt)
         self._read_once = cache(self._read)
 
@@ -73,9 +75,13 @@ class Reader:
         parts = [part for reading in readings for part in reading.parts]
         return Reading(parts, readings[0].marks_before, readings[-1].marks_after)
 
-    def encode(self, text: str) -> list[int]:
-        """The labels of `text` where it starts a word, less any that are only a gap. Empty if it can't be spelt."""
-        for form in [" " + text, text] if self._letters.has_gaps else [text]:
+    def encode(self, text: str, is_first: bool = False) -> list[int]:
+        """The labels of `text` where it starts a word, less any that are only a gap. Empty if it can't be spelt.
+
+        Some tokenizers put no space before a text's first word, and so split it in another way.
+        """
+        is_bare = not self._letters.has_gaps or (is_first and self._habits.heard.startswith(text))
+        for form in [text] if is_bare else [" " + text, text]:
             with suppress(ValueError):
                 labels: list[int] = self._letters.vocabulary.encode(form).tolist()
                 pieces = self._letters.pieces
@@ -84,7 +90,8 @@ class Reader:
 
     def _read(self, word: str) -> Reading:
         if _LONE_STAR.fullmatch(word):
-            return Reading([Part("*", self.encode("*"))])
+            return Reading([Part("*", self._labels("*"))])
+        word = self._habits.recase(nfc(re.sub(FOOTNOTE, " ", word)))
         text = "".join(map(self._adapted, self._letters.fold(word)))
         spoken = [at for at, character in enumerate(text) if is_spoken(character)]
         if not spoken:
@@ -98,13 +105,13 @@ class Reader:
         return self.encode(part) if all(map(self._can_write, part)) else []
 
     def _can_write(self, character: str) -> bool:
-        written = self._letters.written
+        written = self._habits.characters
         in_bytes = self._letters.has_bytes and unicodedata.category(character)[0] in "LM"
         return character in written or in_bytes or written.issuperset(unicodedata.normalize("NFD", character))
 
     def _adapt(self, character: str) -> str:
         """The nearest that the vocabulary has. Failing that, a mark parts a word, and anything spoken stays."""
-        written = self._letters.written
+        written = self._habits.characters
         for kin in _APOSTROPHES, _HYPHENS:
             if character in kin and (found := [each for each in character + kin if each in written]):
                 return found[0]
@@ -118,6 +125,7 @@ class Reader:
         if plain != character and is_spoken(character):
             return "".join(self._adapted(self._letters.fold(each)) for each in plain)
         category = unicodedata.category(character)
-        if category == "Cf" or (category in ("Mn", "Me") and not self._letters.has_bytes):
+        is_accent = "\u0300" <= character <= "\u036f"  # bytes can spell the marks of other scripts, which are sounds
+        if category == "Cf" or is_accent or (category in ("Mn", "Me") and not self._letters.has_bytes):
             return ""
         return character if is_spoken(character) else " "

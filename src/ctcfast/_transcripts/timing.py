@@ -27,41 +27,56 @@ class Timing:
         return self.starts < self.ends
 
 
+@dataclass
+class _Sums:
+    """By word, of the probabilities of its tokens' frames."""
+
+    totals: NDArray[np.float64]
+    frames: NDArray[np.float64]
+
+
 def time_words(script: Script, path: Path, hearing: Hearing, letters: Letters, frame_seconds: float) -> Timing:
     count = len(script.readings)
-    starts, ends = np.full(count, np.inf), np.full(count, -np.inf)
-    frames, totals = np.zeros(count), np.zeros(count)
+    is_silent = np.array([not reading.parts for reading in script.readings], np.float64)
+    timing = Timing(np.full(count, np.inf), np.full(count, -np.inf), is_silent, path.scores.copy(), [])
+    sums = _Sums(np.zeros(count), np.zeros(count))
+    _take_labels(timing, sums, script, path)
+    for wildcard, share in share_speech(script, path, hearing, frame_seconds):
+        if share:
+            _take_tokens(timing, sums, wildcard.word, share, hearing)
+        elif any(map(str.isalnum, wildcard.text)):  # a symbol may well be silent
+            timing.unheard.append(wildcard.segment)
+    np.divide(sums.totals, sums.frames, out=timing.confidences, where=sums.frames > 0)
+    _take_marks(timing, script, hearing, letters, PAUSE / frame_seconds)
+    return timing
 
-    places = np.array(script.places, np.float64).reshape(-1, 3)
+
+def _take_labels(timing: Timing, sums: _Sums, script: Script, path: Path) -> None:
+    """Gives each word the frames of its labels, unless those were skipped."""
     lengths = path.ends - path.starts
+    places = np.array(script.places, np.float64).reshape(-1, 3)
     places = places[lengths[places[:, 1].astype(int)] > 0]
     words, begin, end = places[:, 0].astype(int), places[:, 1], places[:, 2]
     first, last = np.floor(begin).astype(int), np.ceil(end).astype(int) - 1
-    np.minimum.at(starts, words, path.starts[first] + (begin - first) * lengths[first])
-    np.maximum.at(ends, words, path.starts[last] + (end - last) * lengths[last])
-    # Sums over the frames of all the labels before each. Raw scores may be too high for that, hence the cap.
-    by_frame = np.r_[0, np.exp(np.minimum(path.scores, 10)).cumsum()]
-    total_before = np.r_[0, (by_frame[path.ends] - by_frame[path.starts]).cumsum()]
-    frames_before = np.r_[0, lengths.cumsum()]
-    np.add.at(totals, words, total_before[last + 1] - total_before[first])
-    np.add.at(frames, words, frames_before[last + 1] - frames_before[first])
+    np.minimum.at(timing.starts, words, path.starts[first] + (begin - first) * lengths[first])
+    np.maximum.at(timing.ends, words, path.starts[last] + (end - last) * lengths[last])
 
-    scores, unheard = path.scores.copy(), []
-    for wildcard, share in share_speech(script, path, hearing, frame_seconds):
-        if not share:
-            unheard += [wildcard.segment] * any(map(str.isalnum, wildcard.text))
-            continue
-        tokens = hearing.tokens.view(np.ndarray)[share.start : share.stop]
-        opening, closing, word = tokens["start"][0], tokens["end"][-1], wildcard.word
-        starts[word], ends[word] = min(starts[word], opening), max(ends[word], closing)
-        scores[opening:closing] = hearing.best_scores[opening:closing]
-        totals[word] += tokens["confidence"] @ (tokens["end"] - tokens["start"])
-        frames[word] += (tokens["end"] - tokens["start"]).sum()
+    probabilities = np.exp(np.minimum(path.scores, 10))  # raw scores may be too high for a running sum
+    before_frame = np.r_[0, probabilities.cumsum()]
+    by_label = before_frame[path.ends] - before_frame[path.starts]
+    for by_word, values in (sums.totals, by_label), (sums.frames, lengths):
+        before_label = np.r_[0, values.cumsum()]
+        np.add.at(by_word, words, before_label[last + 1] - before_label[first])
 
-    is_silent = np.array([not reading.parts for reading in script.readings], np.float64)
-    timing = Timing(starts, ends, np.divide(totals, frames, out=is_silent, where=frames > 0), scores, unheard)
-    _take_marks(timing, script, hearing, letters, PAUSE / frame_seconds)
-    return timing
+
+def _take_tokens(timing: Timing, sums: _Sums, word: int, share: range, hearing: Hearing) -> None:
+    """Gives a word the heard tokens that one of its wildcards takes."""
+    tokens = hearing.tokens.view(np.ndarray)[share.start : share.stop]
+    start, end, lengths = tokens["start"][0], tokens["end"][-1], tokens["end"] - tokens["start"]
+    timing.starts[word], timing.ends[word] = min(timing.starts[word], start), max(timing.ends[word], end)
+    timing.scores[start:end] = hearing.best_scores[start:end]
+    sums.totals[word] += tokens["confidence"] @ lengths
+    sums.frames[word] += lengths.sum()
 
 
 def _take_marks(timing: Timing, script: Script, hearing: Hearing, letters: Letters, reach: float) -> None:

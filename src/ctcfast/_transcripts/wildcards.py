@@ -13,6 +13,9 @@ from .script import Script, Wildcard
 
 PAUSE = 0.5  # seconds, at which a wildcard stops at its segment's edge
 REACH = 2.0  # seconds from its neighbour within which it has to start there
+LONGEST, LONGER_BY = 1.5, 0.5  # the seconds that it may take there, and how many more for each of its characters
+
+_NOTHING = range(0)
 
 
 class _Row(NamedTuple):
@@ -41,7 +44,9 @@ def share_speech(
         tokens = range(first, max(first, int(ends.searchsorted(closings[hole], "right"))))
         # The seconds of silence before each token, and after the last.
         silences = (np.r_[starts[tokens], closings[hole]] - np.r_[openings[hole], ends[tokens]]) * frame_seconds
-        for row, share in zip(rows, _shares_of_rows(rows, tokens, silences.round(6), hole == 0), strict=True):
+        shares = _shares_of_rows(rows, tokens, silences.round(6), hole == 0)
+        for row, share in zip(rows, shares, strict=True):
+            share = _shortened(share, row, hearing, frame_seconds)
             yield from zip(row.wildcards, _divide(share, row.wildcards, hearing), strict=True)
 
 
@@ -54,22 +59,42 @@ def _shares_of_rows(rows: list[_Row], tokens: range, silences: NDArray[np.float6
     """A row inside a segment takes all. Any other takes one burst of speech, and the rest is untranscribed."""
     if rows[0].follows and rows[0].precedes:
         return [tokens]
-    nothing = range(0)
     if not tokens:
-        return [nothing] * len(rows)
-    first = [nothing] if rows[0].follows and silences[0] > REACH else []
-    last = [nothing] if rows[-1].precedes and silences[-1] > REACH else []
+        return [_NOTHING] * len(rows)
+    first = [_NOTHING] if rows[0].follows and silences[0] > REACH else []
+    last = [_NOTHING] if rows[-1].precedes and silences[-1] > REACH else []
     takers = rows[len(first) : len(rows) - len(last)]
     if not takers:
         return first + last
 
-    inner = silences[1:-1]
-    cut_count = max(len(takers) - 1, int((inner >= PAUSE).sum()))
-    cuts = np.sort(np.argsort(-inner, kind="stable")[:cut_count]) + 1
-    bursts = [tokens[begin:end] for begin, end in pairwise([0, *cuts.tolist(), len(tokens)])]
-    bursts += [nothing] * (len(takers) - len(bursts))
+    # A row takes the burst next to its segment's other words. Before the first word of all, that is the last bursts.
+    bursts = _bursts(tokens, silences[1:-1], len(takers))
     from_the_end = len(takers) if is_intro else int(takers[-1].precedes)
-    return first + bursts[: len(takers) - from_the_end] + bursts[len(bursts) - from_the_end :] + last
+    from_the_start = len(takers) - from_the_end
+    return first + bursts[:from_the_start] + bursts[len(bursts) - from_the_end :] + last
+
+
+def _bursts(tokens: range, silences: NDArray[np.float64], fewest: int) -> list[range]:
+    """Cuts the tokens at each pause, and at the next longest silences if that gives too few."""
+    cut_count = max(fewest - 1, int((silences >= PAUSE).sum()))
+    longest_first = np.argsort(-silences, kind="stable")
+    cuts = sorted((longest_first[:cut_count] + 1).tolist())
+    bursts = [tokens[begin:end] for begin, end in pairwise([0, *cuts, len(tokens)])]
+    return bursts + [_NOTHING] * (fewest - len(bursts))
+
+
+def _shortened(tokens: range, row: _Row, hearing: Hearing, frame_seconds: float) -> range:
+    """Untranscribed speech may go on without a pause. The row then stops at the longest silence within its limit."""
+    if len(tokens) < 2 or (row.follows and row.precedes):
+        return tokens
+    limit = sum(LONGEST + LONGER_BY * len(wildcard.text) for wildcard in row.wildcards) / frame_seconds
+    starts, ends = hearing.tokens.start[tokens], hearing.tokens.end[tokens]
+    if ends[-1] - starts[0] <= limit:
+        return tokens
+    taken = ends[-1] - starts[1:] if row.precedes else ends[:-1] - starts[0]  # by a cut after each token
+    silences = starts[1:] - ends[:-1]
+    cut = 1 + int(np.where(taken <= limit, silences, -taken).argmax())
+    return tokens[cut:] if row.precedes else tokens[:cut]
 
 
 def _divide(tokens: range, wildcards: list[Wildcard], hearing: Hearing) -> list[range]:
