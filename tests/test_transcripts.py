@@ -112,6 +112,11 @@ def test_only_the_capitals_digits_and_marks_that_the_model_writes_count(sounds):
     assert scores[0] > 0.99 and scores[1] < 0.5
 
 
+def test_the_gaps_that_the_model_writes_hold_misheard_words_in_place():
+    assert " " not in heard("UP C _ _ __AB", "Up cab")[1]
+    assert heard("UP __XX ___GO ", ["Up or", "go"]) == ["UP", "XX", "GO"]
+
+
 def test_turkish_capitals():
     vocabulary = Vocabulary("_ i\u0131lkz")
     assert align("\u0131l\u0131k iz", "Il\u0131k \u0130z", vocabulary).segments[0].score > 0.99

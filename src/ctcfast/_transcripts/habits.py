@@ -20,6 +20,7 @@ class Habits:
             for character in letters.written
             if unicodedata.category(character)[0] in "LM" or (writes_digits and character.isdigit())
         }
+        self.ends_with_gap = heard.endswith(" ")
         self._is_upper, self._is_lower = heard.isupper(), heard.islower()
         self._counts = Counter(_LETTERS.findall(heard))
         self._commonest: dict[str, str] = {word.upper(): word for word, _ in reversed(self._counts.most_common())}

@@ -36,7 +36,8 @@ class Hearing:
 
         heard = np.unique(greedy.tokens.label).tolist()
         is_speech = np.isin(greedy.path, [label for label in heard if _is_speech(label, letters)])
-        self._is_speech, self._is_blank = is_speech, greedy.path == self._blank
+        self._is_speech = is_speech
+        self._is_gap = np.isin(greedy.path, [label for label in heard if letters.pieces[label].isspace()])
         tokens = greedy.tokens
         speaks = is_speech[tokens.start]
         self.tokens, self.marks = tokens[speaks], tokens[~speaks]
@@ -52,12 +53,14 @@ class Hearing:
         """The same for saying nothing. Gaps and punctuation make no sound, so they are as good as the blank."""
         return np.where(self._is_speech, self.scores_of(np.full(self.frames, self._blank)), self.best_scores)
 
-    def pause_scores(self, frame_seconds: float) -> NDArray[np.float64]:
+    def pause_scores(self, frame_seconds: float, spells_gaps: bool) -> NDArray[np.float64]:
         """For each kind of pause its score in each frame, on the scale of the logits."""
         blank = self._logits[:, self._blank].astype(np.float64)
         scores = np.empty((len(LETTER_COSTS), self.frames))
         for pause, cost in LETTER_COSTS.items():
-            scores[pause] = np.where(self._is_speech, np.maximum(blank, self._top - cost), self._top)
+            pays_for_gaps = spells_gaps and pause in (IN_WORD, BETWEEN_WORDS)  # so that its own gaps find them
+            pays = self._is_speech | (self._is_gap & pays_for_gaps)
+            scores[pause] = np.where(pays, np.maximum(blank, self._top - cost), self._top)
         scores[FILLER] += PAUSE_COST * frame_seconds * ~self._is_speech
         return scores
 

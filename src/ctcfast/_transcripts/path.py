@@ -38,9 +38,8 @@ def find_path(
     states = np.zeros(hearing.frames, np.int32)
     if len(labels) and hearing.frames:
         skip_cost = SKIP_COST if may_skip else math.inf
-        states = _cpu.text_path(
-            batch, blank, labels, pauses, hearing.pause_scores(frame_seconds), skip_cost, num_threads
-        )
+        pause_scores = hearing.pause_scores(frame_seconds, script.spells_gaps)
+        states = _cpu.text_path(batch, blank, labels, pauses, pause_scores, skip_cost, num_threads)
 
     label_states = np.arange(1, 2 * len(labels), 2, dtype=np.int32)
     positions, on_label = np.divmod(states, 2)

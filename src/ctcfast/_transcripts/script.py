@@ -42,6 +42,7 @@ class Script:
     wildcards: list[Wildcard] = field(default_factory=list)
     first_labels: list[int] = field(default_factory=lambda: [0])  # by segment, and for the end
     first_words: list[int] = field(default_factory=lambda: [0])
+    spells_gaps: bool = False  # whether a label stands between any two words
 
 
 class _Run(NamedTuple):
@@ -68,6 +69,7 @@ class _Writer:
         # Subwords hold their own spaces, but letters have a token between words.
         has_own_spaces = any(b" " in piece and piece.strip() for piece in letters.pieces)
         self._gap = [] if has_own_spaces or b" " not in letters.pieces else [letters.pieces.index(b" ")]
+        self.script.spells_gaps = bool(self._gap) and not self._unspaced
 
     def add_segment(self, segment: int, readings: list[Reading]) -> None:
         script = self.script
@@ -86,6 +88,8 @@ class _Writer:
                 script.wildcards.append(Wildcard(run.words[0], segment, len(script.labels), part.text))
                 pause = FILLER if pause == FILLER else WILDCARD
             was_spaced = is_spaced
+        if pause == BETWEEN_WORDS and was_spaced and self._reader.habits.ends_with_gap:
+            self._add(self._gap, IN_WORD)  # it keeps a misheard word from joining the next segment's speech
         script.first_labels.append(len(script.labels))
         script.first_words.append(len(script.readings))
 

@@ -15,7 +15,7 @@ from .sentences import Typed
 from .timing import Timing
 from .wildcards import PAUSE
 
-WINDOW = 0.6  # seconds over which a score's worst mean is taken
+WINDOWS = 0.2, 0.6, 3.0  # seconds over which a score's worst means are taken: a syllable, a word and a phrase
 SURROUNDINGS = 0.4  # seconds beyond a segment's words in which speech counts as a word that it lacks
 UNHEARD_COST = 3.0  # in nats, for a wildcard that found no speech
 
@@ -100,13 +100,14 @@ def _cuts(
 
 def _worst_means(spans: list[Span], scores: NDArray[np.float64], frame_seconds: float) -> list[float]:
     """A mean over the whole segment would hide one bad word among many good ones."""
-    window, around = max(round(WINDOW / frame_seconds), 1), round(SURROUNDINGS / frame_seconds)
+    windows = [max(round(window / frame_seconds), 1) for window in WINDOWS]
+    around = round(SURROUNDINGS / frame_seconds)
     sums = np.r_[0, np.clip(scores, -1000, 1000).cumsum()]
     lowest = [0, *(span.end for span in spans)]
     highest = [*(span.start for span in spans), len(scores)][1:]
     means = []
     for span, low, high in zip(spans, lowest, highest, strict=False):
         own = sums[int(max(span.start - around, low)) : int(np.ceil(min(span.end + around, high))) + 1]
-        size = min(window, len(own) - 1)
-        means.append(float((own[size:] - own[:-size]).min()) / size)
+        sizes = [min(window, len(own) - 1) for window in windows]
+        means.append(sum(float((own[size:] - own[:-size]).min()) / size for size in sizes) / len(sizes))
     return means

@@ -58,7 +58,7 @@ class Reader:
     def __init__(self, letters: Letters, habits: Habits, spell: Spell | None) -> None:
         if spell is not None and not callable(spell):
             raise TypeError(f"spell must be a function from a typed word to its spoken words, got {spell!r}")
-        self._letters, self._habits, self._spell = letters, habits, spell
+        self._letters, self.habits, self._spell = letters, habits, spell
         self._adapted = cache(self._adapt)
         self._read_once = cache(self._read)
 
@@ -80,7 +80,7 @@ class Reader:
 
         Some tokenizers put no space before a text's first word, and so split it in another way.
         """
-        is_bare = not self._letters.has_gaps or (is_first and self._habits.heard.startswith(text))
+        is_bare = not self._letters.has_gaps or (is_first and self.habits.heard.startswith(text))
         for form in [text] if is_bare else [" " + text, text]:
             with suppress(ValueError):
                 labels: list[int] = self._letters.vocabulary.encode(form).tolist()
@@ -91,7 +91,7 @@ class Reader:
     def _read(self, word: str) -> Reading:
         if _LONE_STAR.fullmatch(word):
             return Reading([Part("*", self._labels("*"))])
-        word = self._habits.recase(nfc(re.sub(FOOTNOTE, " ", word)))
+        word = self.habits.recase(nfc(re.sub(FOOTNOTE, " ", word)))
         text = "".join(map(self._adapted, self._letters.fold(word)))
         spoken = [at for at, character in enumerate(text) if is_spoken(character)]
         if not spoken:
@@ -105,13 +105,13 @@ class Reader:
         return self.encode(part) if all(map(self._can_write, part)) else []
 
     def _can_write(self, character: str) -> bool:
-        written = self._habits.characters
+        written = self.habits.characters
         in_bytes = self._letters.has_bytes and unicodedata.category(character)[0] in "LM"
         return character in written or in_bytes or written.issuperset(unicodedata.normalize("NFD", character))
 
     def _adapt(self, character: str) -> str:
         """The nearest that the vocabulary has. Failing that, a mark parts a word, and anything spoken stays."""
-        written = self._habits.characters
+        written = self.habits.characters
         for kin in _APOSTROPHES, _HYPHENS:
             if character in kin and (found := [each for each in character + kin if each in written]):
                 return found[0]

@@ -58,7 +58,7 @@ def plot_transcript(
     """Draw the segments with their scores, the words, the speech that the text leaves out, and what nobody said.
 
     It shows the seconds from `start` to `end`, by default all. Up to 400 s get rows of 10 s with the words' text. A
-    longer stretch gets an overview of 40 rows. Without `ax`, a new figure is made.
+    longer stretch gets an overview of at most 40 rows. Without `ax`, a new figure is made.
 
     Examples
     --------
