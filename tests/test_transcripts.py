@@ -113,7 +113,7 @@ def test_only_the_capitals_digits_and_marks_that_the_model_writes_count(sounds):
 
 
 def test_the_gaps_that_the_model_writes_hold_misheard_words_in_place():
-    assert " " not in heard("UP C _ _ __AB", "Up cab")[1]
+    assert heard("UP C _ _ XABD", "Up cabd") == ["UP", "XABD"]
     assert heard("UP __XX ___GO ", ["Up or", "go"]) == ["UP", "XX", "GO"]
 
 
