@@ -60,7 +60,7 @@ def load_model(name: str) -> Model:
     with _loading(f"{name} can't be loaded as a CTC model"):
         extractor = transformers.AutoFeatureExtractor.from_pretrained(name)
         network, report = transformers.AutoModelForCTC.from_pretrained(name, output_loading_info=True)
-        if missing := [key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")]:  # for training
+        if missing := [key for key in report["missing_keys"] if "head" in key]:
             raise ValueError(f"it has no weights for {min(missing)}, so it hasn't been trained to write text")
         network.to(device, torch.float32)
     rate = extractor.sampling_rate

@@ -81,7 +81,7 @@ class Reader:
         Some tokenizers put no space before a text's first word, and so split it in another way.
         """
         is_bare = not self._letters.has_gaps or (is_first and self.habits.heard.startswith(text))
-        for form in [text] if is_bare else [" " + text, text]:
+        for form in [text, " " + text] if is_bare else [" " + text, text]:
             with suppress(ValueError):
                 labels: list[int] = self._letters.vocabulary.encode(form).tolist()
                 pieces = self._letters.pieces

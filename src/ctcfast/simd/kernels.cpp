@@ -28,8 +28,8 @@ extern const Kernels kernels{guarded<loss_and_grad>, nullptr, nullptr, nullptr, 
 #else
 constexpr auto kFindPath = kSingle ? nullptr : guarded<find_path, const Item&, const Path&, double&>;
 constexpr auto kTextPath = kSingle ? nullptr : guarded<text_path, const Item&, const Script&>;
-extern const Kernels kernels{guarded<loss_and_grad>, guarded<short_losses>, kFindPath,            kTextPath,
-                             guarded<score_path>,    guarded<log_softmax>,  guarded<greedy_path>, guarded<live_classes>};
+extern const Kernels kernels{guarded<loss_and_grad>, guarded<short_losses>, kFindPath, kTextPath,
+                             guarded<score_path>, guarded<log_softmax>, guarded<greedy_path>, guarded<live_classes>};
 #endif
 
 }  // namespace ctcfast::CTCFAST_BUILD
