@@ -1,5 +1,6 @@
 """What fine-tuning and the benchmarks share: reading recordings and transcripts, and running wav2vec2."""
 
+import contextlib
 import re
 import unicodedata
 
@@ -35,10 +36,11 @@ def read_audio(path):
 
 
 def read_text(path):
-    text = path.read_text("utf-8-sig", errors="replace")
-    if "\ufffd" in text or "\0" in text:  # UTF-16 can pass for UTF-8, with a NUL after each letter
-        raise ValueError(f"{path} is not UTF-8 text: save it as that")
-    return text
+    with contextlib.suppress(UnicodeDecodeError):
+        text = path.read_text("utf-8-sig")
+        if "\0" not in text:  # UTF-16 can pass for UTF-8, with a NUL after each letter
+            return text
+    raise ValueError(f"{path} is not UTF-8 text: save it as that")
 
 
 def spell(text, source):

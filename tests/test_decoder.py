@@ -233,3 +233,8 @@ def test_ctrl_c_stops_the_building_of_a_constraint(python):
             print("Constraint.__init__" in "".join(traceback.format_exception(error)))
     """)
     assert printed == "True"
+
+
+def test_a_misplaced_blank_is_refused_in_an_empty_batch_too():
+    with pytest.raises(ValueError, match="blank=-1 is the token"):
+        Decoder(Vocabulary("ab_", blank=-1)).decode(np.zeros((5, 0, 4)), batch_first=False)

@@ -21,8 +21,7 @@ class Engine:
 
     def admit(self, batch: Batch) -> Batch:
         """The batch on the host, if it has the vocabulary's classes."""
-        if batch.size:
-            self.letters.check_classes(batch.classes)
+        self.letters.check_classes(batch)
         return on_host(batch)
 
     def wanted(self, count: int) -> int:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from .._arguments.batch import Batch
 from .._text.tokens import nfc, nfd
 from .._text.vocabulary import Vocabulary
 from .._text.words import MODIFIER_RANGES, UNSPACED_RANGES
@@ -56,13 +57,13 @@ class Letters:
     def has_one_case(self) -> bool:
         return self._is_upper or self._is_lower
 
-    def check_classes(self, classes: int) -> None:
+    def check_classes(self, batch: Batch) -> None:
         """Refuses logits that don't have the vocabulary's classes."""
-        vocabulary = self.vocabulary
+        vocabulary, classes = self.vocabulary, batch.classes
         vocabulary._check_classes(classes)
         # A tokenizer may end with special tokens that its model was built without.
         lacks_only_marks = vocabulary.blank < classes < len(vocabulary) and not any(self.pieces[classes:])
-        if classes != len(vocabulary) and not lacks_only_marks:
+        if batch.size and classes != len(vocabulary) and not lacks_only_marks:
             hint = "; if its last tokens are marks that the model lacks, name them in special"
             if classes == len(vocabulary) + 1:
                 hint = vocabulary._after_the_last()

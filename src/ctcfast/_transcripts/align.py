@@ -71,7 +71,7 @@ def align_text(
     if not batch.layout.single:
         raise ValueError("logits must be one (T, V) item, not a batch: for a model's output, pass logits[0]")
     letters = Letters(vocabulary)
-    letters.check_classes(batch.classes)
+    letters.check_classes(batch)
     batch = on_host(batch)
 
     typed = read_segments(text, vocabulary._unspaced)
