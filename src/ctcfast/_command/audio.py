@@ -1,7 +1,7 @@
 """The sound of an audio or video file, a little at a time."""
 
 from collections.abc import Iterator
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -40,21 +40,25 @@ class Recording:
 
     def samples(self, rate: int) -> Iterator[Floats]:
         """Blocks of mono samples, on a player's clock: a track that starts late or has holes is filled with silence."""
-        clock = (self._container.start_time or 0) / av.time_base
         try:
             # Files that were joined may differ in kind.
-            for _, frames in groupby(self._frames(), lambda each: (each.rate, each.format.name, each.layout.name)):
+            for _, pairs in groupby(self._after_holes(), lambda pair: _kind(pair[1])):
                 resampler = av.AudioResampler("flt", rate=rate)
-                for frame in chain(frames, [None]):
-                    if frame is not None:
-                        if frame.time is not None and (late := frame.time - clock) > _HOLE:
-                            yield from _silence(round(late * rate), rate)
-                            clock += late
-                        clock += frame.samples / frame.rate
-                    for block in resampler.resample(frame):
-                        yield block.to_ndarray().reshape(block.samples, -1).mean(1, np.float32)
+                for hole, frame in pairs:
+                    yield from _silence(round(hole * rate), rate)
+                    yield from map(_mono, resampler.resample(frame))
+                yield from map(_mono, resampler.resample(None))
         except av.FFmpegError as error:
             raise ValueError(f"the sound of {self.path} can't be decoded: {error.strerror}") from None
+
+    def _after_holes(self) -> Iterator[tuple[float, av.AudioFrame]]:
+        """Each frame, after the seconds that are missing before it."""
+        clock = (self._container.start_time or 0) / av.time_base
+        for frame in self._frames():
+            late = 0.0 if frame.time is None else frame.time - clock
+            hole = late if late > _HOLE else 0.0
+            yield hole, frame
+            clock += hole + frame.samples / frame.rate
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         damaged = 0
@@ -65,6 +69,14 @@ class Recording:
                 damaged += 1
         if damaged:
             warn(f"{self.path} is damaged: {damaged} of its packets can't be decoded")
+
+
+def _kind(frame: av.AudioFrame) -> tuple[int, str, str]:
+    return frame.rate, frame.format.name, frame.layout.name
+
+
+def _mono(frame: av.AudioFrame) -> Floats:
+    return np.asarray(frame.to_ndarray().reshape(frame.samples, -1).mean(1, np.float32))
 
 
 def _silence(count: int, most: int) -> Iterator[Floats]:

@@ -35,11 +35,10 @@ class Hearing:
         self.best_scores = greedy.frame_scores.astype(np.float64)
 
         heard = np.unique(greedy.tokens.label).tolist()
-        is_speech = np.isin(greedy.path, [label for label in heard if _is_speech(label, letters)])
-        self._is_speech = is_speech
+        self._is_speech = np.isin(greedy.path, [label for label in heard if _is_speech(label, letters)])
         self._is_gap = np.isin(greedy.path, [label for label in heard if letters.pieces[label].isspace()])
         tokens = greedy.tokens
-        speaks = is_speech[tokens.start]
+        speaks = self._is_speech[tokens.start]
         self.tokens, self.marks = tokens[speaks], tokens[~speaks]
         self.starts_word = _word_starts(tokens.label, letters)[speaks]
         pieces = [letters.pieces[label] for label in tokens.label.tolist() if label not in letters.mark_classes]

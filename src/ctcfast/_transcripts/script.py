@@ -35,14 +35,14 @@ class Wildcard(NamedTuple):
 
 @dataclass
 class Script:
+    readings: list[Reading]  # by word
+    spells_gaps: bool  # whether a label stands between any two words
     labels: list[int] = field(default_factory=list)
     pauses: list[int] = field(default_factory=list)  # before each label, and after the last
-    readings: list[Reading] = field(default_factory=list)  # by word
     places: list[Place] = field(default_factory=list)
     wildcards: list[Wildcard] = field(default_factory=list)
     first_labels: list[int] = field(default_factory=lambda: [0])  # by segment, and for the end
     first_words: list[int] = field(default_factory=lambda: [0])
-    spells_gaps: bool = False  # whether a label stands between any two words
 
 
 class _Run(NamedTuple):
@@ -53,30 +53,27 @@ class _Run(NamedTuple):
 
 
 def write_script(segments: list[Typed], readings: list[Reading], letters: Letters, reader: Reader) -> Script:
-    writer, first = _Writer(letters, reader), 0
+    writer = _Writer(readings, letters, reader)
     for index, segment in enumerate(segments):
-        writer.add_segment(index, readings[first : first + len(segment.words)])
-        first += len(segment.words)
+        writer.add_segment(index, len(segment.words))
     writer.script.pauses.append(FILLER)
     return writer.script
 
 
 class _Writer:
-    def __init__(self, letters: Letters, reader: Reader) -> None:
-        self.script = Script()
+    def __init__(self, readings: list[Reading], letters: Letters, reader: Reader) -> None:
         self._reader, self._pieces = reader, letters.pieces
         self._unspaced = letters.vocabulary._unspaced
         # Subwords hold their own spaces, but letters have a token between words.
         has_own_spaces = any(b" " in piece and piece.strip() for piece in letters.pieces)
         self._gap = [] if has_own_spaces or b" " not in letters.pieces else [letters.pieces.index(b" ")]
-        self.script.spells_gaps = bool(self._gap) and not self._unspaced
+        self.script = Script(readings, spells_gaps=bool(self._gap) and not self._unspaced)
 
-    def add_segment(self, segment: int, readings: list[Reading]) -> None:
+    def add_segment(self, segment: int, word_count: int) -> None:
         script = self.script
-        first_word = len(script.readings)
-        script.readings += readings
+        first_word, end_word = script.first_words[-1], script.first_words[-1] + word_count
         pause, was_spaced = FILLER, False
-        for run in self._runs(first_word):
+        for run in self._runs(first_word, end_word):
             part = run.parts[0]
             is_spaced = not (self._unspaced and is_unspaced(part.text[0]))
             if pause == BETWEEN_WORDS and was_spaced and is_spaced:
@@ -91,11 +88,11 @@ class _Writer:
         if pause == BETWEEN_WORDS and was_spaced and self._reader.habits.ends_with_gap:
             self._add(self._gap, IN_WORD)  # it keeps a misheard word from joining the next segment's speech
         script.first_labels.append(len(script.labels))
-        script.first_words.append(len(script.readings))
+        script.first_words.append(end_word)
 
-    def _runs(self, first_word: int) -> Iterator[_Run]:
+    def _runs(self, first_word: int, end_word: int) -> Iterator[_Run]:
         """Each part by itself, except that one token may hold several unspaced characters."""
-        readings = enumerate(self.script.readings[first_word:], first_word)
+        readings = enumerate(self.script.readings[first_word:end_word], first_word)
         if not self._unspaced:
             yield from (_Run([part], [word]) for word, reading in readings for part in reading.parts)
             return

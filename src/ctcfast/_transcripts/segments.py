@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 from .._alignment import Word
 from .._decoding.letters import Letters
 from .hearing import Hearing
-from .records import Segment, add_margins
+from .records import MARGIN, Segment, add_margins
 from .script import Script
 from .sentences import Typed
 from .timing import Timing
 from .wildcards import PAUSE
 
 WINDOWS = 0.2, 0.6, 3.0  # seconds over which a score's worst means are taken: a syllable, a word and a phrase
-SURROUNDINGS = 0.4  # seconds beyond a segment's words in which speech counts as a word that it lacks
 UNHEARD_COST = 3.0  # in nats, for a wildcard that found no speech
 
 
@@ -101,7 +100,7 @@ def _cuts(
 def _worst_means(spans: list[Span], scores: NDArray[np.float64], frame_seconds: float) -> list[float]:
     """A mean over the whole segment would hide one bad word among many good ones."""
     windows = [max(round(window / frame_seconds), 1) for window in WINDOWS]
-    around = round(SURROUNDINGS / frame_seconds)
+    around = round(MARGIN / frame_seconds)  # speech this near to a segment counts as a word that it lacks
     sums = np.r_[0, np.clip(scores, -1000, 1000).cumsum()]
     lowest = [0, *(span.end for span in spans)]
     highest = [*(span.start for span in spans), len(scores)][1:]
