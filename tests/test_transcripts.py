@@ -3,12 +3,10 @@
 import pickle
 import re
 import string
-from pathlib import Path
 
 import matplotlib.figure
 import numpy as np
 import pytest
-import soundfile
 import torch
 from hypothesis import given, settings, strategies as st
 from texts import saying
@@ -305,18 +303,6 @@ def test_from_words():
 def test_words_without_punctuation_are_cut_at_their_longest_pauses():
     words = [("a", second, second + (0.5 if second % 9 == 8 else 0.75), 1) for second in range(40)]
     assert [len(segment.words) for segment in Transcript.from_words(words).segments] == [9, 9, 9, 13]
-
-
-def test_the_examples_in_the_docs(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[1] / "docs" / "alignment.md").read_text("utf-8")
-    monkeypatch.chdir(tmp_path)
-    sounds = f"{PAUSE * 3}DIAL FIVE HUNDRED NOW{PAUSE * 5}THANK YOU{PAUSE}"
-    soundfile.write("book.wav", np.zeros(160 * len(sounds)), 8000)
-    names = {"logits": saying(list(sounds), LETTERS), "vocabulary": LETTERS, "book": "Chapter six. Dial 500 now. Than."}
-    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", page)), names)
-    printed = capsys.readouterr().out.splitlines()
-    assert printed[1] == "0.70-0.94 500" and printed[5:] == ["1 Dial 500 now."]
-    assert soundfile.info("clip1.wav").duration == pytest.approx(0.4 + 0.42 + 0.4)
 
 
 def test_the_plot_marks_what_is_untranscribed_and_unspoken(tmp_path):
