@@ -30,22 +30,41 @@ def ctc_loss(
     log_epsilon: float | None = None,
     zero_infinity: bool = False,
 ) -> jax.Array:
-    """Each item's CTC loss, with shape (B,).
+    """Compute each item's CTC loss, as a replacement for `optax.ctc_loss`.
+
+    It works under `jit`, `grad`, `jvp` and `vmap`. The guide :doc:`/jax` lists the differences from optax.
 
     Parameters
     ----------
-    logits
-        (B, T, V).
-    logit_paddings, label_paddings
-        (B, T) and (B, L): 0 for what counts, then 1 for padding.
-    labels
-        (B, L).
-    blank_id
-        The blank's class.
-    log_epsilon
-        Ignored: an item with no alignment has an infinite loss, not a large one, and a gradient of 0.
-    zero_infinity
-        Count an infinite loss as 0.
+    logits : array-like
+        Raw logits of shape (B, T, V).
+    logit_paddings : array-like
+        A mask of shape (B, T). Each row has 0 for the frames that count, followed by 1 for the padding.
+    labels : array-like of int
+        Padded labels of shape (B, L). None of those that count may be the blank.
+    label_paddings : array-like
+        A mask of shape (B, L). Each row has 0 for the labels that count, followed by 1 for the padding.
+    blank_id : int
+        The blank's class. A negative one counts from the end.
+    log_epsilon : float, optional
+        This is accepted for optax's sake, and ignored. An item with no alignment has an infinite loss, not a large one,
+        and a gradient of 0.
+    zero_infinity : bool
+        Whether to count an infinite loss as 0.
+
+    Returns
+    -------
+    jax.Array
+        The losses, of shape (B,). They are float64 for float64 logits, and otherwise float32.
+
+    Raises
+    ------
+    ValueError
+        If the shapes disagree, if a label is out of range or is the blank, if a mask isn't zeros followed by ones, or
+        if a second derivative is taken. Under `jit` or `vmap`, an error about values comes wrapped in a
+        `JaxRuntimeError`.
+    TypeError
+        If the logits are complex, or the labels aren't integers.
 
     Examples
     --------

@@ -47,29 +47,41 @@ def ctc_log_loss(
     reduction: Aggregate = "mean",
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The CTC loss of a data set; by default, the mean of each item's loss per label.
+    """Compute the CTC loss of a whole data set, as one number. Lower is better.
+
+    By default, it is the mean over the items of each one's loss per label.
 
     Parameters
     ----------
-    y_true
-        A label sequence for each item, a matrix padded with negative values, or strings.
-    y_pred
-        Logits or log-probabilities: (B, T, V), or a (T_i, V) array for each item.
+    y_true : array-like
+        The truth: a sequence of labels for each item, a matrix of labels that is padded with negative values, or a
+        string for each item.
+    y_pred : array-like
+        The model's logits or log-probabilities, with the items first: one (B, T, V) array, or a (T, V) array for each
+        item.
     input_lengths, use_softmax
-        As for `ctcfast.ctc_loss`.
-    blank
-        By default the vocabulary's, or else 0.
-    vocabulary
-        Encodes strings.
-    reduction
-        Any of `ctcfast.ctc_loss` but "none".
-    sample_weight
-        How many times each item counts.
+        As in :func:`ctcfast.ctc_loss`.
+    blank : int, optional
+        The blank's class. By default it is the vocabulary's, or 0 if there is no vocabulary.
+    vocabulary : :class:`~ctcfast.Vocabulary`, optional
+        The vocabulary that turns the strings of `y_true` into labels. Strings can't be scored without one.
+    reduction : str
+        How the items' losses become one number. It may be any reduction of :func:`ctcfast.ctc_loss` except "none".
+    sample_weight : array-like, optional
+        How many times each item counts. A weight of 2 is the same as listing the item twice, and 0 leaves it out.
+
+    Returns
+    -------
+    float
+        The loss.
 
     Raises
     ------
     ValueError
-        If an item that counts has an infinite or NaN loss, which would make all models look alike.
+        If an item that counts has an infinite or NaN loss, which would make all models look alike. The message names
+        the item. It is also raised for bad labels, lengths or weights, and for a `blank` that isn't the vocabulary's.
+    TypeError
+        If `y_true` holds bytes, or holds strings and there is no vocabulary.
 
     Examples
     --------
@@ -87,9 +99,33 @@ def ctc_log_loss(
 
 
 def label_error_rate(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
-    """The sum of the edit distances over the sum of the lengths of `y_true`, whose items are sequences or strings.
+    """Compute the rate of wrong labels, which for strings is the character error rate.
 
-    Over strings it is the character error rate, in NFC and without a byte order mark or whitespace at the ends.
+    An item's errors are the fewest substitutions, insertions and deletions that turn its prediction into its truth.
+    Strings are compared in Unicode's normal form NFC, without byte order marks or whitespace at their ends.
+
+    Parameters
+    ----------
+    y_true : array-like
+        The truth for each item: a string, a sequence of strings or a sequence of labels. Labels may also come as a
+        matrix that is padded with negative values.
+    y_pred : array-like
+        The decoded prediction for each item, of the same kind as `y_true`.
+    sample_weight : array-like, optional
+        As in :func:`ctc_log_loss`.
+
+    Returns
+    -------
+    float
+        The errors of all items, divided by the total length of `y_true`, or by 1 if that is 0. Insertions can take it
+        above 1.
+
+    Raises
+    ------
+    ValueError
+        If there are no items, or if `y_true` and `y_pred` have different numbers of them.
+    TypeError
+        If `y_true` and `y_pred` are of different kinds, or hold bytes.
 
     Examples
     --------
@@ -101,7 +137,19 @@ def label_error_rate(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: Arr
 
 
 def word_error_rate(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
-    """As `label_error_rate`, with strings split into words at whitespace. A sequence is one of words already.
+    """Compute the rate of wrong words.
+
+    This is :func:`label_error_rate` with each string split into words at whitespace. It raises the same errors.
+
+    Parameters
+    ----------
+    y_true, y_pred, sample_weight
+        As in :func:`label_error_rate`. An item that is a sequence is taken to be split into words already.
+
+    Returns
+    -------
+    float
+        The word errors of all items, divided by the number of words in `y_true`, or by 1 if that is 0.
 
     Examples
     --------
@@ -121,22 +169,36 @@ def ctc_scorer(
     reduction: Aggregate = "mean",
     response_method: Literal["auto", _Method] = "auto",
 ) -> "_Scorer":
-    """A `scorer(estimator, X, y, *, sample_weight=None, input_lengths=None)` that gives a metric, negated.
+    """Make a scorer for scikit-learn's searches and cross-validation.
 
-    Pass `error_score="raise"` to a search that uses it. Otherwise an item that no candidate can align turns every
-    score into NaN, and the search picks the first candidate.
+    Pass `error_score="raise"` to a search that uses it. Otherwise an item that no candidate can align turns every score
+    into NaN, and the search picks the first candidate. The guide :doc:`/scoring` says what the estimator has to
+    provide.
 
     Parameters
     ----------
-    metric
-        "log_loss", "label_error_rate" or "word_error_rate".
+    metric : {"log_loss", "label_error_rate", "word_error_rate"}
+        Whether to measure :func:`ctc_log_loss`, or to decode and measure :func:`label_error_rate` or
+        :func:`word_error_rate`.
     blank, vocabulary, reduction
-        As for `ctc_log_loss`.
-    decoder
-        The `ctcfast.Decoder` for the error rates, which are greedy without one. It brings its vocabulary.
-    response_method
-        The estimator's method that gives per-frame scores. "auto" takes the first that it has of
-        "decision_function", "predict_log_proba" and "predict_proba".
+        As in :func:`ctc_log_loss`. Only "log_loss" uses the reduction.
+    decoder : :class:`~ctcfast.Decoder`, optional
+        The decoder for the error rates. Without one, decoding is greedy. It brings its own vocabulary, so you can leave
+        `vocabulary` out.
+    response_method : {"auto", "decision_function", "predict_log_proba", "predict_proba"}
+        The estimator's method that gives the scores of each frame. "auto" takes the first of the three that the
+        estimator has.
+
+    Returns
+    -------
+    scorer
+        A callable to pass as `scoring`. It gives the metric negated, because scikit-learn takes higher scores as
+        better. It can be pickled.
+
+    Raises
+    ------
+    ValueError
+        If "word_error_rate" has neither a vocabulary nor a decoder, or if the vocabulary isn't the decoder's.
 
     Examples
     --------
@@ -190,6 +252,31 @@ class _Scorer:
         self, estimator: object, X: object, y: ArrayLike, *,
         sample_weight: ArrayLike | None = None, input_lengths: ArrayLike | None = None,
     ) -> float:  # fmt: skip
+        """Score an estimator on a data set. A search calls this as `scorer(estimator, X, y)`.
+
+        Parameters
+        ----------
+        estimator : object
+            A fitted estimator.
+        X : object
+            The data, which is passed as it is to the estimator's response method.
+        y : array-like
+            The truth, like `y_true` in :func:`ctc_log_loss`.
+        sample_weight, input_lengths
+            As in :func:`ctc_log_loss`. The lengths count the frames of the estimator's output.
+
+        Returns
+        -------
+        float
+            The metric, negated.
+
+        Raises
+        ------
+        AttributeError
+            If the estimator lacks the response method.
+        ValueError
+            If the loss is the metric and an item's is infinite or NaN, or for bad input as in :func:`ctc_log_loss`.
+        """
         candidates = get_args(_Method) if self._method == "auto" else (self._method,)
         method = next((name for name in candidates if hasattr(estimator, name)), None)
         if method is None:
@@ -208,7 +295,23 @@ class _Scorer:
     def set_score_request(
         self, *, sample_weight: _Request = UNCHANGED, input_lengths: _Request = UNCHANGED
     ) -> "_Scorer":
-        """Ask for metadata to be routed here: True, False, None, or the name under which it is passed.
+        """Ask scikit-learn's metadata routing to pass weights or lengths to this scorer.
+
+        Parameters
+        ----------
+        sample_weight, input_lengths : bool, str or None
+            True asks for that metadata, False declines it, and a string asks for what is passed under that name. With
+            None, which a new scorer has, passing it is an error. A request that you leave out stays as it is.
+
+        Returns
+        -------
+        scorer
+            This scorer, changed in place.
+
+        Raises
+        ------
+        RuntimeError
+            If routing hasn't been turned on with `sklearn.set_config(enable_metadata_routing=True)`.
 
         Examples
         --------

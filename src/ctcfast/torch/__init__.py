@@ -35,16 +35,49 @@ def ctc_loss(
     batch_first: bool = False,
     check_labels: bool = True,
 ) -> Tensor:
-    """`torch.nn.functional.ctc_loss`, with the further reductions and these options of `ctcfast.ctc_loss`.
+    """Compute the CTC loss under autograd, as a replacement for `torch.nn.functional.ctc_loss`.
+
+    The positional arguments and their defaults are PyTorch's. The guide :doc:`/pytorch` lists every difference.
 
     Parameters
     ----------
-    use_softmax
-        Take raw logits. That saves the `log_softmax`, and is the way to pass half precision.
-    batch_first
-        Take (B, T, V).
-    check_labels
-        If false, targets and lengths that are on the GPU stay there: nothing waits, and a bad item's loss is NaN.
+    log_probs : Tensor
+        Log-probabilities of shape (T, B, V), or (T, V) for one item, on the CPU or a CUDA device. With `use_softmax`
+        they may be raw logits.
+    targets : Tensor or array-like of int
+        The labels, either padded to shape (B, L) or concatenated into one sequence. None of them may be the blank.
+    input_lengths : Tensor or array-like of int
+        The number of frames that count in each item.
+    target_lengths : Tensor or array-like of int
+        The number of labels that count in each item.
+    blank, reduction, zero_infinity
+        As in :func:`ctcfast.ctc_loss`, except that the default reduction is "mean".
+    use_softmax : bool
+        Whether to normalise each frame. Passing raw logits with this on is faster than calling `log_softmax` first, and
+        is the accurate way to pass half precision.
+    batch_first : bool
+        Whether `log_probs` has shape (B, T, V).
+    check_labels : bool
+        Whether targets and lengths that are on a GPU are copied to the host and checked, which waits for the GPU. If it
+        is false they stay there, and an item with a bad label or length gets a NaN loss.
+
+    Returns
+    -------
+    Tensor
+        The loss, on the device of `log_probs`. It is a scalar, or has shape (B,) for a batch with reduction "none". It
+        is float64 for float64 input, and otherwise float32.
+
+    Raises
+    ------
+    ValueError
+        If a label is out of range or is the blank, if a length doesn't fit its array, or if the shapes disagree.
+    TypeError
+        If `log_probs` isn't a tensor of floats.
+
+    Warns
+    -----
+    UserWarning
+        If `log_probs` is in half precision and `use_softmax` is off, because its gradient would lose accuracy.
 
     Examples
     --------
@@ -76,7 +109,15 @@ def ctc_loss(
 
 
 class CTCLoss(torch.nn.Module):
-    """`torch.nn.CTCLoss`, with the options of `ctc_loss`.
+    """The CTC loss as a module, to replace `torch.nn.CTCLoss`.
+
+    Calling the module calls :func:`ctc_loss` with the options that are given here. Each option is kept as an attribute
+    of the same name.
+
+    Parameters
+    ----------
+    blank, reduction, zero_infinity, use_softmax, batch_first, check_labels
+        As in :func:`ctc_loss`.
 
     Examples
     --------
@@ -103,6 +144,25 @@ class CTCLoss(torch.nn.Module):
     def forward(
         self, log_probs: Tensor, targets: _Integers, input_lengths: _Integers, target_lengths: _Integers
     ) -> Tensor:
+        """Compute the loss of a batch. Call the module itself rather than this method, so that its hooks run.
+
+        Parameters
+        ----------
+        log_probs, targets, input_lengths, target_lengths
+            As in :func:`ctc_loss`.
+
+        Returns
+        -------
+        Tensor
+            The loss, as :func:`ctc_loss` returns it.
+
+        Examples
+        --------
+        >>> import torch, ctcfast.torch
+        >>> criterion = ctcfast.torch.CTCLoss(reduction="none", use_softmax=True)
+        >>> criterion(torch.zeros(2, 2, 2), torch.tensor([[1], [1]]), [2, 1], [1, 1])
+        tensor([0.2877, 0.6931])
+        """
         if not torch.jit.is_scripting():  # type: ignore[attr-defined]
             return ctc_loss(
                 log_probs, targets, input_lengths, target_lengths, self.blank, self.reduction, self.zero_infinity,
@@ -128,17 +188,35 @@ def linear_ctc_loss(
     batch_first: bool = False,
     check_labels: bool = True,
 ) -> Tensor:
-    """`ctc_loss` of the raw logits `linear(hidden, weight, bias)`, a group of items at a time to save memory.
+    """Apply a model's last linear layer and the CTC loss in one step, which saves memory.
 
-    It takes small logits, as of 256 classes or fewer, all at once. Padded frames may hold anything.
-    The other arguments are as for `ctc_loss`.
+    The result is that of :func:`ctc_loss` with `use_softmax=True` on `linear(hidden, weight, bias)`. Unless the logits
+    are small, they are computed for a group of items at a time, so they never all exist at once. The guide
+    :doc:`/training` says when that pays.
 
     Parameters
     ----------
-    hidden
-        (T, B, D), or (B, T, D) if `batch_first`, or one (T, D) item.
-    weight, bias
-        (V, D) and (V,) or None, as a `torch.nn.Linear` has them.
+    hidden : Tensor
+        The layer's input, of shape (T, B, D), or (B, T, D) with `batch_first`, or (T, D) for one item. Padded frames
+        may hold anything, even NaN.
+    weight : Tensor
+        The layer's weight, of shape (V, D), as a `torch.nn.Linear` has it.
+    bias : Tensor or None
+        The layer's bias, of shape (V,), or None if it has none.
+    targets, input_lengths, target_lengths, blank, reduction, zero_infinity, batch_first, check_labels
+        As in :func:`ctc_loss`.
+
+    Returns
+    -------
+    Tensor
+        The loss, as :func:`ctc_loss` returns it. Its backward pass reaches `hidden`, `weight` and `bias`.
+
+    Raises
+    ------
+    ValueError
+        If the shapes or the devices of `hidden`, `weight` and `bias` disagree, or for the reasons of :func:`ctc_loss`.
+    TypeError
+        If they aren't tensors of floats, or if their dtypes differ and autocast doesn't make them the same.
 
     Examples
     --------
@@ -154,9 +232,28 @@ def linear_ctc_loss(
 
 
 def patch_transformers(model: _Model) -> _Model:
-    """Makes a Hugging Face CTC model use `transformers_loss`, in place, and gives it back. Raises if it can't.
+    """Make a Hugging Face CTC model compute its loss with ctcfast.
 
-    It works from transformers 4.46 on. `save_pretrained` saves the stock model, so patch it again after loading.
+    The model is changed in place, to call :func:`transformers_loss`. `save_pretrained` saves the stock model, so patch
+    it again after loading it. The guide :doc:`/hugging-face` lists the models and releases that work.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+        A model such as `Wav2Vec2ForCTC`. It may be wrapped by `DistributedDataParallel`, `torch.compile` or PEFT.
+
+    Returns
+    -------
+    torch.nn.Module
+        The same object that was passed in.
+
+    Raises
+    ------
+    TypeError
+        If the model isn't a Hugging Face CTC model, or if it computes its loss in a way of its own.
+    ValueError
+        If the release of transformers needs the model's `forward` to be replaced, and Accelerate or a `device_map` has
+        already wrapped that.
 
     Examples
     --------
@@ -180,9 +277,36 @@ def transformers_loss(
     ignore_index: int = -100,
     **kwargs: object,
 ) -> Tensor:
-    """The loss that `patch_transformers` gives a Hugging Face CTC model: (B, T, V) logits, and (B, L) labels.
+    """Compute the CTC loss from the arguments that a Hugging Face model gives its loss function.
 
-    `ignore_index` and the blank are dropped from the labels wherever they stand.
+    A model calls this after :func:`patch_transformers`, so you rarely need to call it yourself.
+
+    Parameters
+    ----------
+    logits : Tensor
+        Raw logits of shape (B, T, V).
+    labels : Tensor
+        Padded labels of shape (B, L). The blank and `ignore_index` are dropped from them wherever they stand.
+    logit_lengths : Tensor
+        The number of frames that count in each item.
+    blank_token_id : int
+        The blank's class, which in these models is that of the pad token.
+    reduction, zero_infinity
+        As in :func:`ctc_loss`.
+    ignore_index : int
+        The value that marks padding in `labels`.
+    **kwargs
+        Any other keywords that the model passes are ignored.
+
+    Returns
+    -------
+    Tensor
+        The loss, as :func:`ctc_loss` returns it.
+
+    Raises
+    ------
+    ValueError
+        If a label that isn't dropped is negative or too large, or for the other reasons of :func:`ctc_loss`.
 
     Examples
     --------
