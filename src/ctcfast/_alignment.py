@@ -20,7 +20,19 @@ from ._text.words import locate_words
 
 
 class Word(NamedTuple):
-    """A word of an alignment, as `Alignment.words` gives it. `end` is exclusive.
+    """A word with its times, as a named tuple.
+
+    :meth:`Alignment.words`, :meth:`Hypothesis.words` and :attr:`Transcript.words` give lists of these.
+
+    Attributes
+    ----------
+    text : str
+        The word.
+    start, end : float
+        Where its first token starts and its last token ends. These are seconds, or frames if no `frame_seconds` was
+        given, and then `end` is one past the word's last frame.
+    confidence : float
+        The mean probability that the model gives the word's tokens, over their frames.
 
     Examples
     --------
@@ -38,16 +50,17 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """The best path of one item, as `forced_align` and `greedy_align` give it.
+    """The best path of one item, as :func:`forced_align` and :func:`greedy_align` give it.
 
     Attributes
     ----------
-    path
-        The class of each counted frame.
-    frame_scores
-        Their log-probabilities, or their raw scores without softmax.
-    score
-        The sum of those.
+    path : array of int
+        The class of each frame that counts, with blanks and repeats.
+    frame_scores : array of float
+        The log-probability of the path's class in each frame. With `use_softmax=False`, it is the score as it was
+        given.
+    score : float
+        The sum of `frame_scores`.
 
     Examples
     --------
@@ -66,9 +79,10 @@ class Alignment:
 
     @cached_property
     def tokens(self) -> np.recarray[Any, Any]:
-        """A (label, start, end, confidence) record for each label of the target.
+        """A NumPy record array with a (label, start, end, confidence) record for each label on the path.
 
-        `end` is exclusive, and `confidence` is the mean of exp(frame score) over the span.
+        `start` is the label's first frame, and `end` is one past its last. `confidence` is the mean of exp(frame score)
+        over those frames. Both `tokens[3].start` and `tokens.start` work.
 
         Examples
         --------
@@ -80,9 +94,25 @@ class Alignment:
         return self._tokens.view(np.recarray)
 
     def words(self, vocabulary: Vocabulary, frame_seconds: float | None = None) -> list[Word]:
-        """A (text, start, end, confidence) for each word of the decoded text, in frames or in seconds.
+        """Group the tokens into words, with their times and confidences.
 
-        A word's confidence is the mean of exp(frame score) over the frames of its tokens.
+        Parameters
+        ----------
+        vocabulary : :class:`Vocabulary`
+            The vocabulary that turns the labels into text, and tells where words end.
+        frame_seconds : float, optional
+            The time from one frame to the next. With it the times are in seconds, and without it they are in frames.
+
+        Returns
+        -------
+        list of :class:`Word`
+            One entry for each word of the decoded text.
+
+        Raises
+        ------
+        ValueError
+            If the vocabulary's blank isn't the one that was used for aligning, if a label has no token, or if
+            `frame_seconds` isn't a positive number.
 
         Examples
         --------
@@ -145,12 +175,28 @@ def forced_align(
     skip_infeasible: bool = False,
     num_threads: int | None = None,
 ) -> Alignment | list[Alignment | None] | None:
-    """The most probable path that spells each target: a list of `Alignment`, or one for one (T, V) item.
+    """Find the most probable path that spells each target, and so the frames of each label.
 
-    The arguments are those of `ctc_loss`. The search is exact, and runs on the CPU wherever the logits are.
+    The search is exact, and runs on the CPU wherever the logits are. The labels have to say just what the item holds.
+    For text as people type it, use :func:`align_text`.
 
-    An item with no path raises a `ValueError`, or with `skip_infeasible` gives None. One whose loss would be NaN
-    always raises.
+    Parameters
+    ----------
+    logits, targets, input_lengths, target_lengths, blank, use_softmax, batch_first, num_threads
+        As in :func:`ctc_loss`.
+    skip_infeasible : bool
+        Whether an item that has no path gives None, instead of raising an error.
+
+    Returns
+    -------
+    :class:`Alignment` or list of :class:`Alignment`
+        One alignment for one (T, V) item, or a list with one for each item of a batch.
+
+    Raises
+    ------
+    ValueError
+        If an item has no path and `skip_infeasible` is off, and always if an item's loss would be NaN. The message
+        names the item and the cause. The errors of :func:`ctc_loss` about labels and lengths apply too.
 
     Examples
     --------
@@ -183,10 +229,21 @@ def posteriors(
     batch_first: bool = False,
     num_threads: int | None = None,
 ) -> Array | list[Array]:
-    """The probability that each frame emits each class, given the target, in the form and float dtype of `logits`.
+    """Compute the probability that each frame emits each class, given the target.
 
-    The arguments are those of `ctc_loss`. Counted frames sum to 1. Padded frames and impossible items are 0, and an
-    item whose loss would be NaN holds NaN.
+    Where :func:`forced_align` picks the best path, this weighs all the paths that spell the target. Bad labels and
+    lengths raise the errors of :func:`ctc_loss`.
+
+    Parameters
+    ----------
+    logits, targets, input_lengths, target_lengths, blank, use_softmax, batch_first, num_threads
+        As in :func:`ctc_loss`.
+
+    Returns
+    -------
+    array or list of arrays
+        The probabilities, with the form, float dtype and device of `logits`. Each frame that counts sums to 1. Padded
+        frames and items that have no alignment hold 0, and an item whose loss would be NaN holds NaN.
 
     Examples
     --------

@@ -28,44 +28,67 @@ def ctc_loss(
     check_labels: bool = True,
     num_threads: int | None = None,
 ) -> Array:
-    """The CTC loss, -log p(target), of each item or reduced over the batch.
+    """Compute the CTC loss, which is -log p(target), for each item or for the whole batch.
+
+    In the shapes, T counts frames, B items, V classes (the blank included) and L the labels of a target. The guide
+    :doc:`/loss` has the full rules for every form of input.
 
     Parameters
     ----------
-    logits
-        (T, B, V), one (T, V) item, or a sequence of (T_i, V) arrays; float16, bfloat16, float32 or float64.
-        CuPy arrays run on their GPU and give CuPy results.
-    targets
-        Labels: padded (B, L), concatenated with `target_lengths`, or one sequence for each item.
-    input_lengths
-        The frames that count in each item. By default, all.
-    target_lengths
-        The labels that count in each item. By default, all but a trailing run of negative values.
-    blank
-        The blank's class; negative counts from the end.
-    reduction
-        "none", "sum", "mean" (of each loss over its target's length), or the sum divided by the number of items
-        ("batch_mean"), frames ("frame_mean") or labels ("label_mean").
-    zero_infinity
-        Count an infinite loss as 0.
-    use_softmax
-        Whether to normalise each frame. If false, `logits` are log-scores and are used as they are.
-    batch_first
-        Whether 3-D logits are (B, T, V).
-    weights
-        A factor on each item's loss. An item of weight 0 gives 0 whatever it holds.
-    check_labels
-        Whether to copy targets and lengths that live on a GPU to the host and check them. If false the call never
-        waits for the GPU, and a bad item gets a NaN loss.
-    num_threads
-        The most CPU threads to use. By default OpenMP's count, within the container's CPU quota. A busy machine
-        gets fewer.
+    logits : array-like
+        The model's scores: a (T, B, V) array, one (T, V) item, or a sequence with a (T, V) array for each item, whose
+        lengths may differ. They may be float16, bfloat16, float32 or float64. CuPy arrays run on their GPU and give
+        CuPy results.
+    targets : array-like of int
+        The labels: a padded (B, L) array, one sequence for each item, or all the sequences concatenated, which needs
+        `target_lengths`. For one (T, V) item, pass one sequence. No label may be the blank.
+    input_lengths : array-like of int, optional
+        The number of frames that count in each item. By default, every frame counts.
+    target_lengths : array-like of int, optional
+        The number of labels that count in each item. By default all count, except negative values at a target's end,
+        which are padding.
+    blank : int
+        The blank's class. A negative one counts from the end.
+    reduction : {"none", "sum", "mean", "batch_mean", "frame_mean", "label_mean"}
+        How the items' losses are combined. "none" keeps them apart, and "sum" adds them up. "mean" divides each loss by
+        its target's length and then averages, as PyTorch does. "batch_mean", "frame_mean" and "label_mean" divide the
+        sum by the batch's number of items, frames and labels respectively.
+    zero_infinity : bool
+        Whether to count an infinite loss as 0.
+    use_softmax : bool
+        Whether to normalise each frame, which suits both raw logits and log-probabilities. If it is false, `logits` are
+        taken as log-scores and used as they are.
+    batch_first : bool
+        Whether 3-D logits have shape (B, T, V).
+    weights : array-like, optional
+        A factor on each item's loss. An item of weight 0 gives 0, whatever its logits hold.
+    check_labels : bool
+        Whether targets and lengths that are on a GPU are copied to the host and checked. If it is false, the call never
+        waits for the GPU, and an item with a bad label or length gets a NaN loss.
+    num_threads : int, optional
+        The most CPU threads to use. The default is OpenMP's count, within the container's CPU quota. A small call or a
+        busy machine gets fewer.
 
     Returns
     -------
-    loss
-        (B,) for a batch with reduction "none", else a scalar; float64 for float64 logits, else float32.
-        An item that has no alignment, or whose loss is above 1e8, has an infinite loss.
+    array or scalar
+        The loss. It has shape (B,) for a batch with reduction "none", and is otherwise a scalar. It is float64 for
+        float64 or integer logits, and otherwise float32. An item that has no alignment, or whose loss is above 1e8, has
+        an infinite loss: see :doc:`/inf-and-nan`.
+
+    Raises
+    ------
+    ValueError
+        If a label is out of range or is the blank, if a length doesn't fit its array, if the shapes disagree, or if an
+        option has a bad value. The message names the argument and the item.
+    TypeError
+        If labels or lengths aren't integers, or logits aren't real numbers. It is also raised for a PyTorch tensor that
+        is on a GPU or that autograd is tracking, which needs :func:`ctcfast.torch.ctc_loss`.
+
+    Warns
+    -----
+    UserWarning
+        If the logits look like probabilities, or if an argument is a masked array, whose mask is ignored.
 
     Examples
     --------
@@ -97,12 +120,32 @@ def ctc_loss_and_grad(
     num_threads: int | None = None,
     out: Array | None = None,
 ) -> tuple[Array, Array | list[Array]]:
-    """The loss of `ctc_loss`, which describes the arguments, and its derivative by `logits`.
+    """Compute the CTC loss and its gradient by the logits, in one call.
 
-    The gradient has the shape and float dtype of `logits`, and is a list for a ragged batch. For reduction "none"
-    it is that of the sum. It is exactly 0 in padded frames and for an item whose loss is infinite.
+    Parameters
+    ----------
+    logits, targets, input_lengths, target_lengths
+        As in :func:`ctc_loss`.
+    blank, reduction, zero_infinity, use_softmax, batch_first, weights, check_labels, num_threads
+        As in :func:`ctc_loss`.
+    out : array, optional
+        A writable array to hold the gradient, with the gradient's shape and dtype. It may be `logits` itself, which is
+        then overwritten, but it may not overlap `logits` in any other way. It can't be used if `logits` is a sequence
+        of arrays.
 
-    `out` is an array to write the gradient to. It may be `logits` itself, but may not overlap it otherwise.
+    Returns
+    -------
+    loss : array or scalar
+        The result of :func:`ctc_loss`.
+    grad : array or list of arrays
+        The derivative of the loss by `logits`, or for reduction "none" that of the losses' sum. It has the shape and
+        float dtype of `logits`, and is a list if that is a sequence of arrays. It is exactly 0 in padded frames, and
+        for an item whose loss is infinite.
+
+    Raises
+    ------
+    ValueError
+        If `out` doesn't meet its conditions. The errors of :func:`ctc_loss` apply too.
 
     Examples
     --------
@@ -133,7 +176,24 @@ def _read_logits(logits: ArrayLike, batch_first: bool) -> Batch:
 
 
 def log_softmax(x: ArrayLike) -> Array:
-    """Log-probabilities over the last axis, in the float dtype of `x`. A large common offset loses nothing.
+    """Turn scores into log-probabilities, over the last axis.
+
+    A large offset that all the classes share costs no accuracy.
+
+    Parameters
+    ----------
+    x : array-like
+        Scores of any shape, with the classes on the last axis. A CuPy array runs on its GPU.
+
+    Returns
+    -------
+    array
+        The log-probabilities, with the shape, float dtype and device of `x`. Integers give float64.
+
+    Raises
+    ------
+    ValueError
+        If `x` is a scalar, or if its last axis is empty.
 
     Examples
     --------

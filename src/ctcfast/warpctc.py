@@ -22,10 +22,20 @@ __all__ = ["CTCLoss", "cpu_ctc", "gpu_ctc"]
 
 
 class CTCLoss(torch.nn.Module):
-    """The sum of the items' losses, with shape (1,), on the CPU.
+    """The CTC loss as a module, to replace `warpctc_pytorch.CTCLoss`.
 
-    It is divided by the number of frames if `length_average`, or else by that of items if `size_average`. Without
-    `reduce` it is each item's loss, with shape (B, 1). An item that is too short for its target costs 0, and warns.
+    By default it gives the sum of the items' losses. The guide :doc:`/warpctc` lists the differences from warp-ctc.
+
+    Parameters
+    ----------
+    blank : int
+        The blank's class.
+    size_average : bool
+        Whether to divide the sum by the number of items.
+    length_average : bool
+        Whether to divide the sum by the number of frames that count. This overrides `size_average`.
+    reduce : bool
+        Whether to sum the losses. If it is false, each item's loss is given, and both averages are ignored.
 
     Examples
     --------
@@ -43,6 +53,41 @@ class CTCLoss(torch.nn.Module):
 
     @torch.jit.unused  # so that a model which holds this can be scripted
     def forward(self, acts: Tensor, labels: Tensor, act_lens: Tensor, label_lens: Tensor) -> Tensor:
+        """Compute the loss of a batch. Call the module itself rather than this method, so that its hooks run.
+
+        Parameters
+        ----------
+        acts : Tensor
+            Raw activations of shape (T, B, V), before any softmax.
+        labels : Tensor
+            The labels of all the items, concatenated.
+        act_lens : Tensor
+            The number of frames that count in each item.
+        label_lens : Tensor
+            The number of labels of each item.
+
+        Returns
+        -------
+        Tensor
+            The loss, on the CPU wherever `acts` is. Its shape is (1,), or (B, 1) without `reduce`.
+
+        Raises
+        ------
+        ValueError
+            If a label is out of range or is the blank, or if the lengths don't fit `acts` and `labels`.
+
+        Warns
+        -----
+        UserWarning
+            If an item has too few frames for its target. Such an item costs 0.
+
+        Examples
+        --------
+        >>> import torch, ctcfast.warpctc
+        >>> labels, act_lens, label_lens = torch.IntTensor([1, 1]), torch.IntTensor([2, 1]), torch.IntTensor([1, 1])
+        >>> ctcfast.warpctc.CTCLoss(reduce=False)(torch.zeros(2, 2, 2), labels, act_lens, label_lens).shape
+        torch.Size([2, 1])
+        """
         arrays = _host_arrays(labels, act_lens, label_lens)
         losses = ctc_loss(acts, *arrays, self.blank, "none", use_softmax=True)
         costs = _forgive_short_items(losses, *arrays)
@@ -62,7 +107,29 @@ def cpu_ctc(
     costs: Tensor,
     blank: int = 0,
 ) -> None:
-    """Fills `costs` with each item's loss, and `grads`, unless it is empty, with the gradient of their sum.
+    """Write each item's loss and the gradient into tensors that you provide, without autograd.
+
+    `cpu_ctc` and `gpu_ctc` are the same function, which runs on the device of `acts`.
+
+    Parameters
+    ----------
+    acts, labels, label_lens, act_lens
+        As in :meth:`CTCLoss.forward`. Note that the two lengths come in the other order here.
+    grads : Tensor
+        This is filled with the gradient of the losses' sum, and needs the shape, dtype and device of `acts`. Pass an
+        empty tensor to skip the gradient.
+    minibatch_size : int
+        The number of items, B.
+    costs : Tensor
+        This is filled with each item's loss, and needs B elements of a float dtype.
+    blank : int
+        The blank's class.
+
+    Raises
+    ------
+    ValueError
+        If `grads`, `costs` or `minibatch_size` doesn't fit `acts`. The errors and the warning of
+        :meth:`CTCLoss.forward` apply too.
 
     Examples
     --------

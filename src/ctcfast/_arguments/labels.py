@@ -65,10 +65,25 @@ def explain_failure(item: int, loss: float, batch: Batch, labels: Labels) -> str
 
 
 def min_frames(targets: ArrayLike, target_lengths: ArrayLike | None = None) -> Integers | np.int64:
-    """The fewest frames that each target can be aligned to: its length plus its adjacent repeats.
+    """Count the fewest frames that each target can be aligned to.
 
-    `targets` and `target_lengths` are as for `ctc_loss`. The result has shape (B,), or is a scalar for one 1-D
-    target. An item with fewer frames than this has an infinite loss.
+    A target needs a frame for each label, and one more for a blank wherever a label follows itself. An item that has
+    fewer frames has an infinite loss, so this finds such items before training does.
+
+    Parameters
+    ----------
+    targets, target_lengths
+        As in :func:`ctc_loss`.
+
+    Returns
+    -------
+    array of int, or int
+        The counts, with shape (B,), or one count for one 1-D target.
+
+    Raises
+    ------
+    ValueError
+        If a label that counts is negative, or if `target_lengths` doesn't fit `targets`.
 
     Examples
     --------

@@ -22,12 +22,29 @@ def score_candidates(
     use_softmax: bool = True,
     num_threads: int | None = None,
 ) -> Floats:
-    """The log-probability of each of N label sequences, given one (T, V) item: minus its `ctc_loss`.
+    """Compute the exact log-probability of each of several label sequences, given one item.
 
-    `candidates` has one sequence for each, or is a matrix padded with negative values. The options are those of
-    `ctc_loss`. It runs on the CPU wherever the logits are, and does the softmax once for all.
+    Each result is minus that sequence's :func:`ctc_loss`, but the softmax is done once for all of them. It runs on the
+    CPU wherever the logits are.
 
-    Returns an array of shape (N,), with -inf for a candidate that has no alignment.
+    Parameters
+    ----------
+    logits : array-like
+        One (T, V) item.
+    candidates : array-like of int
+        N sequences of labels, as a list or as a matrix that is padded with negative values.
+    blank, use_softmax, num_threads
+        As in :func:`ctc_loss`.
+
+    Returns
+    -------
+    array of float
+        The natural logs of the probabilities, with shape (N,). A candidate that has no alignment gets -inf.
+
+    Raises
+    ------
+    ValueError
+        If `logits` is a batch, if `candidates` is one bare sequence, or if a label is out of range or is the blank.
 
     Examples
     --------

@@ -60,27 +60,47 @@ _Lengths: TypeAlias = ArrayLike | None
 
 
 class Decoder:
-    """A beam search for the text with the highest score. Scores and margins are natural logs.
+    """A beam search for the text with the highest score, which a language model and constraints can guide.
 
-    A decoder never changes, serves many threads at once, and can be pickled.
+    A decoder never changes, serves many threads at once, and can be pickled. Scores, weights and margins are in natural
+    logs. The guide :doc:`/decoding` has the rules for each kind of guidance.
 
     Parameters
     ----------
-    vocabulary
-        The classes of the logits. If it has one letter case, the words below and the pattern match in any.
-    language_model
-        An `NGramModel`.
-    lm_weight, word_bonus
-        The factor on the model's score, and what each word adds. Both apply only with a model; `tune` finds them.
-    beam_width, margin
-        The search keeps so many hypotheses, within so much of the best: by default 32 and 10, or with a lexicon or a
-        pattern 100 and 25. With `margin=math.inf` and a wide enough beam it is exact.
-    hotwords, hotword_weight
-        Words or phrases to favour, whether or not the model knows them, and what each occurrence adds.
-    lexicon
+    vocabulary : :class:`Vocabulary`
+        The tokens that the classes of the logits stand for. If its letters are all of one case, then the language
+        model, hotwords, lexicon and pattern match in any case.
+    language_model : :class:`NGramModel`, optional
+        A model of which texts are likely.
+    lm_weight : float
+        The factor on the language model's score. :meth:`tune` finds a good one.
+    word_bonus : float
+        What each word adds to the score. Like `lm_weight`, it applies only if there is a language model.
+    beam_width : int, optional
+        The most hypotheses to keep after each frame. The default is 32, or 100 with a lexicon or a pattern.
+    margin : float, optional
+        How far a hypothesis may score below the best one and still be kept. The default is 10, or 25 with a lexicon or
+        a pattern. With `math.inf` and a wide enough beam, the search is exact.
+    hotwords : iterable of str, optional
+        Words or phrases to favour, whether or not the language model knows them.
+    hotword_weight : float
+        What each occurrence of a hotword adds to the score.
+    lexicon : iterable of str, optional
         The only words or phrases that a text may consist of.
-    pattern
+    pattern : str or re.Pattern, optional
         A regular expression that the whole text has to match.
+
+    Raises
+    ------
+    ValueError
+        If the vocabulary can't spell a hotword, enough of the language model's words, or any text that meets the
+        constraints. It is also raised for a pattern that is unsupported or too large, and for a number that is out of
+        range.
+
+    Warns
+    -----
+    UserWarning
+        If the vocabulary can't spell some of the lexicon's words, which are then left out.
 
     Examples
     --------
@@ -136,10 +156,28 @@ class Decoder:
         num_threads: int | None = None,
         progress: bool = False,
     ) -> Hypothesis | list[Hypothesis]:
-        """The best `Hypothesis` of each item, or one for one (T, V) item.
+        """Find the best text of each item.
 
-        `logits`, `input_lengths` and `batch_first` are as for `greedy_decode`, and `use_softmax` and `num_threads` as
-        for `ctc_loss`. `progress` shows a bar, and needs the extra `decoding`.
+        Parameters
+        ----------
+        logits, input_lengths, batch_first
+            As in :func:`greedy_decode`. The logits need the vocabulary's classes.
+        use_softmax, num_threads
+            As in :func:`ctc_loss`.
+        progress : bool
+            Whether to show a progress bar, which needs the extra `decoding`.
+
+        Returns
+        -------
+        :class:`Hypothesis` or list of :class:`Hypothesis`
+            The best hypothesis of one (T, V) item, or a list with that of each item of a batch.
+
+        Raises
+        ------
+        ValueError
+            If the number of classes isn't the vocabulary's, or if a frame that counts holds NaN or +inf. It is also
+            raised if an item can't match the pattern, because it has too few frames or because scores of -inf block the
+            way.
 
         Examples
         --------
@@ -176,9 +214,22 @@ class Decoder:
         num_threads: int | None = None,
         progress: bool = False,
     ) -> list[Hypothesis] | list[list[Hypothesis]]:
-        """As `decode`, but a list for each item of up to `n` hypotheses with distinct texts, best first.
+        """Find several different texts for each item, with the best first.
 
-        There are at most `beam_width`, and all are within `margin` of the first.
+        The first is the text of :meth:`decode`, which also describes the errors.
+
+        Parameters
+        ----------
+        logits, input_lengths, use_softmax, batch_first, num_threads, progress
+            As in :meth:`decode`.
+        n : int
+            The most texts to give for each item, which has to be at least 1. You get at most `beam_width`, and only
+            those within `margin` of the first.
+
+        Returns
+        -------
+        list of :class:`Hypothesis`, or list of such lists
+            The hypotheses of one (T, V) item, or a list of them for each item of a batch.
 
         Examples
         --------
@@ -193,7 +244,17 @@ class Decoder:
         return found[0] if batch.layout.single else found
 
     def stream(self, *, use_softmax: bool = True) -> Stream:
-        """Start on an item whose frames come in chunks. `feed` takes each, and `finish` gives the result.
+        """Start decoding one item whose frames will arrive in chunks.
+
+        Parameters
+        ----------
+        use_softmax : bool
+            As in :func:`ctc_loss`.
+
+        Returns
+        -------
+        :class:`Stream`
+            A new stream. Pass each chunk to :meth:`Stream.feed`, and then call :meth:`Stream.finish`.
 
         Examples
         --------
@@ -207,7 +268,24 @@ class Decoder:
         return Stream(self._engine, bool(use_softmax))
 
     def replace(self, **options: "Unpack[Options]") -> "Decoder":
-        """A decoder with these of the constructor's options changed. It shares all that they don't touch.
+        """Make a decoder like this one, with some options changed.
+
+        The two share all that the changes don't touch, so this costs less than building a decoder anew.
+
+        Parameters
+        ----------
+        **options
+            New values for any arguments of :class:`Decoder` except `vocabulary`. They are checked in the same way.
+
+        Returns
+        -------
+        :class:`Decoder`
+            The new decoder. This one stays as it is.
+
+        Raises
+        ------
+        TypeError
+            If there is no option of that name.
 
         Examples
         --------
@@ -242,10 +320,26 @@ class Decoder:
         num_threads: int | None = None,
         progress: bool = False,
     ) -> "Decoder":
-        r"""A decoder with the `lm_weight` and `word_bonus` that make the fewest word errors on these items.
+        r"""Find the `lm_weight` and `word_bonus` that make the fewest word errors on these items.
 
-        `texts` has each item's true text, and the other arguments are those of `decode`. It decodes the items about 50
-        times, and needs the extra `decoding`. The result's `repr` shows the weights.
+        It decodes the items about 50 times, and needs the extra `decoding`.
+
+        Parameters
+        ----------
+        logits, input_lengths, use_softmax, batch_first, num_threads, progress
+            As in :meth:`decode`. Use items that the model wasn't trained on.
+        texts : iterable of str
+            The true text of each item.
+
+        Returns
+        -------
+        :class:`Decoder`
+            A new decoder with the best weights that were found. Print it to see them.
+
+        Raises
+        ------
+        ValueError
+            If this decoder has no language model, if there are no items, or if there isn't one text for each item.
 
         Examples
         --------

@@ -19,14 +19,29 @@ PIECE = 2**17
 def greedy_decode(
     logits: ArrayLike, input_lengths: ArrayLike | None = None, *, blank: int = 0, batch_first: bool | None = None
 ) -> Integers | list[Integers]:
-    """Each frame's best class (the lowest on a tie), with repeats merged and then blanks dropped.
+    """Read the labels off the best class of each frame, by merging repeats and then dropping blanks.
 
-    A frame whose classes all tie, as padding does, is blank.
+    If several classes tie, the lowest wins. If all of a frame's classes tie, as they do in padding, it counts as blank.
 
-    `logits`, `input_lengths` and `blank` are as for `ctc_loss`. A 3-D array without `input_lengths` needs
-    `batch_first`, since nothing else could show that its layout is the one expected.
+    Parameters
+    ----------
+    logits, input_lengths, blank
+        As in :func:`ctc_loss`.
+    batch_first : bool, optional
+        Whether 3-D logits have shape (B, T, V) rather than (T, B, V). It may be left out if `input_lengths` is given,
+        and then counts as false.
 
-    Returns a list with an array of labels for each item, or one array for one (T, V) item, always on the host.
+    Returns
+    -------
+    array of int, or list of arrays
+        The labels of one (T, V) item, or a list with those of each item of a batch. They are NumPy arrays wherever the
+        logits are. :meth:`Vocabulary.decode` turns them into text.
+
+    Raises
+    ------
+    ValueError
+        If a frame that counts holds NaN. It is also raised for 3-D logits with neither `input_lengths` nor
+        `batch_first`, since nothing else could reveal a wrong layout.
 
     Examples
     --------
@@ -47,10 +62,26 @@ def greedy_align(
     use_softmax: bool = True,
     batch_first: bool | None = None,
 ) -> Alignment | list[Alignment]:
-    """The path of `greedy_decode` with its times and confidences: a list of `Alignment`, or one for one (T, V) item.
+    """Find the path of :func:`greedy_decode`, with the frames and the confidence of each label.
 
-    The arguments are those of `greedy_decode`, and `use_softmax` is as for `ctc_loss`. It runs on the CPU wherever
-    the logits are, in time proportional to their size. NaN or +inf in a counted frame raises a `ValueError`.
+    It runs on the CPU wherever the logits are.
+
+    Parameters
+    ----------
+    logits, input_lengths, blank, batch_first
+        As in :func:`greedy_decode`.
+    use_softmax : bool
+        As in :func:`ctc_loss`. It changes the scores and confidences, but not the path.
+
+    Returns
+    -------
+    :class:`Alignment` or list of :class:`Alignment`
+        One alignment for one (T, V) item, or a list with one for each item of a batch.
+
+    Raises
+    ------
+    ValueError
+        If a frame that counts holds NaN or +inf, or if the layout is in doubt as in :func:`greedy_decode`.
 
     Examples
     --------

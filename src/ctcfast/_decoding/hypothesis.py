@@ -18,16 +18,17 @@ Result: TypeAlias = tuple[float, float, float, Stretch]
 
 
 class Hypothesis:
-    """A text that a `Decoder` found, with its scores and times. Scores are natural logs.
+    """A text that a :class:`Decoder` found, with its scores and times. The scores are natural logs.
 
     Attributes
     ----------
-    score
-        `acoustic_score`, plus the weighted `lm_score`, the word bonuses and the hotwords' bonuses.
-    acoustic_score
-        The sum over the paths that spell the text and that the search kept.
-    lm_score
-        The language model's score of the text, not weighted; 0 without a model.
+    score : float
+        What the search ranks texts by: `acoustic_score`, plus `lm_weight` times `lm_score`, plus the bonuses for words
+        and hotwords.
+    acoustic_score : float
+        The log of the summed probability of the paths that spell the text, of those that the search kept.
+    lm_score : float
+        The language model's score of the text, before it is weighted. It is 0 if there is no language model.
 
     Examples
     --------
@@ -45,7 +46,7 @@ class Hypothesis:
 
     @cached_property
     def text(self) -> str:
-        """What the labels spell.
+        """The text, which is what :meth:`Vocabulary.decode` makes of :attr:`labels`.
 
         Examples
         --------
@@ -57,7 +58,7 @@ class Hypothesis:
 
     @cached_property
     def labels(self) -> Integers:
-        """The classes of the text's most probable path, with repeats merged and blanks dropped.
+        """An array of the classes on the text's most probable path, with repeats merged and blanks dropped.
 
         Examples
         --------
@@ -69,7 +70,7 @@ class Hypothesis:
 
     @cached_property
     def tokens(self) -> np.recarray[tuple[int], np.dtype[np.record]]:
-        """A (label, start, end, confidence) record for each label, as in `Alignment`.
+        """A (label, start, end, confidence) record for each label, as in :attr:`Alignment.tokens`.
 
         Examples
         --------
@@ -81,7 +82,17 @@ class Hypothesis:
         return np.concatenate(self._tables).view(np.recarray)
 
     def words(self, frame_seconds: float | None = None) -> list[Word]:
-        """A (text, start, end, confidence) for each word, in frames or in seconds, as in `Alignment`.
+        """Group the tokens into words, with their times and confidences.
+
+        Parameters
+        ----------
+        frame_seconds : float, optional
+            As in :meth:`Alignment.words`.
+
+        Returns
+        -------
+        list of :class:`Word`
+            One entry for each word of the text.
 
         Examples
         --------

@@ -20,19 +20,28 @@ _PIECE = 2**18
 
 
 class NGramModel:
-    r"""An n-gram language model for a `Decoder`.
+    r"""An n-gram language model for a :class:`Decoder`, read from a file.
 
-    It is pickled as its path, so the file has to be there when the pickle is opened.
+    It is pickled as its path, so the file has to be there when the pickle is opened. The guide :doc:`/decoding` has the
+    rules for the files.
 
     Parameters
     ----------
-    path
-        An ARPA file of any order, plain or gzipped, or one of KenLM's binary files, which needs the extra `kenlm`.
-    unit
-        "word", or "token" for a model over the vocabulary's characters or subwords.
-    words
-        The words of a binary file, as a list or a `unigrams.txt` with one a line. By default they are read from the
-        binary file, which nearly always holds them. An ARPA file's own words are always used.
+    path : str or path-like
+        An ARPA file, plain or gzipped, or one of KenLM's binary files, which needs the extra `kenlm`.
+    unit : {"word", "token"}
+        What the n-grams are made of: words, or the vocabulary's own characters or subwords.
+    words : iterable of str, str or path-like, optional
+        The words of a binary file, as a list or as the path of a `unigrams.txt` with one on each line. By default they
+        are read from the binary file, which nearly always holds them. An ARPA file's own words are always used.
+
+    Raises
+    ------
+    ValueError
+        If the file is malformed, or is a binary file that doesn't list its words and `words` isn't given. For an ARPA
+        file, the message names the line.
+    OSError
+        If the file can't be opened.
 
     Examples
     --------
@@ -63,7 +72,7 @@ class NGramModel:
 
     @property
     def order(self) -> int:
-        r"""The length of its longest n-grams.
+        r"""The length of the model's longest n-grams, such as 3 for a trigram model.
 
         Examples
         --------
@@ -75,10 +84,23 @@ class NGramModel:
         return self._native.order
 
     def score(self, words: Iterable[str]) -> float:
-        r"""The natural log of a sentence's probability, with its start and end marks.
+        r"""Compute the log-probability of a sentence.
 
-        A word that the model lacks scores as its <unk>, and in a model over words 2 less for each of its letters.
-        There a run of unknown words is one <unk>, in which each gap counts as a letter.
+        Parameters
+        ----------
+        words : iterable of str
+            The sentence's words, or its tokens for a model over tokens. Leave out the marks for its start and end,
+            which are added. The guide :doc:`/decoding` says how a word that the model lacks is scored.
+
+        Returns
+        -------
+        float
+            The natural log of the probability. ARPA files and KenLM use base 10 instead.
+
+        Raises
+        ------
+        TypeError
+            If `words` is one string. Pass `text.split()`.
 
         Examples
         --------

@@ -14,7 +14,9 @@ from .hypothesis import Hypothesis, Stretch
 
 
 class Stream:
-    """One item's search, as `Decoder.stream` starts it. However the frames are cut, the result is that of `decode`.
+    """The search through one item whose frames arrive in chunks, as :meth:`Decoder.stream` starts it.
+
+    However the frames are cut, the final result is that of :meth:`Decoder.decode`. A stream can't be pickled or copied.
 
     Examples
     --------
@@ -34,9 +36,24 @@ class Stream:
         self._lock = threading.Lock()
 
     def feed(self, logits: ArrayLike) -> Hypothesis:
-        """Take the next (t, V) frames, and give the best text so far. That may not match a constraint yet.
+        """Take the next frames, and give the best text so far.
 
-        A chunk that is refused leaves the stream as it was.
+        Parameters
+        ----------
+        logits : array-like
+            The next chunk, of shape (frames, V). It may have any number of frames.
+
+        Returns
+        -------
+        :class:`Hypothesis`
+            The best hypothesis for all the frames so far. Later frames may change it, and it may not match the lexicon
+            or the pattern yet.
+
+        Raises
+        ------
+        ValueError
+            If the stream is finished, or if the chunk has the wrong shape or holds NaN or +inf. A chunk that is refused
+            for those reasons leaves the stream as it was.
 
         Examples
         --------
@@ -62,7 +79,17 @@ class Stream:
             return self._advance(batch, unfinished=True)
 
     def finish(self) -> Hypothesis:
-        """End the item, and give its result.
+        """End the item, and give its result. Calling this again gives the same result.
+
+        Returns
+        -------
+        :class:`Hypothesis`
+            The best hypothesis for the whole item.
+
+        Raises
+        ------
+        ValueError
+            If the stream has had too few frames to match the pattern, or if scores of -inf block every match.
 
         Examples
         --------

@@ -51,29 +51,39 @@ class State(TypedDict):
 
 
 class Vocabulary:
-    """The token that each class stands for.
+    """The token that each class stands for. It turns text into labels, and labels back into text.
 
-    `len(vocabulary)` is the number of classes, and `vocabulary[label]` is a class's token as it was given.
+    `len(vocabulary)` is the number of classes. `vocabulary[label]` is a class's token as it was given, or "" if it has
+    none, and iterating gives every class's token in order. The guide :doc:`/text` has the call for each common kind of
+    model.
 
     Parameters
     ----------
-    tokens
-        One string for each class, or a {token: class} mapping such as a Hugging Face `vocab.json`. Tokens like
-        "<0xC3>" are bytes of UTF-8.
-    blank
-        The blank, as a class or a token. A mapping has to name it; for a sequence it defaults to class 0.
-        `len(tokens)` is a class after the last token, as in NeMo.
-    word_gap
-        The token that stands for any run of whitespace between words. Without one, whitespace is like any character.
-        If other tokens start with it, as SentencePiece's do, a gap also comes before the first word.
-    trailing_gap
-        Whether a gap also follows the last word, as wav2vec2 models expect.
-    special
-        Tokens such as "<s>" and "<unk>" that decoded text and words leave out.
-    continuation
-        The mark of tokens that continue a word, "##" in WordPiece. A word starts at each token without it.
-    unspaced
+    tokens : iterable of str, or mapping
+        One string for each class, or a {token: class} mapping such as a Hugging Face `vocab.json`. A plain string gives
+        a class for each of its characters. Tokens like "<0xC3>" stand for bytes of UTF-8.
+    blank : int or str, optional
+        The blank, as a class or as a token. For a sequence of tokens it defaults to class 0, but a mapping has to name
+        it. `len(tokens)` means a class after the last token, as in NeMo.
+    word_gap : str, optional
+        The token that stands for any run of whitespace between words. Without one, whitespace is like any other
+        character. If other tokens start with it, as SentencePiece's do, a gap also comes before the first word.
+    trailing_gap : bool
+        Whether a gap also follows the last word, as wav2vec2 models expect. This needs a `word_gap`.
+    special : iterable of str
+        Tokens such as "<s>" and "<unk>", which are left out of decoded text and words.
+    continuation : str, optional
+        The mark of tokens that continue a word, which is "##" in WordPiece. A word starts at each token without it.
+    unspaced : bool
         Whether each Han or kana character is a word of its own. No space is added to the text.
+
+    Raises
+    ------
+    ValueError
+        If there are no tokens, if a mapping's blank isn't named, or if `blank`, `word_gap` or `special` names something
+        that isn't among the tokens.
+    TypeError
+        If the tokens aren't strings. For a file use :meth:`load`, and for a tokenizer :meth:`from_tokenizer`.
 
     Examples
     --------
@@ -123,10 +133,31 @@ class Vocabulary:
         blank: int | str | None = None,
         **options: "Unpack[StyleOptions]",
     ) -> "Vocabulary":
-        r"""Read a UTF-8 file: a `vocab.json`, a `tokens.txt` of `token class` lines, or one token a line.
+        r"""Read a vocabulary from a file.
 
-        `before` and `after` add tokens around the last kind. The other options are those of `Vocabulary`, except that
-        the blank of a `tokens.txt` defaults to its "<blk>" or "<blank>", if it has one.
+        Parameters
+        ----------
+        path : str or path-like
+            A UTF-8 file: JSON such as a `vocab.json`, lines of `token class` such as a `tokens.txt`, or one token on
+            each line.
+        before, after : iterable of str
+            Tokens to add before and after those of a file that doesn't give each token's class.
+        blank : int or str, optional
+            As in :class:`Vocabulary`, except that for lines of `token class` it defaults to "<blk>" or "<blank>" if
+            there is one, and otherwise to class 0.
+        **options
+            `word_gap`, `trailing_gap`, `special`, `continuation` and `unspaced`, as in :class:`Vocabulary`.
+
+        Returns
+        -------
+        :class:`Vocabulary`
+            The file's vocabulary.
+
+        Raises
+        ------
+        ValueError
+            If the file isn't UTF-8, is malformed or holds no tokens, or if `before` or `after` is passed for a file
+            that gives each token's class.
 
         Examples
         --------
@@ -142,10 +173,33 @@ class Vocabulary:
     def from_tokenizer(
         cls, tokenizer: object, *, blank: int | str | None = None, **options: "Unpack[StyleOptions]"
     ) -> "Vocabulary":
-        """The vocabulary of a Hugging Face tokenizer or a SentencePiece processor, with its own split and text.
+        """Make the vocabulary of a tokenizer, which splits and joins text as that tokenizer does.
 
-        The gap, the special tokens and the subword style are found, and the blank defaults to the pad token. The
-        options are those of `Vocabulary`, and replace what is found.
+        The word gap, the special tokens and the style of the subwords are found from the tokenizer.
+
+        Parameters
+        ----------
+        tokenizer : object
+            A tokenizer of `transformers` or `tokenizers`, or a `SentencePieceProcessor`.
+        blank : int or str, optional
+            As in :class:`Vocabulary`, except that it defaults to the pad token, or to SentencePiece's "<blk>" or
+            "<blank>".
+        **options
+            `word_gap`, `trailing_gap`, `special`, `continuation` and `unspaced`, as in :class:`Vocabulary`. They
+            replace what is found. With another `word_gap` or `continuation`, only the tokenizer's tokens are used, and
+            not its way of splitting.
+
+        Returns
+        -------
+        :class:`Vocabulary`
+            The tokenizer's vocabulary.
+
+        Raises
+        ------
+        ValueError
+            If `blank` isn't given and the tokenizer has no token to take for it.
+        TypeError
+            If `tokenizer` is of none of those kinds.
 
         Examples
         --------
@@ -180,7 +234,7 @@ class Vocabulary:
 
     @property
     def blank(self) -> int:
-        """The blank's class.
+        """The blank's class, to pass as `blank` to the loss, the alignments and greedy decoding.
 
         Examples
         --------
@@ -191,9 +245,25 @@ class Vocabulary:
         return self._blank
 
     def encode(self, text: str) -> Integers:
-        """The labels of `text`, taking the longest token at each point that lets the rest be spelt.
+        """Turn a text into labels.
 
-        Text and tokens match in any normal form. A vocabulary from a tokenizer gives that tokenizer's split.
+        At each point it takes the longest token that lets the rest be spelt. A vocabulary that was made from a
+        tokenizer gives that tokenizer's split instead.
+
+        Parameters
+        ----------
+        text : str
+            The text, in any of Unicode's normal forms.
+
+        Returns
+        -------
+        array of int
+            The labels, which never include the blank.
+
+        Raises
+        ------
+        ValueError
+            If the tokens can't spell the text. The message names the character and its position.
 
         Examples
         --------
@@ -207,9 +277,25 @@ class Vocabulary:
         return np.array(self._speller.spell(text), np.int64)
 
     def decode(self, labels: ArrayLike) -> str:
-        """The tokens joined, with a space for each run of gaps and none at the ends. Repeats aren't merged.
+        """Turn labels into text.
 
-        Special tokens are left out. A trailing run of negative values is padding.
+        The tokens are joined, with one space for each run of word gaps and none for those at the ends. Special tokens
+        are left out. Repeats aren't merged, so pass a decoder's labels and not a path of frames.
+
+        Parameters
+        ----------
+        labels : array-like of int
+            One sequence of labels. Negative values at its end are padding.
+
+        Returns
+        -------
+        str
+            The text, in Unicode's normal form NFC.
+
+        Raises
+        ------
+        ValueError
+            If a label is the blank or has no token, or if `labels` isn't one sequence.
 
         Examples
         --------

@@ -33,24 +33,47 @@ def align_text(
     use_softmax: bool = True,
     num_threads: int | None = None,
 ) -> Transcript:
-    """When each word and each sentence of a text is spoken. The text may leave speech out.
+    """Find when each word and each sentence of a text is spoken.
+
+    The text needs no preparing, and it may leave speech out. The guide :doc:`/alignment` says what becomes of digits,
+    remarks and the like.
 
     Parameters
     ----------
-    logits
+    logits : array-like
         One (T, V) item. It is aligned on the CPU, wherever it is.
-    text
-        A string, which is cut into sentences and at blank lines, or a list of segments. Case, accents and punctuation
-        are adapted to the vocabulary. A word that it can't spell, such as "1995", takes the speech between its
-        neighbours.
-    frame_seconds
-        The time from one frame to the next: 0.02 for wav2vec2.
-    spell
-        A function from a typed word to its spoken words, or to None for a word that needs no help.
-    skip_unspoken
-        Whether to look for segments that nobody said. In heavy noise, it takes some real ones for that.
+    text : str or iterable of str
+        A string, which is cut into segments at the ends of sentences and at blank lines, or a list of segments. Case,
+        accents and punctuation are adapted to the vocabulary. A word that the vocabulary can't spell, such as "1995",
+        takes the speech between its neighbours.
+    vocabulary : :class:`Vocabulary`
+        The tokens that the classes of the logits stand for.
+    frame_seconds : float
+        The time from one frame to the next, which is 0.02 for wav2vec2.
+    spell : callable, optional
+        A function that is called with each typed word. It returns the spoken words, or "" for a word that is silent, or
+        None to leave the word alone.
+    skip_unspoken : bool
+        Whether to look for segments that nobody said, and mark them. In heavy noise, it mistakes some real segments for
+        those.
     use_softmax, num_threads
-        As for `ctc_loss`.
+        As in :func:`ctc_loss`.
+
+    Returns
+    -------
+    :class:`Transcript`
+        The text's segments and words, with their times in seconds.
+
+    Raises
+    ------
+    ValueError
+        If `logits` is a batch, doesn't have the vocabulary's classes, or holds NaN or +inf. Unless `skip_unspoken` is
+        on, it is also raised if there is more text than the frames can hold.
+
+    Warns
+    -----
+    UserWarning
+        If the vocabulary can't spell most of the words, as happens with a model for another language.
 
     Examples
     --------

@@ -21,21 +21,21 @@ LONGEST_SEGMENT = 15.0  # seconds, beyond which it takes a shorter pause
 
 @dataclass(frozen=True)
 class Segment:
-    """A sentence of a `Transcript`, or an entry of the list that was aligned.
+    """A sentence of a :class:`Transcript`, or an entry of the list that was aligned.
 
     Attributes
     ----------
-    text
-        As it was typed.
-    start, end
-        Where to cut it out, in seconds: in the pauses around its words, and up to 0.4 s beyond them.
-    score
-        From 0 to 1, how well text and audio agree where they agree least. A wrong or a missing word lowers it. Raw
-        scores that aren't log-probabilities can take it above 1.
-    spoken
-        False if `skip_unspoken` found that nobody said it. It then has no length.
-    words
-        A list of `Word`.
+    text : str
+        The segment as it was typed.
+    start, end : float
+        Where to cut it out, in seconds. They lie in the pauses around its words, up to 0.4 s beyond them.
+    score : float
+        How well the text and the audio agree where they agree least, from 0 to 1. A wrong or a missing word lowers it.
+        Raw scores that aren't log-probabilities can take it above 1.
+    spoken : bool
+        This is false if `skip_unspoken` found that nobody said the segment. It then ends where it starts.
+    words : list of :class:`Word`
+        Its words, with their times in seconds.
 
     Examples
     --------
@@ -56,15 +56,17 @@ class Segment:
 
 @dataclass(frozen=True)
 class Transcript:
-    """A text with its times in seconds, as `align_text` gives it.
+    """A text with its times in seconds, as :func:`align_text` gives it.
+
+    It is a frozen dataclass, so use `dataclasses.replace` to make a changed copy.
 
     Attributes
     ----------
-    segments
-        A list of `Segment`.
-    untranscribed
-        The (start, end) of each stretch of speech that the text leaves out.
-    duration
+    segments : list of :class:`Segment`
+        The text's segments, in order.
+    untranscribed : list of (float, float)
+        The start and end of each stretch of speech that the text leaves out.
+    duration : float
         The length of the audio.
 
     Examples
@@ -82,7 +84,7 @@ class Transcript:
 
     @cached_property
     def words(self) -> list[Word]:
-        """Every word of the text, in order and as it was typed.
+        """A list with a :class:`Word` for every word of the text, in order and as it was typed.
 
         Examples
         --------
@@ -94,10 +96,27 @@ class Transcript:
 
     @classmethod
     def from_words(cls, words: Iterable[Word | tuple[str, float, float, float]]) -> "Transcript":
-        """A transcript of words that have times in seconds, such as a decoder's.
+        """Make a transcript from words that already have their times, such as a decoder's.
 
-        A segment ends with a sentence or at a pause of 0.7 s, and else at the longest pause within 15 s. Its score is
-        its words' lowest confidence.
+        A segment ends with a sentence, or at a pause of 0.7 s. One that would last more than 15 s is cut at its longest
+        pause. A segment's score is the lowest confidence among its words.
+
+        Parameters
+        ----------
+        words : iterable of :class:`Word`
+            The words in order, with their times in seconds. Plain (text, start, end, confidence) tuples work too.
+
+        Returns
+        -------
+        :class:`Transcript`
+            A transcript that lasts until the end of the last word.
+
+        Raises
+        ------
+        ValueError
+            If the words are out of order, or if one has no text, starts before 0 or ends before it starts.
+        TypeError
+            If an entry isn't a (text, start, end, confidence) tuple.
 
         Examples
         --------
@@ -109,9 +128,23 @@ class Transcript:
         return transcript_of(words, duration=0.0)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .srt, .vtt, .TextGrid, .ctm or .json file, by its suffix. The first three need the extra `subtitles`.
+        """Write the transcript to a file, in the format that the file's suffix names.
 
-        If that fails, a file that was there stays as it was.
+        If the writing fails, a file that was already there stays as it was. The guide :doc:`/alignment` says what each
+        format holds.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file name that ends in .srt, .vtt, .TextGrid, .ctm or .json, in any letter case. The first three formats
+            need the extra `subtitles`.
+
+        Raises
+        ------
+        ValueError
+            If the suffix is none of those.
+        OSError
+            If the folder doesn't exist, or the file can't be written.
 
         Examples
         --------

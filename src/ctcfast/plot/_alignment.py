@@ -24,10 +24,32 @@ def plot_alignment(
     frame_seconds: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the probability over time of each class on the path, the path, and the words with their confidence.
+    """Draw an alignment: the probability over time of each class on the path, the path itself, and the words.
 
-    `logits` is the aligned item's (T, V) array, padded or not. Words need a `vocabulary`. Time is in frames unless
-    `frame_seconds` is given. Without `ax`, a new figure is made.
+    Parameters
+    ----------
+    logits : array-like
+        The (T, V) logits of the item that was aligned, with or without its padding.
+    alignment : :class:`~ctcfast.Alignment`
+        That item's alignment.
+    vocabulary : :class:`~ctcfast.Vocabulary`, optional
+        With a vocabulary, the rows are named by their tokens, and the words are drawn with their confidence.
+    frame_seconds : float, optional
+        The time from one frame to the next. With it the axis is in seconds, and without it in frames.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If the logits don't fit the alignment, or if the alignment has no frames.
+    TypeError
+        If `alignment` isn't one item's alignment, as when it is a batch's list.
 
     Examples
     --------

@@ -55,10 +55,29 @@ class _Rows:
 def plot_transcript(
     transcript: Transcript, *, start: float = 0.0, end: float | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the segments with their scores, the words, the speech that the text leaves out, and what nobody said.
+    """Draw a transcript: its segments with their scores, its words, untranscribed speech and unspoken text.
 
-    It shows the seconds from `start` to `end`, by default all. Up to 400 s get rows of 10 s with the words' text. A
-    longer stretch gets an overview of at most 40 rows. Without `ax`, a new figure is made.
+    Up to 400 s are drawn in rows of 10 s, with the words written out. A longer stretch is drawn as an overview of at
+    most 40 rows, without the words.
+
+    Parameters
+    ----------
+    transcript : :class:`~ctcfast.Transcript`
+        The transcript to draw.
+    start, end : float, optional
+        The stretch to show, in seconds. By default it is the whole recording.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If `start` is negative, or if none of the recording lies between `start` and `end`.
 
     Examples
     --------
