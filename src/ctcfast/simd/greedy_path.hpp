@@ -101,7 +101,7 @@ inline Status greedy_path(const Job& job, const Item& item, const Path& path) {
   Arena arena(thread_workspace());
   Softmax softmax(job, item, arena);
   RunWriter runs(job, path);
-  with_rows(item.logits, job.classes, [&](const auto rows) {
+  with_own_rows(item.logits, job.classes, [&](const auto rows) {
     for_each_strip({0, item.frames}, [&](int, Span strip) {
       best_of_strip(job, item, rows, strip, path.classes);
       if (!path.scores) return;

@@ -26,7 +26,7 @@ inline Status live_classes(const Job& job, const Item& item, double margin, Live
   Arena arena(thread_workspace());
   Softmax softmax(job, item, arena);
   std::int32_t* list = out.classes;
-  with_rows(item.logits, job.classes, [&](const auto rows) {
+  with_own_rows(item.logits, job.classes, [&](const auto rows) {
     for_each_strip({0, item.frames}, [&](int, Span strip) {
       const Denominators denominators = softmax.denominators(strip);
       for (int i = 0; i < strip.size(); ++i) {

@@ -11,7 +11,7 @@ namespace ctcfast::CTCFAST_BUILD {
 inline Status log_softmax(const Job& job, const Item& item, const Matrix& result) {
   Arena arena(thread_workspace());
   Softmax softmax(job, item, arena);
-  with_rows(item.logits, job.classes, [&](const auto logits) {
+  with_own_rows(item.logits, job.classes, [&](const auto logits) {
     const decltype(logits) out(result, job.classes);
     for_each_strip({0, item.frames}, [&](int, Span strip) {
       throw_if_stopped(job);

@@ -134,14 +134,26 @@ class Rows {
   Index classes_;
 };
 
+template <class Stored, class Body>
+CTCFAST_INLINE void with_rows_of(const Matrix& matrix, Index classes, const Body& body) {
+  const bool packed = matrix.class_stride == sizeof(Stored) && classes >= kLanes;
+  packed ? body(Rows<Stored, true>(matrix, classes)) : body(Rows<Stored, false>(matrix, classes));
+}
+
 // Calls body with the Rows of the matrix's dtype.
 template <class Body>
 CTCFAST_INLINE void with_rows(const Matrix& matrix, Index classes, const Body& body) {
-  with_stored_type(matrix.dtype, [&](auto stored) CTCFAST_INLINE_LAMBDA {
-    using Stored = decltype(stored);
-    const bool packed = matrix.class_stride == sizeof stored && classes >= kLanes;
-    packed ? body(Rows<Stored, true>(matrix, classes)) : body(Rows<Stored, false>(matrix, classes));
-  });
+  with_stored_type(matrix.dtype,
+                   [&](auto stored) CTCFAST_INLINE_LAMBDA { with_rows_of<decltype(stored)>(matrix, classes, body); });
+}
+
+// The same for a kernel that only float64 logits run in double precision. That is a quarter of the code to compile.
+template <class Body>
+CTCFAST_INLINE void with_own_rows(const Matrix& matrix, Index classes, const Body& body) {
+  if constexpr (kSingle)
+    with_rows(matrix, classes, body);
+  else
+    with_rows_of<double>(matrix, classes, body);
 }
 
 }  // namespace ctcfast::CTCFAST_BUILD
