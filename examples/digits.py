@@ -7,6 +7,7 @@ C. Kaynak.
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.datasets import load_digits
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 import ctcfast
@@ -40,6 +41,11 @@ class DigitReader(BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X, y):
+        # The matrices are small. BLAS's threads gain little on them, and on a busy machine wait for each other.
+        with threadpool_limits(1, "blas"):
+            return self._train(X, y)
+
+    def _train(self, X, y):
         rng = np.random.default_rng(self.seed)
         features, targets = [self._windows(strip) for strip in X], [VOCABULARY.encode(text) for text in y]
         self.parameters_ = []
