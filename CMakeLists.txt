@@ -1,10 +1,14 @@
-cmake_minimum_required(VERSION 3.18...3.31)
+cmake_minimum_required(VERSION 3.26...3.31)
 project(ctcfast LANGUAGES CXX)
 
 option(CTCFAST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
-if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
-  message(FATAL_ERROR "ctcfast needs GCC or Clang: its kernels use their vector extensions.")
+# Clang for Microsoft's ABI is no way out: it has neither POSIX threads nor GCC's flags.
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang" OR CMAKE_CXX_SIMULATE_ID STREQUAL "MSVC")
+  message(FATAL_ERROR
+    "ctcfast can't be built with ${CMAKE_CXX_COMPILER} (${CMAKE_CXX_COMPILER_ID}): its kernels use the vector "
+    "extensions of GCC and Clang. On Windows, install a wheel, or put MinGW-w64's g++ on the PATH and set CXX=g++ in "
+    "place of Visual Studio's compiler. docs/install.md has the steps.")
 endif()
 
 set(CMAKE_CXX_STANDARD 17)
@@ -12,12 +16,42 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
-find_package(OpenMP COMPONENTS CXX)
-if(OpenMP_CXX_FOUND)
-  link_libraries(OpenMP::OpenMP_CXX)
+# With `-Cwheel.py-api=cp311`, scikit-build-core asks for the stable ABI, so that one wheel serves later Pythons too.
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT} NumPy)
+if(SKBUILD_SABI_COMPONENT)
+  set(abi USE_SABI ${SKBUILD_SABI_VERSION})
+endif()
+
+find_package(Threads REQUIRED)
+link_libraries(Threads::Threads ${CMAKE_DL_LIBS})
+if(APPLE AND CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  # It is loaded at run time and not linked: see `load_libomp` in _cpu_threads.py.
+  find_file(libomp libomp.dylib PATHS $ENV{CONDA_PREFIX}/lib /opt/homebrew/opt/libomp/lib /usr/local/opt/libomp/lib
+            NO_DEFAULT_PATH NO_CACHE)
+  if(libomp)
+    message(STATUS "Found libomp, for threads: ${libomp}")
+  else()
+    message(WARNING "libomp was not found: without PyTorch, ctcfast will run on one thread. For more, run "
+                    "`brew install libomp` or `conda install llvm-openmp`. You needn't build ctcfast again.")
+  endif()
 else()
-  message(WARNING "OpenMP was not found: ctcfast will run on one thread.")
+  find_package(OpenMP COMPONENTS CXX)
+  if(NOT OpenMP_CXX_FOUND)
+    message(WARNING "OpenMP was not found: without PyTorch, ctcfast will run on one thread.")
+  elseif(MINGW)
+    # The flag, unlike the target, lets the linker choose the static library.
+    add_compile_options(${OpenMP_CXX_FLAGS})
+    add_link_options(${OpenMP_CXX_FLAGS})
+  else()
+    link_libraries(OpenMP::OpenMP_CXX)
+  endif()
+endif()
+
+if(MINGW)
+  # Python doesn't look on the PATH for a module's DLLs, so the compiler's own libraries go inside the modules.
+  add_link_options(-static)
+  # GCC aligns Windows' stack to 16 bytes only, and yet keeps wider vectors there with moves that need alignment.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
 endif()
 
 if(CTCFAST_SANITIZE)
@@ -37,7 +71,7 @@ function(add_cython_module folder name)
             ${package}/${folder}/${name}.pyx -o ${name}.cpp
     DEPENDS ${package}/${folder}/${name}.pyx ${declarations}
     VERBATIM)
-  Python_add_library(${name} MODULE WITH_SOABI ${name}.cpp ${ARGN})
+  Python_add_library(${name} MODULE ${abi} WITH_SOABI ${name}.cpp ${ARGN})
   target_include_directories(${name} PRIVATE ${package})
   target_link_libraries(${name} PRIVATE Python::NumPy)
   target_compile_definitions(${name} PRIVATE NPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION)
@@ -71,7 +105,10 @@ function(add_kernels isa precisions)
 endfunction()
 
 add_kernels(baseline "float32;float64")
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" is_x86_64)  # of the target, which needn't be this machine
+if(is_x86_64)
+  target_compile_definitions(_cpu PRIVATE CTCFAST_HAS_AVX_KERNELS)
   add_kernels(avx2 "float32;fair_float32;float64" -mavx2 -mfma -mf16c)
   add_kernels(avx512 "float32;fair_float32;float64" -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c)
 endif()

@@ -1,7 +1,9 @@
 """What is particular to the CPU back end: memory, precision and instruction sets."""
 
 import os
+import re
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -66,6 +68,14 @@ def test_a_failed_allocation_is_a_memory_error(python):
     """)
     assert "workspace of item 0 (3000000 frames" in printed
     assert float(printed.split()[-1]) == pytest.approx(np.log(2))
+
+
+@pytest.mark.parametrize(("platform", "remedy"), [("darwin", "brew install libomp"), ("linux", "has OpenMP")])
+def test_the_configuration_says_how_to_get_threads(monkeypatch, capsys, platform, remedy):
+    monkeypatch.setattr("ctcfast._config.sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(_cpu, "openmp_library", lambda: "")
+    ctcfast.show_config()
+    assert re.search(f"OpenMP: +none, so calls run on one thread.*{remedy}", capsys.readouterr().out)
 
 
 def test_the_environment_picks_the_instruction_set(python):

@@ -7,6 +7,7 @@ import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,8 @@ from reference import random_item
 
 import ctcfast
 from ctcfast import _cpu, _cpu_threads, _memory
+
+not_on_windows = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
 
 
 def on_threads(count, *args):
@@ -64,6 +67,7 @@ def test_a_small_call_takes_one_thread(two_threads):
     assert on_threads(2, *random_item(50, 30, 10))[1] == 1
 
 
+@not_on_windows
 def test_the_floating_point_mode_is_left_as_it_was_on_every_thread(cpu, two_threads):
     x, target = random_item(1200, 30, 400)
     with_help(x, target)
@@ -71,10 +75,48 @@ def test_the_floating_point_mode_is_left_as_it_was_on_every_thread(cpu, two_thre
 
     keeps_denormals = []
     probe = ctypes.CFUNCTYPE(None)(lambda: keeps_denormals.append(sys.float_info.min / 4 > 0))
-    ctypes.CDLL(_cpu.__file__).GOMP_parallel(probe, None, 2, 0)  # on the team that the calls used
+    ctypes.CDLL(_cpu.openmp_library()).GOMP_parallel(probe, None, 2, 0)  # on the team that the calls used
     assert keeps_denormals == [True, True]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+@pytest.mark.parametrize("order", ["ctcfast, torch", "torch, ctcfast"])
+def test_pytorchs_threads_serve_in_either_order_of_imports(python, order):
+    """A wheel has a runtime of its own, and some builds have none."""
+    pytest.importorskip("torch")
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two processors")
+    printed = python(f"""
+        import os, numpy as np, {order}
+        torch.set_num_threads(2)
+        torch.ones(2_000_000).exp()
+        before = len(os.listdir("/proc/self/task"))
+        logits = np.zeros((200, 8, 4), np.float32)
+        ctcfast.ctc_loss(logits, np.tile([1, 2], (8, 40)), num_threads=2)
+        ctcfast.Decoder(ctcfast.Vocabulary("_abc"), beam_width=2).decode(list(logits.repeat(9, 1)), num_threads=2)
+        print(ctcfast._cpu.last_call.threads, len(os.listdir("/proc/self/task")) - before)
+    """)
+    assert printed.split() == ["2", "0"]
+
+
+def test_the_first_libomp_that_loads_is_the_only_one(tmp_path, monkeypatch):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch" / "__init__.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
+    tried = []
+
+    def load(path, mode):
+        tried.append(Path(path).parents[1])
+        if len(tried) < 3:
+            raise OSError("no such file")
+
+    monkeypatch.setattr(ctypes, "CDLL", load)
+    _cpu_threads.load_libomp.__wrapped__()
+    assert tried == [tmp_path / "torch", Path(sys.base_prefix), Path("/opt/homebrew/opt/libomp")]
+
+
+@not_on_windows
 def test_a_forked_child_runs_after_its_parent_used_threads(two_threads, python):
     printed = python("""
         import os, signal, numpy as np, ctcfast
@@ -101,6 +143,7 @@ def test_a_forked_child_runs_after_its_parent_used_threads(two_threads, python):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a process was forked")
 def test_a_child_may_first_import_it_after_its_parent_used_pytorch(two_threads, python):
+    pytest.importorskip("torch")
     printed = python("""
         import os, signal, numpy as np, torch
         torch.set_num_threads(2)
@@ -146,6 +189,7 @@ def test_a_team_that_waits_for_a_starved_thread_is_given_up_and_later_tried_agai
     assert printed.split() == ["0", "True", "True"]
 
 
+@pytest.mark.skipif(_cpu.openmp_library() == "built in", reason="threadpoolctl finds only shared libraries")
 @pytest.mark.skipif(_cpu.allowed_threads(None) < 2, reason="needs a default of two threads or more")
 @pytest.mark.parametrize("limit", [1, 2])
 def test_threadpoolctl_sets_the_default(limit):
@@ -183,11 +227,11 @@ def test_ctrl_c_stops_a_call_that_would_take_many_minutes(python, request, funct
         request.getfixturevalue("two_threads")
     items = threads if function == "forced_align" else 1  # it has no halves to share
     printed = python(f"""
-        import os, signal, threading, numpy as np, ctcfast
+        import faulthandler, signal, threading, numpy as np, ctcfast
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        signal.alarm(60)
+        faulthandler.dump_traceback_later(60, exit=True)
         x, y = np.broadcast_to(np.zeros(3), (5_000_000, 3)), np.tile([1, 2], 1_000_000)
-        threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+        threading.Timer(1.5, signal.raise_signal, [signal.SIGINT]).start()
         try:
             ctcfast.{function}([x] * {items}, [y] * {items}, num_threads={threads})
         except KeyboardInterrupt:
@@ -220,6 +264,7 @@ def test_an_abandoned_call_keeps_the_memory_that_it_works_on(monkeypatch, functi
     assert all(array() is None for array in arrays)
 
 
+@not_on_windows
 def test_signals_at_any_moment_leave_the_library_usable(python):
     printed = python("""
         import signal, numpy as np, ctcfast

@@ -12,7 +12,6 @@ from ._arguments.reduction import LOSS_LIMIT
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
-from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free
 from libcpp.algorithm cimport sort
@@ -28,8 +27,6 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_Scalar(void* data, cnp.dtype dtype, PyObject* base)
 
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
-
-OPENMP_VERSION = simd.kOpenmpVersion
 
 # As `Token` in kernels.hpp.
 TOKEN = np.dtype([("label", "i8"), ("start", "i8"), ("end", "i8"), ("confidence", "f8")])
@@ -78,7 +75,14 @@ use_instruction_set(os.environ.get("CTCFAST_ISA") or instruction_sets().pop())
 
 
 def allowed_threads(requested):
-    return _cpu_threads.allowed(requested, simd.omp_get_max_threads(), simd.omp_get_num_procs())
+    if not simd.openmp_is_available():
+        _cpu_threads.load_libomp()
+    return _cpu_threads.allowed(requested, simd.default_threads(), simd.processors())
+
+
+def openmp_library():
+    """The file of the runtime that `allowed_threads` last asked, or "" if there is none."""
+    return os.fsdecode(simd.openmp_library())
 
 
 def use_pacing(bint enabled):
@@ -105,6 +109,13 @@ cdef struct Schedule:
     Turn* turns
     Py_ssize_t size
     Py_ssize_t worth_helping  # so many of the first turns
+
+cdef cppclass Team:
+    Work* work
+    const Schedule* schedule
+    atomic[Py_ssize_t] turns_taken
+    atomic[int] threads
+    atomic[int64_t] busy_nanoseconds  # on the work itself, by all the threads together
 
 
 cdef const simd.Kernels* kernels_in(simd.Dtype dtype) noexcept nogil:
@@ -209,35 +220,38 @@ cdef bint goes_first(const Turn& turn, const Turn& other) noexcept nogil:
     return turn.cost > other.cost if turn.cost != other.cost else turn.begin < other.begin
 
 
-cdef double take_turns(Work* work, const Schedule* schedule, atomic[Py_ssize_t]* taken) noexcept nogil:
-    """Turns while any are left, then halves of those still running. Gives the processor time of the work itself."""
+cdef void take_turns(void* shared) noexcept nogil:
+    """Each thread of a team takes turns while any are left, then halves of those still running."""
+    cdef Team* team = <Team*> shared
+    cdef const Schedule* schedule = team.schedule
     cdef double busy = -simd.busy_nanoseconds(), helped
-    cdef Py_ssize_t number = taken.fetch_add(1)
-    if number == 0:
-        work.threads = simd.omp_get_num_threads()
+    cdef Py_ssize_t number = team.turns_taken.fetch_add(1)
     while number < schedule.size:
-        take_turn(work, &schedule.turns[number])
+        take_turn(team.work, &schedule.turns[number])
         busy -= schedule.turns[number].handover.waited()
-        number = taken.fetch_add(1)
+        number = team.turns_taken.fetch_add(1)
     busy += simd.busy_nanoseconds()
     while number < schedule.size + schedule.worth_helping:
         helped = schedule.turns[number - schedule.size].handover.help()
         if helped >= 0:
-            work.helped = True
+            team.work.helped = True
             busy += helped
-        number = taken.fetch_add(1)
-    return busy
+        number = team.turns_taken.fetch_add(1)
+    team.threads.fetch_add(1)
+    team.busy_nanoseconds.fetch_add(<int64_t> busy)
 
 
 cdef void run_team(Work* work, const Schedule* schedule) noexcept nogil:
-    cdef int thread, threads = work.threads
-    cdef double busy = 0, start = simd.wall_nanoseconds()
-    cdef atomic[Py_ssize_t] taken
-    taken.store(0)
-    for thread in prange(threads, num_threads=threads, schedule="static"):
-        busy += take_turns(work, schedule, &taken)
+    cdef double start = simd.wall_nanoseconds()
+    cdef Team team
+    team.work, team.schedule = work, schedule
+    team.turns_taken.store(0)
+    team.threads.store(0)
+    team.busy_nanoseconds.store(0)
+    simd.run_on_team(work.threads, take_turns, &team)
     if paced:
-        pace.record(threads, busy - (simd.wall_nanoseconds() - start))
+        pace.record(work.threads, team.busy_nanoseconds.load() - (simd.wall_nanoseconds() - start))
+    work.threads = team.threads.load()
 
 
 cdef void run_batch(Work* work) noexcept nogil:
@@ -403,18 +417,21 @@ def align(problem):
     return zip(losses.tolist(), split(path, frames), split(scores, frames), split(tokens, labels.lengths), strict=True)
 
 
-def text_path(
-    batch, int32_t blank, const int32_t[::1] labels, const unsigned char[::1] pauses, const double[:, ::1] scores,
-    double skip_cost, num_threads,
-):
+def text_path(batch, int32_t blank, labels, pauses, scores, double skip_cost, num_threads):
     """Each frame's state on the best path of one item, which has to have one. See `Script` in kernels.hpp."""
-    cdef cnp.ndarray states = np.empty(scores.shape[1], np.int32)
+    # Typed memoryviews would do this too, but they double the module's code.
+    labels, pauses = np.ascontiguousarray(labels, np.int32), np.ascontiguousarray(pauses, np.uint8)
+    scores = np.ascontiguousarray(scores, np.float64)
+    states = np.empty(scores.shape[1], np.int32)
     call = Call(batch, None, False)
     call.work.job.blank = blank
     call.owners += [labels, pauses, scores, states]
-    call.items[0].labels, call.items[0].length = &labels[0], len(labels)
+    call.items[0].labels, call.items[0].length = <int32_t*> cnp.PyArray_DATA(labels), len(labels)
     call.outputs[0].script = simd.Script(
-        <const simd.Pause*> &pauses[0], &scores[0, 0], skip_cost, <int32_t*> states.data
+        <simd.Pause*> cnp.PyArray_DATA(pauses),
+        <double*> cnp.PyArray_DATA(scores),
+        skip_cost,
+        <int32_t*> cnp.PyArray_DATA(states),
     )
     call.run(TEXT_PATH, num_threads)
     return states

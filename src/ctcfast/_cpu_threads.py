@@ -1,16 +1,35 @@
 """How many threads a call may use, and how a long call stays interruptible."""
 
+import ctypes
+import importlib.util
 import math
 import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 
+_HOMEBREW = ["/opt/homebrew/opt/libomp", "/usr/local/opt/libomp"]
+
 _forked = threading.Event()
-os.register_at_fork(after_in_child=_forked.set)
+
+
+@cache
+def load_libomp() -> None:
+    """Load PyTorch's, conda's or Homebrew's OpenMP runtime, for a process that has none. Apple's compiler brings none.
+
+    On macOS two copies of libomp crash a process. So we link with none, load one only when a call wants threads, and
+    prefer the one that PyTorch will load if it is imported later.
+    """
+    torch = importlib.util.find_spec("torch")
+    torch_folders = (torch and torch.submodule_search_locations) or []
+    for prefix in [*torch_folders, sys.base_prefix, *_HOMEBREW]:
+        with suppress(OSError):
+            ctypes.CDLL(os.path.join(prefix, "lib", "libomp.dylib"), ctypes.RTLD_GLOBAL)
+            return
 
 
 def allowed(requested: int | None, default: int, processors: int) -> int:
@@ -61,9 +80,13 @@ def _jobs() -> SimpleQueue[Callable[[], None]]:
         while True:
             jobs.get()()
 
-    os.register_at_fork(after_in_child=_jobs.cache_clear)  # a child doesn't inherit the thread
     threading.Thread(target=serve, name="ctcfast", daemon=True).start()
     return jobs
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forked.set)
+    os.register_at_fork(after_in_child=_jobs.cache_clear)  # a child doesn't inherit the thread
 
 
 def run_interruptibly(

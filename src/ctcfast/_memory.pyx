@@ -16,7 +16,9 @@ cnp.import_array()
 
 cdef extern from *:
     """
+    #ifndef _WIN32
     #include <sys/mman.h>
+    #endif
 
     // The system may take these pages back if it runs short, until they are next written.
     static void offer_pages(void* start, size_t size) {

@@ -5,6 +5,7 @@
 
 #include "beam.hpp"
 #include "foreign_model.hpp"
+#include "simd/openmp.hpp"
 
 namespace ctcfast::search {
 
@@ -31,13 +32,12 @@ struct Task {
 
   // `order` lists the items, longest first.
   void run_all(const Item* items, const Index* order, Index count, int threads, Outcome* outcomes) noexcept {
-    const auto run_one = [&](Index turn) { outcomes[order[turn]] = run_whole(items[order[turn]]); };
-    if (threads == 1) {  // with no call into OpenMP, which a forked child can't use
-      for (Index turn = 0; turn < count; ++turn) run_one(turn);
-      return;
-    }
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
-    for (Index turn = 0; turn < count; ++turn) run_one(turn);
+    std::atomic<Index> taken{0};
+    auto take_turns = [&] {
+      for (Index turn = taken++; turn < count; turn = taken++) outcomes[order[turn]] = run_whole(items[order[turn]]);
+    };
+    if (threads == 1) return take_turns();  // with no call into OpenMP, which a forked child can't use
+    openmp::run_on_team(threads, [](void* body) { (*static_cast<decltype(take_turns)*>(body))(); }, &take_turns);
   }
 
  private:

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
 #include <new>
 
 #include "vector.hpp"
@@ -19,7 +18,7 @@ class Arena {
   }
   Arena(const Arena&) = delete;
   ~Arena() {
-    while (overflow_) std::free(std::exchange(overflow_, overflow_->previous));
+    while (overflow_) ::operator delete(std::exchange(overflow_, overflow_->previous), kAlignment);
   }
 
   template <class T>
@@ -30,8 +29,7 @@ class Arena {
       free_ = {start + bytes, free_.size - padding - bytes};
       return reinterpret_cast<T*>(start);
     }
-    void* memory;
-    if (posix_memalign(&memory, kCacheLine, kCacheLine + bytes)) throw std::bad_alloc();
+    void* const memory = ::operator new(kCacheLine + bytes, kAlignment);
     overflow_ = new (memory) Overflow{overflow_};
     return reinterpret_cast<T*>(static_cast<char*>(memory) + kCacheLine);
   }
@@ -47,6 +45,7 @@ class Arena {
   Workspace rest() const { return free_; }
 
  private:
+  static constexpr std::align_val_t kAlignment{kCacheLine};
   struct Overflow {
     Overflow* previous;
   };

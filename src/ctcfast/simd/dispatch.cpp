@@ -1,5 +1,7 @@
 // What this processor and this thread offer.
-#include <memory>
+#include <pthread.h>
+
+#include <cstdlib>
 
 #include "kernels.hpp"
 
@@ -16,7 +18,7 @@ DECLARE_KERNELS(avx512)
 
 std::vector<InstructionSet> supported_sets() {
   std::vector<InstructionSet> sets{{"baseline", baseline_float32::kernels, baseline_float64::kernels, nullptr}};
-#ifdef __x86_64__
+#ifdef CTCFAST_HAS_AVX_KERNELS
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
   // Every processor with AVX2 also has F16C.
   sets.push_back({"avx2", avx2_float32::kernels, avx2_float64::kernels, &avx2_fair_float32::kernels});
@@ -28,10 +30,21 @@ std::vector<InstructionSet> supported_sets() {
 }
 
 // Ordinary items fit, so that they neither allocate nor fault pages in. Pages that are never touched cost nothing.
+// It isn't a `thread_local` object, since MinGW frees the storage of one before it runs the destructor.
 Workspace thread_workspace() {
   constexpr Index kSize = 4 << 20;
-  thread_local const std::unique_ptr<char[]> memory(new char[kSize]);
-  return {memory.get(), kSize};
+  static pthread_key_t key;
+  static const bool has_key = pthread_key_create(&key, std::free) == 0;
+  if (!has_key) return {};
+  void* memory = pthread_getspecific(key);
+  if (!memory) {
+    memory = std::malloc(kSize);
+    if (!memory || pthread_setspecific(key, memory) != 0) {
+      std::free(memory);
+      return {};
+    }
+  }
+  return {static_cast<char*>(memory), kSize};
 }
 
 }  // namespace ctcfast

@@ -92,8 +92,9 @@ cdef extern from "simd/pace.hpp" namespace "ctcfast" nogil:
         void reset()
 
 
-cdef extern from "simd/openmp.hpp" nogil:
-    const int kOpenmpVersion
-    int omp_get_max_threads()
-    int omp_get_num_procs()
-    int omp_get_num_threads()
+cdef extern from "simd/openmp.hpp" namespace "ctcfast::openmp" nogil:
+    bint openmp_is_available "ctcfast::openmp::is_available" ()
+    const char* openmp_library "ctcfast::openmp::library" ()
+    int default_threads()
+    int processors()
+    void run_on_team(int threads, void (*body)(void*) noexcept nogil, void* data)

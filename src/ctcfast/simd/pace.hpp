@@ -21,9 +21,14 @@ inline double wall_nanoseconds() {
 
 // The time for which this thread has had a processor.
 inline double busy_nanoseconds() {
+#ifdef _WIN32
+  // Windows counts that in ticks of 16 ms. The wall clock still shows a thread that starts late, the usual stall.
+  return wall_nanoseconds();
+#else
   timespec time{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return time.tv_sec * 1e9 + time.tv_nsec;
+#endif
 }
 
 // Calls that race may lose an entry, which does no harm.
