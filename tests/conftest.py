@@ -15,8 +15,15 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
+# These can't be imported without PyTorch or JAX, or run a program that needs one.
+NEED_A_FRAMEWORK = """
+    command compatibility docstrings foreign_input jax linear recipes toolkits tools torch torch_eager torch_graphs
+    training transformers types
+"""
+
 
 def pytest_addoption(parser):
+    parser.addoption("--light", action="store_true", help="leave out the tests that need a framework or a compiler")
     parser.addoption("--require-gpu", action="store_true", help="fail the GPU's tests without one, and not skip them")
     parser.addoption("--stand-in", action="store_true", help="run CuPy on a stand-in for the driver, with no GPU")
 
@@ -24,6 +31,11 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("stand_in"):
         stand_in.install()
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("light") and collection_path.stem.removeprefix("test_") in NEED_A_FRAMEWORK.split():
+        return True
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -34,6 +46,8 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("emulator") and item.config.getoption("light"):
+        pytest.skip("the emulator needs g++")
     if item.get_closest_marker("stand_in") and not item.config.getoption("stand_in"):
         pytest.skip("needs --stand-in")
     if item.get_closest_marker("cuda_tensors") and item.config.getoption("stand_in"):

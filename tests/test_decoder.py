@@ -11,7 +11,6 @@ import ml_dtypes
 import ngrams
 import numpy as np
 import pytest
-import torch
 from texts import saying, speech_like, summary
 
 from ctcfast import Decoder, NGramModel, Vocabulary
@@ -42,10 +41,14 @@ def test_every_form_of_a_batch_gives_one_result(decoder):
     assert summaries(decoder.decode(padded, lengths, batch_first=True)) == wanted
     assert summaries(decoder.decode(np.asfortranarray(padded.swapaxes(0, 1)), lengths)) == wanted
     assert summaries(decoder.decode([item[::-1, ::-1].astype(">f4")[::-1, ::-1] for item in ITEMS])) == wanted
-    assert summaries(decoder.decode(torch.tensor(padded, requires_grad=True), lengths, batch_first=True)) == wanted
     assert decoder.decode([]) == [] and decoder.n_best([], 2) == []
     with pytest.raises(ValueError, match="batch_first"):
         decoder.decode(padded)
+
+
+def test_a_tracked_tensor_gives_that_result_too(decoder):
+    tensor = pytest.importorskip("torch").tensor(ITEMS[0], requires_grad=True)
+    assert summaries(decoder.decode(tensor[None], [300], batch_first=True)) == [summary(decoder.decode(ITEMS[0]))]
 
 
 @pytest.mark.parametrize("classes", [3, 16, 37, 700])

@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import digits_ocr
 import numpy as np
 import pytest
-import torch
 
 
 def test_the_digit_reader_learns_to_read(capsys):
@@ -34,6 +33,8 @@ def test_a_transcript_as_typed(speech, tmp_path):
 
 @pytest.mark.parametrize("frames", [1, 1000, 1001, 2080])
 def test_chunks_join_into_every_frame_once(speech, frames):
+    torch = speech.torch
+
     def model(samples):  # each frame gives the time of its first sample
         return SimpleNamespace(logits=torch.tensor(samples).unfold(0, 400, 320)[None, :, :1])
 
@@ -44,7 +45,7 @@ def test_chunks_join_into_every_frame_once(speech, frames):
 @pytest.fixture
 def recordings(speech, tmp_path):
     """A tiny model with random weights, and a folder in which each letter is a tone."""
-    transformers, soundfile = speech.transformers, speech.soundfile
+    torch, transformers, soundfile = speech.torch, speech.transformers, speech.soundfile
     (tmp_path / "vocab.json").write_text('{"|": 0, "A": 1, "B": 2, "<unk>": 3, "<pad>": 4}')
     tokenizer = transformers.Wav2Vec2CTCTokenizer(tmp_path / "vocab.json", bos_token=None, eos_token=None)
     transformers.Wav2Vec2Processor(transformers.Wav2Vec2FeatureExtractor(), tokenizer).save_pretrained(

@@ -7,7 +7,6 @@ import string
 import matplotlib.figure
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings, strategies as st
 from texts import saying
 
@@ -222,11 +221,17 @@ def test_any_form_of_logits_gives_the_same_times():
     logits, text = saying(list(f"HI{PAUSE}DIAL TWO NOW"), LETTERS), "Dial 2 now"
     masked = np.where(logits > 0, 0, -np.inf)
     forms = [logits.tolist(), logits.astype(np.float16), np.asfortranarray(logits), logits - 1000, masked]
-    found = [align_text(form, text, LETTERS, frame_seconds=0.5) for form in [*forms, torch.tensor(logits)]]
+    found = [align_text(form, text, LETTERS, frame_seconds=0.5) for form in forms]
     found.append(align_text(log_softmax(logits), text, LETTERS, frame_seconds=0.5, use_softmax=False))
     for transcript in found:
         assert [word[:3] for word in transcript.words] == [("Dial", 6, 8), ("2", 8.5, 10), ("now", 10.5, 12)]
         assert transcript.segments[0].score > 0.99
+
+
+def test_a_tensor_gives_the_same_times():
+    logits = pytest.importorskip("torch").tensor(saying(list("DIAL TWO"), LETTERS))
+    words = align_text(logits, "Dial 2", LETTERS, frame_seconds=0.5).words
+    assert [word[:3] for word in words] == [("Dial", 0, 2), ("2", 2.5, 4)]
 
 
 def test_nothing_to_align():

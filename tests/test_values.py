@@ -5,7 +5,6 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_accurate, by_enumeration, by_recursion, log_softmax, random_item
 
@@ -39,6 +38,7 @@ def test_gradient_matches_finite_differences(ctc, use_softmax):
 
 @pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
 def test_float64_matches_pytorch(ctc, reduction):
+    torch = pytest.importorskip("torch")
     rng = np.random.default_rng(0)
     x, targets = 3 * rng.standard_normal((120, 4, 30)), rng.integers(1, 30, (4, 50))
     rest = targets, np.array([120, 77, 100, 9]), np.array([50, 33, 0, 4])

@@ -20,7 +20,6 @@ import numpy as np
 from ctcfast.cuda._source import KERNELS, SIZES
 
 HERE = Path(__file__).parent
-LIBC = ctypes.CDLL(None)
 FLAGS = "-std=c++17 -O1 -shared -fPIC -U_FORTIFY_SOURCE -fno-gnu-unique -fno-strict-aliasing -Wl,-Bsymbolic"
 CONTRACTION = "-march=native -fexpensive-optimizations -ffp-contract=fast"
 TRAPS = "-fsanitize=alignment,bounds,shift,signed-integer-overflow -fsanitize-undefined-trap-on-error"
@@ -206,6 +205,6 @@ class Emulator:
         memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * page), np.uint8)
         memory[:] = self.mode.poison
         for guard in (0, pages + 1):
-            assert LIBC.mprotect(ctypes.c_void_p(memory.ctypes.data + guard * page), page, 0) == 0
+            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard * page), page, 0) == 0
         start = (pages + 1) * page - size if self.mode.guard_after else page
         return memory[start : start + size]
