@@ -3,24 +3,22 @@
 import os
 import re
 import textwrap
-from pathlib import Path
+from importlib.util import find_spec
 
+import pages
 import pytest
-import torch
-import torch.nn.functional as F
-from torch.testing import assert_close
 
-import ctcfast.torch
+torch = pytest.importorskip("torch")
+F, assert_close = torch.nn.functional, torch.testing.assert_close
 
-PAGE = (Path(__file__).parents[1] / "docs" / "training.md").read_text()
-*IN_PYTORCH, KERAS_ON_TORCH, KERAS_ON_JAX = re.findall(r"(?s)```python\n(.*?)```", PAGE)
+PAGE = "docs/training.md"
+KERAS_ON_TORCH, KERAS_ON_JAX = pages.blocks(PAGE)[-2:]
 
 
 @pytest.fixture(scope="module")
 def page():
     torch.manual_seed(0)
-    exec("\n".join(IN_PYTORCH), names := {})
-    return names
+    return pages.run(PAGE, slice(-2))
 
 
 def stock(page, hidden):
@@ -45,7 +43,7 @@ def test_intermediate_ctc(page):
 def test_label_priors(page):
     scores = page["log_probs"].double() - 0.3 * page["log_priors"]
     normalised = F.ctc_loss(scores.log_softmax(2), *page["labels"], reduction="none")
-    losses = normalised - (scores.logsumexp(2) * page["is_counted"]).sum(0)
+    losses = normalised - (scores.logsumexp(2) * page["is_not_padding"]).sum(0)
     assert_same_loss_and_gradient(page, page["prior_loss"], (losses / page["target_lengths"]).mean().float())
 
 
@@ -53,6 +51,8 @@ def test_label_priors(page):
     ("backend", "recipe"), [("torch", KERAS_ON_TORCH), ("jax", KERAS_ON_JAX)], ids=["torch", "jax"]
 )
 def test_keras(python, tmp_path, backend, recipe):
+    if not (find_spec("keras") and find_spec(backend)):  # importing Keras here would choose its back end
+        pytest.skip(f"needs Keras and {backend}")
     training = """
         import keras, numpy as np
         rng = np.random.default_rng(0)
@@ -88,13 +88,13 @@ TOOLKITS = {
 
 
 @pytest.mark.parametrize("toolkit", TOOLKITS)
-def test_the_name_to_change_in_a_toolkit(toolkit):
-    names = re.search(rf"(?m)^\| {toolkit}\b.* \| `(.*)` \| `(.*)` \|$", PAGE).groups()
+def test_the_name_to_change_in_a_toolkit(page, toolkit):
+    names = re.search(rf"(?m)^\| {toolkit}\b.* \| `(.*)` \| `(.*)` \|$", pages.read(PAGE)).groups()
     logits = torch.randn(2, 9, 7, dtype=torch.float64, generator=torch.Generator().manual_seed(0), requires_grad=True)
     labels = torch.tensor([[1, 2, 2], [5, 0, 0]]), torch.tensor([9, 6]), torch.tensor([3, 1])
     results = []
     for name in names:
-        replaced = eval(name, {"torch": torch, "nn": torch.nn, "ctcfast": ctcfast})
+        replaced = eval(name, {"torch": torch, "nn": torch.nn, "ctcfast": page["ctcfast"]})
         loss = TOOLKITS[toolkit](replaced, logits.log_softmax(2).transpose(0, 1), *labels)
         results.append((loss, torch.autograd.grad(loss.sum(), logits)))
     assert_close(*results)
