@@ -9,16 +9,27 @@ from ctcfast import Vocabulary
 
 LETTERS = Vocabulary("_ ABCDEFGHIJKLMNOPQRSTUVWXYZ'")
 PAUSE = "_" * 10
+SOUNDS = f"{PAUSE * 3}DIAL FIVE HUNDRED NOW{PAUSE * 5}THANK YOU{PAUSE}"
 
 
 def test_the_examples(tmp_path, monkeypatch, capsys):
     soundfile = pytest.importorskip("soundfile")
+    pyplot = pytest.importorskip("matplotlib.pyplot")
     monkeypatch.chdir(tmp_path)
-    sounds = f"{PAUSE * 3}DIAL FIVE HUNDRED NOW{PAUSE * 5}THANK YOU{PAUSE}"
-    soundfile.write("book.wav", np.zeros(160 * len(sounds)), 8000)
-    logits = saying(list(sounds), LETTERS)
-    pages.run("docs/alignment.md", logits=logits, vocabulary=LETTERS, book="Chapter six. Dial 500 now. Than.")
+    soundfile.write("book.wav", np.zeros(160 * len(SOUNDS)), 8000)
+    logits = saying(list(SOUNDS), LETTERS)
+    page = pages.run("docs/alignment.md", logits=logits, vocabulary=LETTERS, book="Chapter six. Dial 500 now. Than.")
+    pyplot.close(page["ax"].figure)
 
     printed = capsys.readouterr().out.splitlines()
     assert printed[1] == "0.70-0.94 500" and printed[5:] == ["1 Dial 500 now."]
     assert soundfile.info("clip1.wav").duration == pytest.approx(0.4 + 0.42 + 0.4)
+    assert (tmp_path / "talk.json").stat().st_size and (tmp_path / "talk.png").stat().st_size
+
+
+def test_spell_silences_one_word_and_spells_another(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = pages.run("docs/alignment.md", slice(2), logits=saying(list(SOUNDS), LETTERS), vocabulary=LETTERS)
+    _, um, number, _ = page["transcript"].words
+    assert um.start == um.end
+    assert (number.start, number.end) == pytest.approx((0.70, 0.94))
