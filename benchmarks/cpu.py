@@ -50,11 +50,12 @@ def speed():
     for name, times in by_shape.items():
         row = {"Shape": name, "T, B, V, L": SHAPES[name]}
         for key in filter(times.__contains__, COLUMNS):
-            cell = f"{significant(1e3 * times[key])} ms"
-            if "ctcfast" in COLUMNS[key]:
-                rival = "optax" if key == "JAX bridge" else "PyTorch"
-                cell += f" (**{significant(times[rival] / times[key])}**)" if rival in times else ""
-            row[COLUMNS[key]] = cell
+            heading, cell = COLUMNS[key], f"{significant(1e3 * times[key])} ms"
+            rival = "optax" if key == "JAX bridge" else "PyTorch"
+            if "ctcfast" in heading and rival in times:
+                heading += f" (times as fast as {rival})"
+                cell += f" (**{significant(times[rival] / times[key])}**)"
+            row[heading] = cell
         rows.append(row | {"One copy of the logits": f"{significant(1e3 * times['copy'])} ms"})
     publish("speed", f"{describe_machine()}\n\n{table(rows)}")
     plot(by_shape)
@@ -87,10 +88,9 @@ def error():
         in_float64 = contenders((logits.astype(float), *rest), 1)
         exact = in_float64.get("PyTorch", in_float64["ctcfast"])()
         functions = contenders((logits, *rest), 1)
-        errors = {
-            n: f"{abs(functions[n]() - exact).max():.0e}" for n in ("ctcfast", "PyTorch", "optax") if n in functions
-        }
-        rows.append({"shape": name} | errors)
+        libraries = [n for n in ("ctcfast", "PyTorch", "optax") if n in functions]
+        errors = {f"Error of {n}": f"{abs(functions[n]() - exact).max():.0e}" for n in libraries}
+        rows.append({"Shape": name} | errors)
     publish("error", table(rows))
 
 
@@ -111,15 +111,15 @@ def variants_of(shape):
     best, wider = _cpu.instruction_set(), shape._replace(classes=shape.classes + 1).batch()
     return {
         "base": call(),
-        "2 threads": call(num_threads=2),
-        "loss only": call(function=ctcfast.ctc_loss),
-        "align": call(function=ctcfast.forced_align),
-        "V + 1": call(wider[0], wider[1:]),
-        "batch first": call(logits.swapaxes(0, 1).copy(), batch_first=True),
-        "ragged": call([logits[:count, item].copy() for item, count in enumerate(frames)]),
-        "float16": call(logits.astype(np.float16)),
-        "float64": call(logits.astype(np.float64)),
-    } | {name: forced(name) for name in reversed(_cpu.instruction_sets()) if name != best}
+        "On 2 threads": call(num_threads=2),
+        "Without the gradient": call(function=ctcfast.ctc_loss),
+        "`forced_align` instead": call(function=ctcfast.forced_align),
+        "With one more class": call(wider[0], wider[1:]),
+        "Batch first": call(logits.swapaxes(0, 1).copy(), batch_first=True),
+        "As a ragged batch": call([logits[:count, item].copy() for item, count in enumerate(frames)]),
+        "In float16": call(logits.astype(np.float16)),
+        "In float64": call(logits.astype(np.float64)),
+    } | {f"On {name}": forced(name) for name in reversed(_cpu.instruction_sets()) if name != best}
 
 
 def variants():
@@ -127,7 +127,8 @@ def variants():
     for name, shape in (SHAPES | {f"asr, V = {v}": SHAPES["asr"]._replace(classes=v) for v in (80, 257)}).items():
         times = side_by_side(variants_of(shape), turn=0.04)
         base = times.pop("base")
-        rows.append({"shape": name, "ms": significant(1e3 * base)} | {k: f"{t / base:.2f}" for k, t in times.items()})
+        multiples = {heading: f"{time / base:.2f}" for heading, time in times.items()}
+        rows.append({"Shape": name, "Usual call (ms)": significant(1e3 * base)} | multiples)
     publish("variants", table(rows))
 
 
@@ -158,10 +159,12 @@ def cliffs():
     (confident, target), (half, half_target) = long_item(1), long_item(6)
     untrained = np.random.default_rng(0).standard_normal(confident.shape, np.float32)
     twice, once = (np.tile(half, (2, 1)), half_target), (np.repeat(half, 2, axis=0), half_target)
+    busy = on_a_busy_machine(SHAPES["chars"].batch())
+    unsure, repeated = slowdown((untrained, target), (confident, target)), slowdown(twice, once)
     rows = [
-        ("Default threads, all cores but one busy", "One thread", on_a_busy_machine(SHAPES["chars"].batch())),
-        ("A minute of an untrained model", "A trained one", slowdown((untrained, target), (confident, target))),
-        ("A text that is spoken twice in 12 minutes", "Spoken once in that time", slowdown(twice, once)),
+        ("The default threads, while other processes keep all cores but one busy", "One thread", busy),
+        ("A minute of logits from an untrained model", "A trained model's logits", unsure),
+        ("A text that is spoken twice in 12 minutes", "The text spoken once in that time", repeated),
     ]
     publish("cliffs", table([{"Case": a, "Compared with": b, "Times as long": f"{ratio:.1f}"} for a, b, ratio in rows]))
 
@@ -198,10 +201,10 @@ def measure_long(function, minutes):
 def long():
     rows = []
     for minutes in (1, 6, 60):
-        row = {"minutes": minutes, "T": 3000 * minutes, "L": 810 * minutes}
+        row = {"Minutes of speech": minutes, "Frames": 3000 * minutes, "Labels": 810 * minutes}
         for function in (ctcfast.ctc_loss, ctcfast.forced_align, ctcfast.ctc_loss_and_grad):
             row[f"`{function.__name__}`"], gain = in_new_process(len(CORES), measure_long, function, minutes)
-        rows.append(row | {"its gain on 2 threads": f"{gain:.2f}x"})
+        rows.append(row | {"`ctc_loss_and_grad` on 2 threads, times as fast": f"{gain:.2f}"})
     publish("long", table(rows))
 
 
@@ -234,9 +237,9 @@ def head():
         row |= {
             title: f"{significant(1e3 * times[way])} ms, {memory[way]:.0f} MiB" for way, title in heads.WAYS.items()
         }
-        row["Share of PyTorch's time"] = f"{times['fused'] / times['PyTorch']:.2f}"
-        row["Share of its memory"] = f"{memory['fused'] / memory['PyTorch']:.2f}"
-        rows.append(row | {"Share of `ctc_loss`'s time": f"{times['fused'] / times['bridge']:.2f}"})
+        row["Its time as a share of PyTorch's"] = f"{times['fused'] / times['PyTorch']:.2f}"
+        row["Its memory as a share of PyTorch's"] = f"{memory['fused'] / memory['PyTorch']:.2f}"
+        rows.append(row | {"Its time as a share of `ctc_loss`'s": f"{times['fused'] / times['bridge']:.2f}"})
     publish("head", f"{describe_machine()}\n\n{table(rows)}")
 
 

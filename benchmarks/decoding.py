@@ -58,9 +58,9 @@ def beside_peers(decoder, vocabulary, arpa, texts, speech):
     for kind, items in speech.items():
         times = side_by_side({name: partial(reader, items) for name, reader in readers.items()}, turn=0.3)
         for name, reader in readers.items():
-            rows[name][f"Word errors, {kind}"] = errors(texts, reader(items))
+            rows[name][f"Word error rate, {kind}"] = errors(texts, reader(items))
             rows[name][f"Times real time, {kind}"] = f"{sum(map(len, items)) * FRAME_SECONDS / times[name]:,.0f}"
-            rows[name][f"Time over ctcfast's, {kind}"] = significant(times[name] / times["ctcfast"])
+            rows[name][f"Times as long as ctcfast, {kind}"] = significant(times[name] / times["ctcfast"])
     return table(list(rows.values()))
 
 
@@ -79,7 +79,7 @@ def loading(arpa):
     medians = {name: np.median(figures, axis=0) for name, figures in runs.items()}
     return table(
         [
-            {"Loading": name, "Seconds": f"{time:.2f}", "Peak MiB": f"{peak:.0f}"}
+            {"What is loaded": name, "Seconds": f"{time:.2f}", "Rise in peak memory (MiB)": f"{peak:.0f}"}
             for name, (time, peak) in medians.items()
         ]
     )
@@ -117,24 +117,27 @@ def streamed(decoder, item):
 def costs(decoder, model, words, texts, items):
     def row(case, function, beside, other):
         times = side_by_side({"case": function, "other": other})
-        return {"Case": case, "Beside": beside, "Time over that": f"{times['case'] / times['other']:.2f}"}
+        return {"Case": case, "Compared with": beside, "Times as long": f"{times['case'] / times['other']:.2f}"}
 
     said = set(" ".join(texts).lower().split())
     unsaid = [word for word in words if word not in said and word.isalpha() and word.isascii()]
     hotwords = np.random.default_rng(0).choice(unsaid, 1000, replace=False).tolist()
     hot, plain = decoder.replace(hotwords=hotwords), partial(read, decoder, items)
-    change = f"{errors(texts, read(hot, items))} word errors, from {errors(texts, plain())}"
+    change = f"{errors(texts, read(hot, items))} word errors, against {errors(texts, plain())} without"
     vocabulary, wide = subword_speech(texts, words)
     subwords, joined = partial(read, ctcfast.Decoder(vocabulary, model), wide), np.concatenate(wide)
     all_speech = np.concatenate(items)
     hour = np.resize(all_speech, (round(3600 / FRAME_SECONDS), all_speech.shape[1]))
     tenths, stream = np.split(hour, 10), partial(streamed, decoder)
+    softmax, ten_best = partial(ctcfast.log_softmax, joined), partial(decoder.n_best, items, 10, num_threads=1)
+    one_item, ten_items = partial(read, decoder, [hour]), partial(read, decoder, tenths)
+    one_stream, ten_streams = partial(stream, hour), lambda: list(map(stream, tenths))
     return table([
-        row("5,000 subwords, sure logits", subwords, "`log_softmax`", partial(ctcfast.log_softmax, joined)),
+        row("Decoding confident logits over 5,000 subwords", subwords, "`log_softmax` of those logits", softmax),
         row(f"1,000 hotwords that aren't said ({change})", partial(read, hot, items), "No hotwords", plain),
-        row("The 10 best", partial(decoder.n_best, items, 10, num_threads=1), "The best", plain),
-        row("An hour in one item", partial(read, decoder, [hour]), "As 10 items", partial(read, decoder, tenths)),
-        row("An hour in chunks of 0.5 s", partial(stream, hour), "As 10 streams", lambda: list(map(stream, tenths))),
+        row("Finding the 10 best texts", ten_best, "Finding the best", plain),
+        row("An hour in one item", one_item, "That hour as 10 items", ten_items),
+        row("An hour in one stream, in chunks of 0.5 s", one_stream, "That hour as 10 streams", ten_streams),
     ])  # fmt: skip
 
 

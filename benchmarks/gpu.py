@@ -26,7 +26,14 @@ GPU_HEADS = heads.HEADS | {
     "long subwords": heads.Head(Shape((800, 400), 64, 5000, (160, 80)), 512),
     "32,000 tokens": heads.Head(Shape((400, 200), 32, 32000, (80, 40)), 512),
 }
-CALLS = ("CuPy", "CuPy, host labels", "Bridge", "Bridge, host labels", "Bridge, checked", "Import alone")
+CALLS = (
+    "CuPy, unchecked labels",
+    "CuPy, host labels",
+    "ctcfast.torch, unchecked labels",
+    "ctcfast.torch, host labels",
+    "ctcfast.torch, checked labels",
+    "ctcfast.torch, import alone",
+)
 
 
 class Gpu:
@@ -111,13 +118,14 @@ def contenders(batch, device):
         return torch.autograd.grad(loss(leaf), leaf)[0]
 
     losses = pytorch_losses(batch, x) | {
-        "Bridge": lambda leaf: bridge(leaf, *on_gpu, use_softmax=True, check_labels=False),
-        "Bridge, host labels": lambda leaf: bridge(leaf, *on_host, use_softmax=True),
-        "Bridge, checked": lambda leaf: bridge(leaf, *on_gpu, use_softmax=True),
-        "Import alone": lambda leaf: bridge(leaf.log_softmax(2), on_gpu[0], *listed),  # as PyTorch's is called
+        "ctcfast.torch, unchecked labels": lambda leaf: bridge(leaf, *on_gpu, use_softmax=True, check_labels=False),
+        "ctcfast.torch, host labels": lambda leaf: bridge(leaf, *on_host, use_softmax=True),
+        "ctcfast.torch, checked labels": lambda leaf: bridge(leaf, *on_gpu, use_softmax=True),
+        # Called as PyTorch's is.
+        "ctcfast.torch, import alone": lambda leaf: bridge(leaf.log_softmax(2), on_gpu[0], *listed),
     }
     return {name: functools.partial(step, loss) for name, loss in losses.items()} | {
-        "CuPy": lambda: ctcfast.ctc_loss_and_grad(*arrays, reduction="sum", check_labels=False)[1],
+        "CuPy, unchecked labels": lambda: ctcfast.ctc_loss_and_grad(*arrays, reduction="sum", check_labels=False)[1],
         "CuPy, host labels": lambda: ctcfast.ctc_loss_and_grad(arrays[0], *batch[1:], reduction="sum")[1],
         "Empty step": functools.partial(step, torch.sum, x.new_ones(1)),  # what autograd costs any loss
         "Copy": x.clone,
@@ -146,9 +154,10 @@ def whole_calls(shape, device, rounds):
     check(functions, batch, device)
     times = time_each(functions, device, rounds)
     cudnn = min((time for name, time in times.items() if name.startswith("cuDNN")), default=None)
-    row = {"T, B, V, L": shape, "PyTorch": microseconds(times["PyTorch"]), "cuDNN": microseconds(cudnn)}
-    row |= {call: f"{microseconds(times[call])} (**{times['PyTorch'] / times[call]:.1f}**)" for call in CALLS}
-    return row | {floor: microseconds(times[floor]) for floor in ("Empty step", "Copy")}
+    row = {"T, B, V, L": shape, "PyTorch, µs": microseconds(times["PyTorch"]), "cuDNN, µs": microseconds(cudnn)}
+    for call in CALLS:
+        row[f"{call}, µs (speed-up)"] = f"{microseconds(times[call])} (**{times['PyTorch'] / times[call]:.1f}**)"
+    return row | {f"{floor}, µs": microseconds(times[floor]) for floor in ("Empty step", "Copy")}
 
 
 def with_head(head, device, rounds):
@@ -157,18 +166,25 @@ def with_head(head, device, rounds):
         functions = heads.steps(head, device.name, autocast=dtype == "bfloat16")
         heads.check(functions, tolerance)
         for way, time in time_each(functions, device, rounds).items():
-            row[f"{heads.WAYS[way]}, {dtype}"] = f"{microseconds(time)} ({device.rise_in_peak(functions[way])})"
+            heading = f"{heads.WAYS[way]}, {dtype}, µs (MiB)"
+            row[heading] = f"{microseconds(time)} ({device.rise_in_peak(functions[way])})"
     return row
 
 
 def kernels_alone(shape, device):
     functions, row = contenders(shape.batch(), device), {}
-    by_kernel = kernel_times(functions["CuPy"], device)
+    by_kernel = kernel_times(functions["CuPy, unchecked labels"], device)
     for kernel in ("emit", "scan", "finish_rows", "reduce"):
-        row[f"`{kernel}`"] = microseconds(sum(time for name, time in by_kernel.items() if name.startswith(kernel)))
-    row["CuPy"] = microseconds(sum(by_kernel.values()))
-    for name in ("Bridge", "PyTorch", "Copy"):
-        row[name] = microseconds(sum(kernel_times(functions[name], device).values()))
+        total = sum(time for name, time in by_kernel.items() if name.startswith(kernel))
+        row[f"`{kernel}`, µs"] = microseconds(total)
+    row["CuPy in total, µs"] = microseconds(sum(by_kernel.values()))
+    others = {
+        "ctcfast.torch, unchecked labels": "ctcfast.torch in total",
+        "PyTorch": "PyTorch in total",
+        "Copy": "Copy",
+    }
+    for name, heading in others.items():
+        row[f"{heading}, µs"] = microseconds(sum(kernel_times(functions[name], device).values()))
     return row
 
 

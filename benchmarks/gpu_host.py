@@ -16,8 +16,8 @@ from host_tensors import StandInTorchDevice, pretend
 LIMITS = {
     "CuPy, labels on the GPU": 0.4,
     "CuPy, labels on the host": 0.7,
-    "PyTorch bridge, labels on the GPU": 1.5,
-    "PyTorch bridge, labels on the host": 2,
+    "ctcfast.torch, labels on the GPU": 1.5,
+    "ctcfast.torch, labels on the host": 2,
 }
 UNIT = "PyTorch's CPU step on one frame"
 
@@ -57,7 +57,12 @@ def main():
     times = side_by_side(calls())
     ratios = {name: time / times[UNIT] for name, time in times.items()}
     rows = [
-        {"Call": name, "µs": significant(1e6 * time), "Share": f"{ratios[name]:.2f}", "Limit": LIMITS.get(name, "")}
+        {
+            "Call": name,
+            "Time, µs": significant(1e6 * time),
+            "Ratio to the last row": f"{ratios[name]:.2f}",
+            "Limit on that ratio": LIMITS.get(name, ""),
+        }
         for name, time in times.items()
     ]
     print(table(rows))

@@ -144,7 +144,7 @@ def speed(items, texts, vocabulary):
         times = side_by_side({name: partial(ALIGNERS[name], *problem) for name in rows}, rounds=5)
         for name, row in rows.items():
             row[f"ms for {length}"] = significant(1000 * times[name])
-            row[f"Time over `align_text`'s, {length}"] = significant(times[name] / times["`align_text`"])
+            row[f"Times as long as `align_text`, {length}"] = significant(times[name] / times["`align_text`"])
     return table(list(rows.values()))
 
 

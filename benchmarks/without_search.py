@@ -74,5 +74,5 @@ def report(section, heading, cases, measure):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    report("greedy", "T, V", PATHS, time_paths)
-    report("candidates", f"T, V, L of {CANDIDATES:,} candidates", LEXICONS, time_candidates)
+    report("greedy", "Frames, classes", PATHS, time_paths)
+    report("candidates", "Frames, classes, labels in a candidate", LEXICONS, time_candidates)
