@@ -48,6 +48,10 @@ else()
 endif()
 
 if(MINGW)
+  # Before Python 3.12, its headers take any compiler but Microsoft's for a 32-bit one.
+  if(CMAKE_SIZEOF_VOID_P EQUAL 8)
+    add_compile_definitions(MS_WIN64=)
+  endif()
   # Python doesn't look on the PATH for a module's DLLs, so the compiler's own libraries go inside the modules.
   add_link_options(-static)
   # GCC aligns Windows' stack to 16 bytes only, and yet keeps wider vectors there with moves that need alignment.

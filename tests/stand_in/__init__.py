@@ -80,7 +80,7 @@ def _replace_runtime(path):
             jump = b"\xff\x25\0\0\0\0" + struct.pack("Q", _address(driver()[name]))  # to the address that follows
             page = ctypes.c_void_p((base + offset) & -mmap.PAGESIZE)
             assert (
-                emulator.LIBC.mprotect(page, 2 * mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC) == 0
+                ctypes.CDLL(None).mprotect(page, 2 * mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC) == 0
             )
             ctypes.memmove(base + offset, jump, len(jump))
 

@@ -22,7 +22,9 @@ from ctcfast.simd.kernels cimport Gradient, Item, Job, Matrix
 
 cdef extern from *:
     """
+    #ifndef _WIN32
     #include <sys/mman.h>
+    #endif
 
     // XLA maps a large result anew for each step. Faulting it in by small pages takes five times as long as the loss.
     static void prefer_huge_pages(char* start, size_t size) {
