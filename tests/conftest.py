@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import textwrap
@@ -9,6 +10,8 @@ from backends import GPUS, OnEmulator, OnGpu, has_gpu
 
 import ctcfast
 from ctcfast import _cpu
+
+os.environ["MPLBACKEND"] = "agg"  # plots need no screen
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)

@@ -15,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CUPY_TESTS = """
     streams cuda rows values edge_cases forms errors properties rivals short_items memory alignment greedy device_arrays
+    manual
 """
 TORCH_TESTS = "torch torch_graphs linear toolkits"
 TOTAL_SECONDS = 470

@@ -50,6 +50,8 @@ def may_hold_a_dead_team() -> bool:
 @cache
 def _is_a_fork() -> bool:
     """Whether this process has not called `exec` since it was forked. Only Linux tells."""
+    if sys.platform != "linux":
+        return False
     try:
         after_name = Path("/proc/self/stat").read_bytes().rpartition(b")")[2]
     except OSError:

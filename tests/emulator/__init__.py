@@ -12,6 +12,7 @@ import math
 import mmap
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -204,7 +205,8 @@ class Emulator:
         page, pages = mmap.PAGESIZE, -(-size // mmap.PAGESIZE)
         memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * page), np.uint8)
         memory[:] = self.mode.poison
-        for guard in (0, pages + 1):
+        guards = () if sys.platform == "win32" else (0, pages + 1)  # no kernel runs there
+        for guard in guards:
             assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard * page), page, 0) == 0
         start = (pages + 1) * page - size if self.mode.guard_after else page
         return memory[start : start + size]
