@@ -2,11 +2,13 @@ import os
 import subprocess
 import sys
 import textwrap
+from importlib.metadata import version
 
 import hypothesis
 import pytest
 import stand_in
 from backends import GPUS, OnEmulator, OnGpu, has_gpu
+from packaging.version import Version
 
 import ctcfast
 from ctcfast import _cpu
@@ -49,6 +51,10 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        package, oldest = marker.args
+        if Version(version(package)) < Version(oldest):
+            pytest.skip(f"needs {package} {oldest}")
     if item.get_closest_marker("emulator") and item.config.getoption("light"):
         pytest.skip("the emulator needs g++")
     if item.get_closest_marker("stand_in") and not item.config.getoption("stand_in"):

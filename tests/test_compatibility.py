@@ -22,18 +22,22 @@ X = torch.randn(9, 3, 5, generator=torch.Generator().manual_seed(0))
 TARGETS = torch.tensor([[1, 2, 2, 3], [3, 3, 1, 1], [2, 1, 1, 1]])
 FRAMES, LENGTHS = torch.tensor([9, 2, 6]), torch.tensor([4, 2, 1])  # the second item is impossible
 
+opens_numpy_2_pickles = pytest.mark.needs("numpy", "2")
+
 
 @pytest.fixture
 def objects():
     return pickle.loads((STORED / "objects.pickle").read_bytes())
 
 
+@opens_numpy_2_pickles
 def test_vocabularies(objects):
     assert objects["letters"].encode("ba").tolist() == [2, 1]
     vocabulary = objects["vocabulary"]
     assert (vocabulary.blank, vocabulary.encode("h\u00e9 h").tolist()) == (3, [0, 1, 2, 0, 2])
 
 
+@opens_numpy_2_pickles
 def test_alignments_and_words(objects):
     alignment, likely = objects["alignment"], pytest.approx(0.7)
     assert alignment.path.tolist() == [3, 0, 0, 1, 2, 3, 1, 2]
@@ -45,6 +49,7 @@ def test_alignments_and_words(objects):
     assert fresh == objects["words"] and type(fresh[0]) is type(objects["words"][0])
 
 
+@opens_numpy_2_pickles
 def test_a_scorer(objects):
     class Model:
         decision_function = None  # the scorer was told to pass over this
@@ -72,6 +77,7 @@ def test_loss_modules():
     assert stored["loss_function"] is ctcfast.torch.transformers_loss
 
 
+@pytest.mark.needs("torch", "2.13")  # which wrote it
 def test_an_exported_program():
     x = X.clone().requires_grad_()
     got = torch.export.load(STORED / "program.pt2").module()(x, TARGETS, FRAMES, LENGTHS)
@@ -117,6 +123,7 @@ def names_in(stored):
     return {name for name in names if name.startswith("ctcfast")}
 
 
+@opens_numpy_2_pickles
 def test_new_pickles_use_the_same_names():
     assert names_in(pickle.dumps(python_objects())) == names_in((STORED / "objects.pickle").read_bytes())
     assert names_in(pickle.dumps(modules())) == {

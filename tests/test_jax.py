@@ -53,6 +53,7 @@ def test_a_large_batch_under_jit():
     assert_allclose(step(x), ctcfast.ctc_loss_and_grad(x, labels, batch_first=True)[1], atol=1e-7)
 
 
+@pytest.mark.needs("jax", "0.6.1")
 def test_inside_shard_map():
     mesh, by_item = jax.sharding.Mesh(jax.devices("cpu"), "items"), jax.sharding.PartitionSpec("items")
     assert mesh.size == 3
@@ -71,7 +72,10 @@ def test_the_callback_of_other_platforms_gives_the_bits_of_the_handler(monkeypat
     assert_array_equal(twice_mapped(weighted(ctc_loss))(X, *REST)[1], want[1])
 
 
-@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.needs("jax", "0.8")
+@pytest.mark.parametrize(
+    "axis_type", [AxisType.Auto, pytest.param(AxisType.Explicit, marks=pytest.mark.needs("jax", "0.10"))]
+)
 def test_each_device_takes_its_own_items(axis_type):
     step = jax.value_and_grad(lambda *arrays: ctc_loss(*arrays).sum())
     want, mesh = step(X, *REST)[1], jax.make_mesh((3,), ("items",), axis_types=(axis_type,))
@@ -81,15 +85,6 @@ def test_each_device_takes_its_own_items(axis_type):
         assert re.search(r"f32\[1,20,6\].* custom-call.*ctcfast_loss", program.as_text())
         assert_array_equal(program(*arrays)[1], want)
         assert_array_equal(step(*arrays)[1], want)
-
-
-def test_a_bad_label_on_one_device_raises_on_all():
-    """The mean makes them wait for each other."""
-    mesh, labels = jax.make_mesh((3,), ("items",), axis_types=(AxisType.Auto,)), LABELS.copy()
-    labels[2, 1] = 99
-    arrays = jax.device_put((X, FRAME_MASK, labels, LABEL_MASK), NamedSharding(mesh, PartitionSpec("items")))
-    with pytest.raises(jax.errors.JaxRuntimeError, match="label 99 at position 1 of item 2"):
-        jax.jit(jax.value_and_grad(lambda *arrays: ctc_loss(*arrays).mean()))(*arrays)[0].block_until_ready()
 
 
 @pytest.mark.parametrize("shardy", [True, False])
@@ -106,6 +101,15 @@ def test_an_item_that_is_split_between_devices_is_gathered():
     mesh = jax.make_mesh((3,), ("classes",), axis_types=(AxisType.Auto,))
     x = jax.device_put(X, NamedSharding(mesh, PartitionSpec(None, None, "classes")))
     assert_array_equal(jax.jit(weighted(ctc_loss))(x, *REST)[1], weighted(ctc_loss)(X, *REST)[1])
+
+
+def test_a_bad_label_on_one_device_raises_on_all():
+    """The mean makes them wait for each other. Older JAX repeats the error in later sharded steps, so it is last."""
+    mesh, labels = jax.make_mesh((3,), ("items",), axis_types=(AxisType.Auto,)), LABELS.copy()
+    labels[2, 1] = 99
+    arrays = jax.device_put((X, FRAME_MASK, labels, LABEL_MASK), NamedSharding(mesh, PartitionSpec("items")))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="label 99 at position 1 of item 2"):
+        jax.jit(jax.value_and_grad(lambda *arrays: ctc_loss(*arrays).mean()))(*arrays)[0].block_until_ready()
 
 
 @pytest.mark.parametrize(("items", "frames", "width"), [(0, 20, 4), (3, 0, 0), (3, 20, 0), (3, 0, 1)])

@@ -210,10 +210,10 @@ def test_gradients_by_torch_func(device):
 def test_it_compiles_once_for_any_size(device, reduction):
     torch.compiler.reset()
     compiled = torch.compile(partial(fused, reduction=reduction), fullgraph=True, dynamic=True, backend="aot_eager")
-    for items, stance in [(7, "default"), (5, "fail_on_recompile")]:
+    for items in (7, 5):
         (hidden, *others), rest = head(device), [tensor[:items].clone() for tensor in REST]
         inputs = [hidden[:, :items].clone(), *others]
-        with torch.compiler.set_stance(stance):
+        with torch._dynamo.config.patch(error_on_recompile=True):
             assert_near(results(compiled, inputs, rest), results(unfused, inputs, rest, reduction=reduction))
 
 

@@ -187,7 +187,7 @@ def test_two_classes_keep_their_axis():
     assert -ctc_scorer(reduction="sum")(Probabilities().fit(x, None), x, [[1], [1, 1]]) == pytest.approx(want)
 
 
-@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("routing", [pytest.param(False, marks=pytest.mark.needs("scikit-learn", "1.7")), True])
 def test_a_parallel_search_with_weights(routing):
     with sklearn.config_context(enable_metadata_routing=routing):
         estimator, scoring = Logits(), {name: ctc_scorer(name, blank=3) for name in ("log_loss", "label_error_rate")}
@@ -232,6 +232,7 @@ def test_an_impossible_item_stops_a_search():
         search.fit(X, [*TEXTS[:2], "bbbb", *TEXTS[3:]])
 
 
+@pytest.mark.needs("scikit-learn", "1.7")
 def test_plain_make_scorer():
     scorer = make_scorer(ctc_log_loss, response_method="decision_function", greater_is_better=False, blank=3)
     assert -scorer(Logits().fit(X, LABELS), X, LABELS) == pytest.approx(per_label().mean())

@@ -137,7 +137,7 @@ IDIOMS = {
 }
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:`torch.cpu.amp.autocast")  # PyTorch 2.4's own checkpoint gives that
 @pytest.mark.parametrize("idiom", IDIOMS.values(), ids=IDIOMS)
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_a_widened_log_softmax_keeps_its_gradient(device, idiom, dtype):

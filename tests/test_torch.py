@@ -133,10 +133,10 @@ def test_it_compiles_once_for_any_size(device):
 
     torch.compiler.reset()
     compiled = torch.compile(step, fullgraph=True, dynamic=True, backend="aot_eager")
-    for items, stance in [(3, "default"), (2, "fail_on_recompile")]:
+    for items in (3, 2):
         rest = [tensor[:items].clone().to(device) for tensor in REST]
         x = logits(device, classes=6 if items == 2 else 40)[:, :items].clone()
-        with torch.compiler.set_stance(stance):
+        with torch._dynamo.config.patch(error_on_recompile=True):
             got = loss_and_grad(lambda x, rest=rest: compiled(x, *rest), x)
         assert_close(got, loss_and_grad(lambda x, rest=rest: step(x, *rest), x))
 
@@ -146,7 +146,8 @@ def test_it_compiles_with_targets_whose_size_depends_on_the_data():
         return ctc_loss(x, TARGETS[TARGETS > 0], FRAMES, LENGTHS, use_softmax=True)
 
     x, compiled = logits(classes=6), torch.compile(step, fullgraph=True, backend="aot_eager")
-    assert_close(loss_and_grad(compiled, x), loss_and_grad(lambda x: native(x, "mean"), x))
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):  # which later releases do unasked
+        assert_close(loss_and_grad(compiled, x), loss_and_grad(lambda x: native(x, "mean"), x))
 
 
 def test_it_exports_for_any_size():

@@ -35,6 +35,7 @@ def operators_in(graph):
     return [node.target for node in graph.nodes if "ctcfast" in str(node.target)]
 
 
+@pytest.mark.needs("torch", "2.8")  # for the tag
 @pytest.mark.parametrize("check_labels", [True, False])
 @pytest.mark.parametrize("places", ["cpu cpu cpu", "cuda cpu cpu", "cuda cuda cuda"])
 def test_the_compiler_may_capture_only_labels_that_stay_on_the_gpu(places, check_labels):

@@ -20,6 +20,8 @@ import numpy as np
 
 from ctcfast.cuda._source import KERNELS, SIZES
 
+byte_bounds = getattr(np.lib, "array_utils", np).byte_bounds  # where NumPy 2 has it, or else NumPy 1
+
 HERE = Path(__file__).parent
 FLAGS = "-std=c++17 -O1 -shared -fPIC -U_FORTIFY_SOURCE -fno-gnu-unique -fno-strict-aliasing -Wl,-Bsymbolic"
 CONTRACTION = "-march=native -fexpensive-optimizations -ffp-contract=fast"
@@ -191,7 +193,7 @@ class Emulator:
         owner = array
         while isinstance(owner.base, np.ndarray):
             owner = owner.base
-        low, high = np.lib.array_utils.byte_bounds(owner) if owner.size else (0, 0)
+        low, high = byte_bounds(owner) if owner.size else (0, 0)
         buffer = next((buffer for known, buffer in self.buffers if known is owner), None)
         if buffer is None:
             buffer = self._allocate(high - low)

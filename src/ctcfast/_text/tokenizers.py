@@ -199,6 +199,8 @@ class _Transformers(_HuggingFace):
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def _join(self, tokens: list[str]) -> str:
+        if self._backend is not None and self._backend.decoder is None:  # transformers 4.46 would fail on that
+            return " ".join(tokens)
         joined = self._tokenizer.convert_tokens_to_string(tokens)
         return joined if isinstance(joined, str) else joined["text"]
 

@@ -260,7 +260,7 @@ def patch_transformers(model: _Model) -> _Model:
     >>> import torch, transformers, ctcfast.torch
     >>> config = transformers.Wav2Vec2Config(hidden_size=48, num_hidden_layers=1, conv_dim=[8] * 7)
     >>> model = ctcfast.torch.patch_transformers(transformers.Wav2Vec2ForCTC(config).eval())
-    >>> model(torch.randn(1, 1600), labels=torch.tensor([[5, 7]])).loss.grad_fn.name()
+    >>> type(model(torch.randn(1, 1600), labels=torch.tensor([[5, 7]])).loss.grad_fn).__name__
     'ctcfast_lossBackward'
     """
     _transformers.patch(model, transformers_loss)

@@ -97,9 +97,14 @@ class Operator(Generic[Result]):
 
     def __call__(self, *arguments: object) -> Result:
         """`torch.func.grad` refuses an operator's own derivative. It takes a `Function`'s, which can't be compiled."""
-        if torch._C._are_functorch_transforms_active() and (not torch.compiler.is_compiling() or _is_under_grad()):
+        if is_transformed() and (not torch.compiler.is_compiling() or _is_under_grad()):
             return cast(Result, torch.compiler.disable(self.function)(*arguments))
         return cast(Result, self.operator(*arguments))
+
+
+def is_transformed() -> bool:
+    """Whether `torch.func` is at work. The compiler of PyTorch 2.4 can't trace the question itself."""
+    return torch._C._are_functorch_transforms_active()
 
 
 def _is_under_grad() -> bool:
@@ -108,4 +113,5 @@ def _is_under_grad() -> bool:
 
 
 # `torch.compiler.assume_constant_result` does this, but takes a second to import the compiler.
-vars(_is_under_grad)["_dynamo_marked_constant"] = True
+for _question in (is_transformed, _is_under_grad):
+    vars(_question)["_dynamo_marked_constant"] = True

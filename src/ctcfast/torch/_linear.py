@@ -20,7 +20,7 @@ from . import _eager, _eager_gpu, _groups, _operators, _step, _tensors
 from ._device import TorchDevice
 from ._gpu_step import GpuStep
 from ._groups import Head, sweep
-from ._library import NO_DERIVATIVE, Derivative, Grads, Operator, may_be_captured, refuse_tangents
+from ._library import NO_DERIVATIVE, Derivative, Grads, Operator, is_transformed, may_be_captured, refuse_tangents
 from ._operators import REDUCTION_NAMES, GivenOptions, Settings
 
 GivenLabels = tuple[ArrayLike, ArrayLike, ArrayLike]  # the targets and both lengths
@@ -133,8 +133,7 @@ def _in_groups(
 
     options, dtype = _operators.as_integers(given, False), _autocast_dtype(hidden)
     is_summed = REDUCTION_NAMES[Settings(*options).reduction] != "none"
-    is_transformed = torch._C._are_functorch_transforms_active()
-    takes_grads_now = is_summed and torch.float16 not in (dtype, hidden.dtype) and not is_transformed
+    takes_grads_now = is_summed and torch.float16 not in (dtype, hidden.dtype) and not is_transformed()
     wanted = [int(takes_grads_now and is_needed) for is_needed in needed]
     targets, frames, lengths = labels
     call = Arguments(hidden, weight, bias, targets, frames, lengths, options, dtype, wanted)

@@ -26,6 +26,7 @@ class Node(Protocol):
 
     next_functions: tuple[tuple["Node | None", int], ...]
     _input_metadata: list[Metadata]
+    _saved_result: Tensor
     _saved_dim: int
     _saved_dim0: int
     _saved_dim1: int
@@ -53,7 +54,7 @@ def is_widened_log_softmax(log_probs: Tensor) -> bool:
     if node is None:
         return False
     if node.name() == "LogSoftmaxBackward0" and classes == _axis(node._saved_dim, log_probs.ndim):
-        return node._input_metadata[0].dtype.itemsize == 2
+        return _dtype_of_softmax(node).itemsize == 2
     _warn_of_a_half_softmax(node)
     return False
 
@@ -62,8 +63,13 @@ def _warn_of_a_half_softmax(last: Node) -> None:
     nodes = [last]
     for node in islice(nodes, STEPS_BACK):  # breadth first, as the list grows
         if node.name() in SOFTMAXES:
-            return warn_of_rounding(node._input_metadata[0].dtype, use_softmax=False)
+            return warn_of_rounding(_dtype_of_softmax(node), use_softmax=False)
         nodes.extend(earlier for earlier, _ in node.next_functions if earlier is not None)
+
+
+def _dtype_of_softmax(node: Node) -> torch.dtype:
+    """PyTorch 2.4 shows only the saved result, which under a checkpoint has to be computed again."""
+    return node._input_metadata[0].dtype if hasattr(node, "_input_metadata") else node._saved_result.dtype
 
 
 def _axis_before(node: Node, classes: int, ndim: int) -> int | None:
