@@ -1,15 +1,23 @@
 cmake_minimum_required(VERSION 3.26...3.31)
+
+string(CONCAT advice
+  "Its kernels use the vector extensions of GCC and Clang, which Visual Studio lacks. On Windows, install a wheel, or "
+  "put MinGW-w64's g++ on the PATH and set CXX=g++. docs/install.md has the steps.")
+if(CMAKE_HOST_WIN32 AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(CMAKE_CXX_COMPILER NAMES g++ clang++)
+  if(NOT CMAKE_CXX_COMPILER)
+    message(FATAL_ERROR "ctcfast can't be built, as there is no g++ on the PATH. ${advice}")
+  endif()
+endif()
+
 project(ctcfast LANGUAGES CXX)
 
-option(CTCFAST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-
-# Clang for Microsoft's ABI is no way out: it has neither POSIX threads nor GCC's flags.
+# Clang for Microsoft's ABI is no way out: it has no POSIX threads.
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang" OR CMAKE_CXX_SIMULATE_ID STREQUAL "MSVC")
-  message(FATAL_ERROR
-    "ctcfast can't be built with ${CMAKE_CXX_COMPILER} (${CMAKE_CXX_COMPILER_ID}): its kernels use the vector "
-    "extensions of GCC and Clang. On Windows, install a wheel, or put MinGW-w64's g++ on the PATH and set CXX=g++ in "
-    "place of Visual Studio's compiler. docs/install.md has the steps.")
+  message(FATAL_ERROR "ctcfast can't be built with ${CMAKE_CXX_COMPILER}. ${advice}")
 endif()
+
+option(CTCFAST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -1,9 +1,7 @@
 #!/usr/bin/env bash
 # Checks the direction of imports against the contracts in pyproject.toml, with import-linter.
-set -euo pipefail
-cd "$(dirname "$0")/.."
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+source "$(dirname "$0")/common.sh"
+
 cp -r src/ctcfast pyproject.toml "$work"
 cd "$work"
 # It reads only Python, so each Cython module is stood in for by its import statements.

@@ -1,10 +1,8 @@
 #!/usr/bin/env bash
 # Runs the tests of the CPU kernels and the search, and fuzzes the ARPA reader, under AddressSanitizer and
 # UndefinedBehaviorSanitizer, in an environment of its own. GCC.
-set -euo pipefail
-cd "$(dirname "$0")/.."
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+source "$(dirname "$0")/common.sh"
+
 python3 -m venv "$work"
 "$work/bin/pip" install --quiet -Ccmake.define.CTCFAST_SANITIZE=ON -Cinstall.strip=false ".[test]"
 # Python itself links neither runtime, and keeps much of its memory until it exits.

@@ -1,0 +1,86 @@
+"""Time the wheel beside a build from source, with PyTorch imported before and after it, and write the table.
+
+Run it with the Python of the source build, and give it that of an environment with the wheel. Both need PyTorch.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+from shapes import SHAPES, publish, side_by_side, significant, table
+
+ROUNDS = 5
+FEATURES = 128
+
+
+def steps():
+    """A training step starts PyTorch's threads and ours in turn, which is where two sets of them would fight."""
+    import torch
+
+    import ctcfast.torch
+
+    def training_step(shape):
+        logits, *labels = map(torch.from_numpy, shape.batch())
+        hidden, head = torch.randn(*logits.shape[:2], FEATURES), torch.nn.Linear(FEATURES, shape.classes)
+        return lambda: ctcfast.torch.ctc_loss(head(hidden), *labels, use_softmax=True).backward()
+
+    single = SHAPES["single"].batch()
+    found = {f"A training step, {name}": training_step(SHAPES[name]) for name in ("captcha", "chars", "asr")}
+    return found | {"The NumPy call, single": lambda: ctcfast.ctc_loss_and_grad(*single)}
+
+
+def time_in_a_new_process(python, imports):
+    code = f"import {imports}, installed_wheel; installed_wheel.report()"
+    done = subprocess.run([python, "-c", code], cwd=os.path.dirname(__file__), stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout)
+
+
+def report():
+    print(json.dumps(side_by_side(steps(), rounds=3, turn=0.2)))
+
+
+@contextmanager
+def busy_cores(count):
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for process in others:
+            process.kill()
+            process.wait()
+
+
+def compare(wheel_python):
+    """For each step: the seconds from source, and the wheel's in each order of imports."""
+    ways = [(sys.executable, "torch, ctcfast"), (wheel_python, "torch, ctcfast"), (wheel_python, "ctcfast, torch")]
+    rounds = [[time_in_a_new_process(*way) for way in ways] for _ in range(ROUNDS)]
+    return {step: np.median([[times[step] for times in each] for each in rounds], axis=0) for step in rounds[0][0]}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("wheel_python", type=os.path.abspath)
+    wheel_python = parser.parse_args().wheel_python
+    rows = []
+    for machine, others in [("Idle", 0), ("Busy", len(os.sched_getaffinity(0)) - 1)]:
+        with busy_cores(others):
+            times = compare(wheel_python)
+        for step, (source, torch_first, ctcfast_first) in times.items():
+            rows.append(
+                {
+                    "Machine": machine,
+                    "What is timed": step,
+                    "Built from source": f"{significant(1e3 * source)} ms",
+                    "The wheel's time as a multiple of that, PyTorch imported first": f"{torch_first / source:.2f}",
+                    "The same, ctcfast imported first": f"{ctcfast_first / source:.2f}",
+                }
+            )
+    publish("wheel", table(rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Builds for aarch64 Linux, and runs the light tests under emulation.
+# It needs micromamba, and Debian's g++-aarch64-linux-gnu and qemu-user. Arguments go to pytest.
+source "$(dirname "$0")/common.sh"
+
+conda_env host python=3.11
+conda_env arm --platform linux-aarch64 python=3.11
+venv tools "$work/host/bin/python" uv
+
+# This machine's headers of Python and NumPy serve, since the types have the same sizes on both.
+CXX=aarch64-linux-gnu-g++ _PYTHON_HOST_PLATFORM=linux_aarch64 build_wheel tools arm -Cwheel.py-api=cp311 \
+  -Ccmake.define.CMAKE_SYSTEM_NAME=Linux
+install_for aarch64-manylinux_2_28 "$work/arm/lib/python3.11/site-packages" "${wheel}[test-light]"
+
+# Python takes this script for itself, so the processes that it starts are emulated too.
+cat > "$work/arm/bin/emulated" << SCRIPT
+#!/bin/sh
+exec qemu-aarch64 -L /usr/aarch64-linux-gnu -0 "\$0" "$work/arm/bin/python3.11" "\$@"
+SCRIPT
+chmod +x "$work/arm/bin/emulated"
+"$work/arm/bin/emulated" -m ctcfast config
+"$work/arm/bin/emulated" -m pytest -q -n 2 --light "$@"
