@@ -7,11 +7,9 @@ import sys
 import av
 import numpy as np
 import pandas
-import parselmouth
 import pysubs2
 import pytest
 from hypothesis import given, strategies as st
-from parselmouth.praat import call
 
 from ctcfast import Segment, Transcript, Word
 
@@ -35,6 +33,8 @@ def cues(transcript, path):
 def tiers(transcript, path):
     """As Praat itself reads them."""
     transcript.save(path)
+    parselmouth = pytest.importorskip("parselmouth")  # it has no wheel for Arm Linux
+    call = parselmouth.praat.call
     grid, found = parselmouth.read(str(path)), {}
     for tier in range(1, call(grid, "Get number of tiers") + 1):
         questions = "Get start time of interval", "Get end time of interval", "Get label of interval"

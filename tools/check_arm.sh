@@ -6,11 +6,14 @@ source "$(dirname "$0")/common.sh"
 conda_env host python=3.11
 conda_env arm --platform linux-aarch64 python=3.11
 venv tools "$work/host/bin/python" uv
+packages=$work/arm/lib/python3.11/site-packages
+install_for aarch64-manylinux_2_28 "$packages" numpy
 
-# This machine's headers of Python and NumPy serve, since the types have the same sizes on both.
 CXX=aarch64-linux-gnu-g++ _PYTHON_HOST_PLATFORM=linux_aarch64 build_wheel tools arm -Cwheel.py-api=cp311 \
-  -Ccmake.define.CMAKE_SYSTEM_NAME=Linux
-install_for aarch64-manylinux_2_28 "$work/arm/lib/python3.11/site-packages" "${wheel}[test-light]"
+  -Ccmake.define.CMAKE_SYSTEM_NAME=Linux \
+  -Ccmake.define.Python_INCLUDE_DIR="$work/arm/include/python3.11" \
+  -Ccmake.define.Python_NumPy_INCLUDE_DIR="$packages/numpy/_core/include"
+install_for aarch64-manylinux_2_28 "$packages" "${wheel}[test-light]"
 
 # Python takes this script for itself, so the processes that it starts are emulated too.
 cat > "$work/arm/bin/emulated" << SCRIPT
