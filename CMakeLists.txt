@@ -1,8 +1,8 @@
 cmake_minimum_required(VERSION 3.26...3.31)
 
 string(CONCAT advice
-  "Its kernels use the vector extensions of GCC and Clang, which Visual Studio lacks. On Windows, install a wheel, or "
-  "put MinGW-w64's g++ on the PATH and set CXX=g++. docs/install.md has the steps.")
+  "Its kernels use the vector extensions of GCC and Clang, which Visual Studio lacks. On Windows, put MinGW-w64's g++ "
+  "on the PATH, and leave CXX unset or set it to g++. docs/install.md has the steps.")
 if(CMAKE_HOST_WIN32 AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
   find_program(CMAKE_CXX_COMPILER NAMES g++ clang++)
   if(NOT CMAKE_CXX_COMPILER)

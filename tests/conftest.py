@@ -98,10 +98,14 @@ def ctc(request):
     yield from library_on(request.param)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def two_threads():
-    """For a test that would show nothing on one thread."""
-    if _cpu.allowed_threads(2) < 2:
+    """For a test that would show nothing on one thread.
+
+    It asks a new process, since this one may have only the OpenMP runtime of some library that a test has imported.
+    """
+    code = "import ctcfast; print(ctcfast._cpu.allowed_threads(2))"
+    if int(subprocess.check_output([sys.executable, "-c", code])) < 2:
         pytest.skip("needs OpenMP and two processors")
 
 

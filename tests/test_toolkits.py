@@ -152,6 +152,25 @@ def test_a_widened_log_softmax_keeps_its_gradient(device, idiom, dtype):
     assert torch.equal(ctc_loss(idiom(x.requires_grad_()), *REST), ctc_loss(idiom(x.detach()), *REST))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_looking_for_a_softmax_needs_no_saved_tensor(dtype):
+    log_probs = logits().requires_grad_().log_softmax(2).to(dtype)[:20]
+    first = ctc_loss(log_probs, *REST)
+    first.backward()  # which frees them
+    assert torch.equal(ctc_loss(log_probs, *REST), first)
+
+
+def test_looking_for_a_softmax_repeats_no_checkpointed_work():
+    calls = []
+
+    def model(x):
+        calls.append(x)
+        return x.transpose(0, 1).log_softmax(2).transpose(0, 1)
+
+    ctc_loss(checkpoint(model, logits().requires_grad_(), use_reentrant=False), *REST).backward()
+    assert len(calls) == 2
+
+
 def test_a_widened_log_softmax_under_torch_func():
     def loss(x):
         return ctc_loss(x.log_softmax(2).float(), *REST)

@@ -38,7 +38,9 @@ for version in 3.10 3.11 3.14; do
     pip install --quiet --no-compile --only-binary :all: "ctcfast[examples]"
     ctcfast config
     python examples/digits_ocr.py
-  ) | grep -E "OpenMP|error rate"
+  ) > "$work/printed"
+  grep "OpenMP:.*ctcfast.libs/libgomp" "$work/printed"
+  grep "error rate" "$work/printed"
 done
 
 # The wheel has an OpenMP runtime of its own, and has to leave that for PyTorch's.

@@ -1,7 +1,6 @@
 """How many threads a call may use, and how a long call stays interruptible."""
 
 import ctypes
-import importlib.util
 import math
 import os
 import sys
@@ -9,6 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib.machinery import PathFinder
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -24,7 +24,7 @@ def load_libomp() -> None:
     On macOS two copies of libomp crash a process. So we link with none, load one only when a call wants threads, and
     prefer the one that PyTorch will load if it is imported later.
     """
-    torch = importlib.util.find_spec("torch")
+    torch = PathFinder.find_spec("torch")
     torch_folders = (torch and torch.submodule_search_locations) or []
     for prefix in [*torch_folders, sys.base_prefix, *_HOMEBREW]:
         with suppress(OSError):

@@ -79,9 +79,8 @@ def _replace_runtime(path):
         if name.startswith("cuda") and hasattr(driver(), name):
             jump = b"\xff\x25\0\0\0\0" + struct.pack("Q", _address(driver()[name]))  # to the address that follows
             page = ctypes.c_void_p((base + offset) & -mmap.PAGESIZE)
-            assert (
-                ctypes.CDLL(None).mprotect(page, 2 * mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC) == 0
-            )
+            any_use = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
+            assert ctypes.CDLL(None).mprotect(page, 2 * mmap.PAGESIZE, any_use) == 0
             ctypes.memmove(base + offset, jump, len(jump))
 
 

@@ -4,6 +4,7 @@ The true gradient is -posterior, to which `log_softmax`'s backward pass adds the
 are nearly equal, so rounding one of them first leaves little of their difference.
 """
 
+from contextlib import suppress
 from itertools import islice
 from typing import Protocol, cast
 
@@ -48,28 +49,35 @@ def is_widened_log_softmax(log_probs: Tensor) -> bool:
     node = cast(Node | None, getattr(log_probs, "grad_fn", None))
     if node is None or node.name() == "LogSoftmaxBackward0" or log_probs.itemsize == 2 or not torch.is_grad_enabled():
         return False
-    classes = log_probs.ndim - 1
+    classes, passed = log_probs.ndim - 1, []
     while node is not None and (before := _axis_before(node, classes, log_probs.ndim)) is not None:
+        passed.append(node)
         node, classes = node.next_functions[0][0], before
     if node is None:
         return False
     if node.name() == "LogSoftmaxBackward0" and classes == _axis(node._saved_dim, log_probs.ndim):
-        return _dtype_of_softmax(node).itemsize == 2
-    _warn_of_a_half_softmax(node)
+        return _dtype_of_softmax(node, passed).itemsize == 2
+    _warn_of_a_half_softmax(node, passed)
     return False
 
 
-def _warn_of_a_half_softmax(last: Node) -> None:
+def _warn_of_a_half_softmax(last: Node, passed: list[Node]) -> None:
     nodes = [last]
     for node in islice(nodes, STEPS_BACK):  # breadth first, as the list grows
         if node.name() in SOFTMAXES:
-            return warn_of_rounding(_dtype_of_softmax(node), use_softmax=False)
+            return warn_of_rounding(_dtype_of_softmax(node, passed + nodes), use_softmax=False)
         nodes.extend(earlier for earlier, _ in node.next_functions if earlier is not None)
 
 
-def _dtype_of_softmax(node: Node) -> torch.dtype:
-    """PyTorch 2.4 shows only the saved result, which under a checkpoint has to be computed again."""
-    return node._input_metadata[0].dtype if hasattr(node, "_input_metadata") else node._saved_result.dtype
+def _dtype_of_softmax(node: Node, passed: list[Node]) -> torch.dtype:
+    """`passed` holds the steps that were seen on the way to it."""
+    if hasattr(node, "_input_metadata"):
+        return node._input_metadata[0].dtype
+    # PyTorch 2.4 shows only the saved result. That may be freed, or under a checkpoint have to be computed again.
+    if any(step.name() == "ToCopyBackward0" for step in passed):
+        with suppress(RuntimeError):
+            return node._saved_result.dtype
+    return torch.float32
 
 
 def _axis_before(node: Node, classes: int, ndim: int) -> int | None:
