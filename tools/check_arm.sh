@@ -22,4 +22,6 @@ exec qemu-aarch64 -L /usr/aarch64-linux-gnu -0 "\$0" "$work/arm/bin/python3.11" 
 SCRIPT
 chmod +x "$work/arm/bin/emulated"
 "$work/arm/bin/emulated" -m ctcfast config
-"$work/arm/bin/emulated" -m pytest -q -n 2 --light "$@"
+# QEMU ignores a limit on memory.
+"$work/arm/bin/emulated" -m pytest -q -n 2 --light \
+  --deselect tests/test_cpu.py::test_a_failed_allocation_is_a_memory_error "$@"
