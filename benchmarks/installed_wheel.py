@@ -8,12 +8,12 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 from shapes import SHAPES, publish, side_by_side, significant, table
 
-ROUNDS = 5
+ROUNDS = 25
 FEATURES = 128
 
 
@@ -33,14 +33,22 @@ def steps():
     return found | {"The NumPy call, single": lambda: ctcfast.ctc_loss_and_grad(*single)}
 
 
-def time_in_a_new_process(python, imports):
-    code = f"import {imports}, installed_wheel; installed_wheel.report()"
-    done = subprocess.run([python, "-c", code], cwd=os.path.dirname(__file__), stdout=subprocess.PIPE, check=True)
-    return json.loads(done.stdout)
+def serve():
+    """Times each step once for each line that comes in."""
+    functions = steps()
+    for _ in sys.stdin:
+        print(json.dumps(side_by_side(functions, rounds=1)), flush=True)
 
 
-def report():
-    print(json.dumps(side_by_side(steps(), rounds=3, turn=0.2)))
+def start(python, imports):
+    command = [python, "-c", f"import {imports}, installed_wheel; installed_wheel.serve()"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen(command, cwd=os.path.dirname(__file__), text=True, **pipes)
+
+
+def take_turn(process):
+    print(file=process.stdin, flush=True)
+    return json.loads(process.stdout.readline())
 
 
 @contextmanager
@@ -57,7 +65,9 @@ def busy_cores(count):
 def compare(wheel_python):
     """For each step: the seconds from source, and the wheel's in each order of imports."""
     ways = [(sys.executable, "torch, ctcfast"), (wheel_python, "torch, ctcfast"), (wheel_python, "ctcfast, torch")]
-    rounds = [[time_in_a_new_process(*way) for way in ways] for _ in range(ROUNDS)]
+    with ExitStack() as stack:
+        processes = [stack.enter_context(start(*way)) for way in ways]
+        rounds = [list(map(take_turn, processes)) for _ in range(ROUNDS)]
     return {step: np.median([[times[step] for times in each] for each in rounds], axis=0) for step in rounds[0][0]}
 
 

@@ -9,7 +9,7 @@ for version in 3.10 3.11 3.14; do
   conda_env "python$version" "python=$version"
 done
 venv tools "$work/python3.11/bin/python" abi3audit auditwheel patchelf
-venv old-tools "$work/python3.10/bin/python" pip
+venv old-tools "$work/python3.10/bin/python" "pip>=23.1"
 
 # The C++ library of a system that old lacks some of what this compiler calls, so each module takes its own parts.
 export CXX=$work/compiler/bin/x86_64-conda-linux-gnu-g++

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/common.sh"
 
 export CXX=clang++
-venv tests python3 pip
+venv tests python3 "pip>=23.1"
 python=$work/tests/bin/python
 
 echo "With OpenMP"
