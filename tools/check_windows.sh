@@ -7,12 +7,13 @@ source "$(dirname "$0")/common.sh"
 conda_env host python=3.11
 conda_env windows --platform win-64 python=3.11
 windows=$work/windows
-venv tools "$work/host/bin/python" uv
+venv tools "$work/host/bin/python" uv cmake cython ninja numpy scikit-build-core
 packages=$windows/Lib/site-packages
 install_for windows "$packages" numpy
 
+# With isolation, pip would fetch the build tools for Windows too.
 CXX=x86_64-w64-mingw32-g++-posix _PYTHON_HOST_PLATFORM=win_amd64 build_wheel tools windows -Cwheel.py-api=cp311 \
-  -Ccmake.define.CMAKE_SYSTEM_NAME=Windows \
+  --no-build-isolation -Ccmake.define.CMAKE_SYSTEM_NAME=Windows \
   -Ccmake.define.Python_INCLUDE_DIR="$windows/include" \
   -Ccmake.define.Python_LIBRARY="$windows/libs/python311.lib" \
   -Ccmake.define.Python_SABI_LIBRARY="$windows/libs/python3.lib" \
