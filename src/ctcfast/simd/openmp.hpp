@@ -21,8 +21,20 @@ constexpr bool kLinked = true;
 inline int own_default_threads() { return omp_get_max_threads(); }
 inline int own_processors() { return omp_get_num_procs(); }
 inline void own_parallel(Body body, void* data, unsigned threads, unsigned) {
+#if defined(_WIN32) && defined(__x86_64__)
+  // MinGW computes logarithms on the x87, and starts its threads with another precision there than Windows does. A
+  // result may not depend on the thread, so all take the caller's.
+  unsigned short precision;
+  asm volatile("fnstcw %0" : "=m"(precision));
+#pragma omp parallel num_threads(threads)
+  {
+    asm volatile("fldcw %0" : : "m"(precision) : "memory");
+    body(data);
+  }
+#else
 #pragma omp parallel num_threads(threads)
   body(data);
+#endif
 }
 #else
 constexpr bool kLinked = false;
