@@ -5,8 +5,6 @@ import datetime
 import multiprocessing
 import os
 import re
-import subprocess
-import sys
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -15,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from contenders import contenders
 from matplotlib.figure import Figure
-from shapes import DOCS, SHAPES, publish, side_by_side, significant, table
+from shapes import DOCS, SHAPES, busy_cores, publish, side_by_side, significant, table
 
 import ctcfast
 from ctcfast import _cpu
@@ -139,13 +137,8 @@ def on_a_busy_machine(batch):
         for _ in range(200):
             ctcfast.ctc_loss_and_grad(*batch, num_threads=threads)
 
-    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in CORES[1:]]
-    try:
+    with busy_cores(len(CORES) - 1):
         times = side_by_side({n: partial(many_calls, n) for n in (None, 1)}, rounds=5)
-    finally:
-        for process in others:
-            process.kill()
-            process.wait()
     return times[None] / times[1]
 
 

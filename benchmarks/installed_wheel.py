@@ -8,10 +8,10 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import numpy as np
-from shapes import SHAPES, publish, side_by_side, significant, table
+from shapes import SHAPES, busy_cores, publish, side_by_side, significant, table
 
 ROUNDS = 25
 FEATURES = 128
@@ -49,17 +49,6 @@ def start(python, imports):
 def take_turn(process):
     print(file=process.stdin, flush=True)
     return json.loads(process.stdout.readline())
-
-
-@contextmanager
-def busy_cores(count):
-    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
-    try:
-        yield
-    finally:
-        for process in others:
-            process.kill()
-            process.wait()
 
 
 def compare(wheel_python):

@@ -1,7 +1,10 @@
 """The batches that the benchmarks share, and how they time and report."""
 
 import re
+import subprocess
+import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,6 +69,17 @@ def side_by_side(functions, rounds=7, turn=0.08, measure=seconds):
                 times.append(measure(function))
             medians[name].append(np.median(times))
     return {name: float(np.median(values)) for name, values in medians.items()}
+
+
+@contextmanager
+def busy_cores(count):
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for process in others:
+            process.kill()
+            process.wait()
 
 
 def table(rows):
