@@ -3,6 +3,7 @@ import subprocess
 import sys
 import textwrap
 from importlib.metadata import version
+from pathlib import Path
 
 import hypothesis
 import pytest
@@ -20,11 +21,8 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
-# These can't be imported without PyTorch or JAX, or run a program that needs one.
-NEED_A_FRAMEWORK = """
-    command compatibility docstrings foreign_input jax linear recipes toolkits tools torch torch_eager torch_graphs
-    training transformers types
-"""
+# The tests in these folders can't be imported without PyTorch or JAX, or run a program that needs one.
+NEED_A_FRAMEWORK = [Path(__file__).with_name(folder) for folder in ("api", "bridges", "command", "tools")]
 
 
 def pytest_addoption(parser):
@@ -39,7 +37,7 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    if config.getoption("light") and collection_path.stem.removeprefix("test_") in NEED_A_FRAMEWORK.split():
+    if config.getoption("light") and collection_path in NEED_A_FRAMEWORK:
         return True
 
 

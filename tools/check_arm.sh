@@ -24,4 +24,4 @@ chmod +x "$work/arm/bin/emulated"
 "$work/arm/bin/emulated" -m ctcfast config
 # QEMU ignores a limit on memory.
 "$work/arm/bin/emulated" -m pytest -q -n 2 --light \
-  --deselect tests/test_cpu.py::test_a_failed_allocation_is_a_memory_error "$@"
+  --deselect tests/cpu/test_cpu.py::test_a_failed_allocation_is_a_memory_error "$@"

@@ -24,7 +24,8 @@ echo "The same build, with a libomp to load from where PyTorch for macOS has it"
 mkdir -p "$work/path/torch/lib"
 ln -s "$(clang++ -print-file-name=libomp.so.5)" "$work/path/torch/lib/libomp.dylib"
 PYTHONPATH=$work/path "$python" -m ctcfast config | grep "OpenMP:.*libomp.dylib"
-PYTHONPATH=$work/path "$python" -m pytest -q --light tests/test_{threads,decoder}.py -k "not torch and not tensor"
+PYTHONPATH=$work/path "$python" -m pytest -q --light tests/{cpu/test_threads,decoding/test_decoder}.py \
+  -k "not torch and not tensor"
 
 echo "Microsoft's ABI"
 if CXXFLAGS=--target=x86_64-pc-windows-msvc build_wheel tests microsoft -Ccmake.define.CMAKE_SYSTEM_NAME=Windows \

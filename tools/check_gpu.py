@@ -13,11 +13,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+# The files that hold tests for a GPU. Others may import a library that such a machine lacks.
 CUPY_TESTS = """
-    streams cuda rows values edge_cases forms errors properties rivals short_items memory alignment greedy device_arrays
-    manual
+    gpu/test_streams gpu/test_cuda gpu/test_rows gpu/test_device_arrays loss/test_values loss/test_edge_cases
+    loss/test_forms loss/test_errors loss/test_properties loss/test_rivals loss/test_memory cpu/test_short_items
+    alignment/test_alignment decoding/test_greedy manual/test_manual
 """
-TORCH_TESTS = "torch torch_graphs linear toolkits"
+TORCH_TESTS = "bridges/test_torch bridges/test_torch_graphs bridges/test_linear bridges/test_toolkits"
 TOTAL_SECONDS = 470
 
 # What is needed, and what can't be done without it.
@@ -61,7 +63,7 @@ def stages(site, wheel=None, rehearse=False):
         selection = ["-m", "emulator", "-k", "waits or stay"] if rehearse else ["-m", "gpu", "--require-gpu"]
         # With -v, a stage that runs out of time has still named its failures.
         options = ["-v", "--tb=short", "--continue-on-collection-errors", *workers, *selection]
-        return [*python, "-m", "pytest", *options, *(f"tests/test_{name}.py" for name in names.split())]
+        return [*python, "-m", "pytest", *options, *(f"tests/{name}.py" for name in names.split())]
 
     def sanitizer(tool):
         prefix = [] if rehearse else ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]

@@ -21,4 +21,4 @@ done
 
 # No JAX that old takes a NumPy that old.
 "$python" -m pip install --quiet --no-compile "$(floor jax)" "numpy<2" optax
-"$python" -m pytest -q tests/test_jax.py tests/test_docstrings.py "$@"
+"$python" -m pytest -q tests/bridges/test_jax.py tests/api/test_docstrings.py "$@"

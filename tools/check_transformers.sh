@@ -8,5 +8,5 @@ for release in "$@"; do
     echo "transformers $release"
     pip install --quiet --no-compile --no-warn-conflicts --target "$work/$release" "transformers==$release"
     # The installed huggingface-hub names a pytest plugin that the old one lacks.
-    PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH="$work/$release" pytest -q tests/test_transformers.py
+    PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH="$work/$release" pytest -q tests/bridges/test_transformers.py
 done

@@ -9,6 +9,5 @@ python3 -m venv "$work"
 LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
   FUZZ_ROUNDS=100000 \
   "$work/bin/pytest" -s -q -m "not emulator and not gpu" \
-  tests/test_{values,edge_cases,forms,errors,properties,alignment,cpu,threads,torch}.py \
-  tests/test_{short_items,rivals,memory,foreign_input,greedy,candidates,torch_eager,linear,jax}.py \
-  tests/test_{language_model,search,constraints,decoder,text_path,transcripts}.py "$@"
+  tests/{loss,cpu,decoding} tests/alignment/test_{alignment,text_path,transcripts}.py \
+  tests/bridges/test_{torch,torch_eager,linear,jax,foreign_input}.py "$@"

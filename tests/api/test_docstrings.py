@@ -12,7 +12,7 @@ import pytest
 import ctcfast
 from ctcfast.metrics import ctc_scorer
 
-REFERENCE = Path(__file__).parents[1] / "docs" / "reference"
+REFERENCE = Path(__file__).parents[2] / "docs" / "reference"
 
 
 def exported_names():

@@ -15,7 +15,7 @@ from torch.testing import assert_close
 
 import ctcfast.torch
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 PROBABILITIES = np.eye(4)[[3, 0, 0, 1, 2, 3, 1, 2]] * 0.6 + 0.1
 
 X = torch.randn(9, 3, 5, generator=torch.Generator().manual_seed(0))

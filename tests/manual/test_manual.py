@@ -14,10 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ctcfast
 
 RUN_ELSEWHERE = {
-    "docs/alignment.md": "test_alignment_page.py",
-    "docs/decoding.md": "test_decoding_page.py",
-    "docs/index.md": "test_first_page.py",
-    "docs/training.md": "test_recipes.py",
+    "docs/alignment.md": "manual/test_alignment_page.py",
+    "docs/decoding.md": "manual/test_decoding_page.py",
+    "docs/index.md": "manual/test_first_page.py",
+    "docs/training.md": "bridges/test_recipes.py",
 }
 
 
@@ -49,7 +49,7 @@ def text_after(page, block):
 
 def test_every_page_with_python_is_run():
     found = [path.relative_to(pages.ROOT).as_posix() for path in (pages.ROOT / "docs").rglob("*.md")]
-    run_here = re.findall(r'run\("([\w/-]+\.md)"', pages.read("tests/test_manual.py"))
+    run_here = re.findall(r'run\("([\w/-]+\.md)"', pages.read("tests/manual/test_manual.py"))
     with_python = {page for page in ["README.md", *found] if pages.blocks(page)}
     assert with_python == {*run_here, *RUN_ELSEWHERE}
     for page, test in RUN_ELSEWHERE.items():

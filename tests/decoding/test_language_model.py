@@ -41,7 +41,7 @@ def test_scores_back_off_as_in_the_textbook(tmp_path, order, seed):
 @pytest.mark.parametrize("order", [2, 3, 5])
 def test_scores_are_kenlm_s_on_a_model_of_real_text(tmp_path, order):
     kenlm = pytest.importorskip("kenlm")
-    text = (Path(__file__).parents[1] / "LICENSE").read_text().lower()
+    text = (Path(__file__).parents[2] / "LICENSE").read_text().lower()
     sentences = [re.findall("[a-z]+", sentence) for sentence in text.split(".")]
     path = ngrams.write(tmp_path / "model.arpa", ngrams.counted_grams(sentences[::2], order))
     ours, theirs = NGramModel(path), kenlm.Model(str(path))

@@ -34,7 +34,7 @@ def test_every_file_with_a_test_for_a_gpu_is_in_a_stage():
     command = [sys.executable, "-m", "pytest", "-q", "--collect-only", "-m", "gpu"]
     listing = subprocess.run(command, cwd=check_gpu.ROOT, capture_output=True, text=True, check=True).stdout
     staged = f"{check_gpu.CUPY_TESTS} {check_gpu.TORCH_TESTS}".split()
-    assert set(re.findall(r"test_(\w+)\.py::", listing)) == set(staged)
+    assert set(re.findall(r"tests/(\w+/\w+)\.py::", listing)) == set(staged)
 
 
 def test_what_is_missing_is_named(monkeypatch):
@@ -60,6 +60,6 @@ def test_every_stage_but_the_install_runs_without_a_gpu(tmp_path):
 @pytest.mark.emulator
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="the stand-in needs x86-64 Linux")
 def test_the_layer_over_cupy_passes_on_the_stand_in():
-    command = [sys.executable, "-m", "pytest", "-q", "--stand-in", "tests/test_streams.py"]
+    command = [sys.executable, "-m", "pytest", "-q", "--stand-in", "tests/gpu/test_streams.py"]
     done = subprocess.run(command, cwd=check_gpu.ROOT, capture_output=True, text=True)
     assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout + done.stderr

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "index.md").read_text("utf-8")
 
 # Appended to the page's code, for what its prose claims.
