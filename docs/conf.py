@@ -40,8 +40,8 @@ NAVIGATION = {
     "Switching": "pytorch hugging-face jax warpctc",
     "Reference": "reference/index reference/loss reference/decoding reference/vocabulary reference/alignment "
     "reference/torch reference/jax reference/warpctc reference/metrics reference/plot reference/command",
-    "Background": "numerics benchmarks",
-    "Development": "architecture contributing",
+    "Background": "numerics benchmarks gpu-benchmarks",
+    "Development": "architecture gpu-kernels contributing",
 }
 
 
