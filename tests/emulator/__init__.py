@@ -11,12 +11,11 @@ import functools
 import math
 import mmap
 import re
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
+from builds import compiled
 
 from ctcfast.cuda._source import KERNELS, SIZES
 
@@ -52,18 +51,9 @@ def build(source):
         extern "C" int argument_size() {{ return sizeof(Call); }}
         void (*takes_one_call[])(Call) = {{{", ".join(KERNELS)}}};
     """
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "kernels.cpp").write_text(for_host(source) + glue)
-        command = [
-            "g++",
-            *f"{FLAGS} {CONTRACTION} {TRAPS}".split(),
-            f"-I{HERE}",
-            "kernels.cpp",
-            HERE / "runtime.cpp",
-            "-ok.so",
-        ]
-        subprocess.run(command, cwd=folder, check=True)
-        library = ctypes.CDLL(f"{folder}/k.so")
+    flags = [*f"{FLAGS} {CONTRACTION} {TRAPS}".split(), f"-I{HERE}"]
+    runtime = compiled('#include "runtime.cpp"', *flags, "-c")
+    library = ctypes.CDLL(str(compiled(for_host(source) + glue, *flags, runtime)))
     library.launch.restype = ctypes.c_char_p
     return library
 

@@ -9,10 +9,10 @@ import functools
 import mmap
 import struct
 import subprocess
-import tempfile
 from pathlib import Path
 
 import emulator
+from builds import compiled
 
 from . import array_operations
 
@@ -30,10 +30,8 @@ class Function(ctypes.Structure):
 @functools.cache
 def driver():
     """Once it is loaded, it is what CuPy finds under the real driver's name."""
-    with tempfile.TemporaryDirectory() as folder:
-        flags = "-std=c++17 -O1 -shared -fPIC -Wl,-soname,libcuda.so.1 -Wl,-Bsymbolic -o libcuda.so.1"
-        subprocess.run(["g++", *flags.split(), HERE / "driver.cpp"], cwd=folder, check=True)
-        return ctypes.CDLL(f"{folder}/libcuda.so.1")
+    flags = "-std=c++17 -O1 -shared -fPIC -Wl,-soname,libcuda.so.1 -Wl,-Bsymbolic"
+    return ctypes.CDLL(str(compiled('#include "driver.cpp"', *flags.split(), f"-I{HERE}")))
 
 
 def is_installed():
