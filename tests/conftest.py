@@ -29,6 +29,7 @@ def pytest_addoption(parser):
     parser.addoption("--light", action="store_true", help="leave out the tests that need a framework or a compiler")
     parser.addoption("--require-gpu", action="store_true", help="fail the GPU's tests without one, and not skip them")
     parser.addoption("--stand-in", action="store_true", help="run CuPy on a stand-in for the driver, with no GPU")
+    parser.addoption("--every-architecture", action="store_true", help="compile each dtype for each GPU architecture")
 
 
 def pytest_configure(config):

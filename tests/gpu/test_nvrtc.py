@@ -9,6 +9,17 @@ from ctcfast.cuda._source import KERNELS, STORED_TYPES, source
 
 cupy = pytest.importorskip("cupy")
 
+# A compilation takes ten seconds, so each dtype gets one architecture unless `--every-architecture` is given.
+ARCHITECTURES = {"float16": 75, "bfloat16": 80, "float32": 90, "float64": 100}
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.config.getoption("every_architecture"):
+        pairs = [(arch, dtype) for arch in ARCHITECTURES.values() for dtype in STORED_TYPES]
+    else:
+        pairs = [(ARCHITECTURES[dtype], dtype) for dtype in STORED_TYPES]
+    metafunc.parametrize(("arch", "dtype"), pairs)
+
 
 def compile_for(arch, dtype, monkeypatch):
     """The cubin, and what ptxas said of it."""
@@ -18,8 +29,6 @@ def compile_for(arch, dtype, monkeypatch):
     return compiler.compile_using_nvrtc(source(dtype), options, log_stream=log)[0], log.getvalue()
 
 
-@pytest.mark.parametrize("dtype", STORED_TYPES)
-@pytest.mark.parametrize("arch", [75, 80, 90, 100])
 def test_kernels_compile_and_stay_in_registers(arch, dtype, monkeypatch):
     _, log = compile_for(arch, dtype, monkeypatch)
     assert "warning" not in log
