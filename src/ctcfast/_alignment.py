@@ -15,7 +15,7 @@ from ._arguments.batch import Batch, read_batch
 from ._arguments.labels import Labels, explain_failure
 from ._arguments.problem import Options, read_problem
 from ._dispatch import backend_for
-from ._text.vocabulary import Vocabulary, check_vocabulary
+from ._text.vocabulary import Vocabulary, check_vocabulary, table_of
 from ._text.words import locate_words
 
 
@@ -123,7 +123,7 @@ class Alignment:
         [('ab', 0.0, 1.0), ('b', 2.0, 2.5)]
         """
         check_vocabulary(vocabulary, optional=False)
-        vocabulary._check_classes(self._classes)
+        table_of(vocabulary).check_classes(self._classes)
         if vocabulary.blank != self._blank:
             raise ValueError(
                 f"the vocabulary's blank is class {vocabulary.blank}, but this was aligned with blank={self._blank}"
@@ -134,8 +134,8 @@ class Alignment:
 def timed_words(tokens: NDArray[np.void], vocabulary: Vocabulary, frame_seconds: float | None) -> list[Word]:
     """The words of a table of (label, start, end, confidence). Words that share a token each get all of its frames."""
     scale = read_frame_seconds(frame_seconds)
-    pieces = vocabulary._pieces_of(tokens["label"].tolist())
-    texts, first, last = locate_words(pieces, vocabulary._unspaced)
+    pieces = table_of(vocabulary).pieces_of(tokens["label"].tolist())
+    texts, first, last = locate_words(pieces, table_of(vocabulary).style.unspaced)
     is_printed = np.fromiter(map(bool, pieces), bool)
     frames = np.where(is_printed, tokens["end"] - tokens["start"], 0)
     totals = np.where(is_printed, tokens["confidence"], 0) * frames

@@ -10,6 +10,7 @@ from texts import EXACT, assert_ranks, every_text, noise, saying
 
 import ctcfast
 from ctcfast import Decoder, Vocabulary
+from ctcfast._text.vocabulary import table_of
 
 PATTERNS = [r"a{2} ?b|b+a", r"^\w+ \w$", r"[^a]*", r"(?:a|ab|é|山)(?:\s+.)?", r".{2,3}?", r"(a*)*b?|^水$", r"(?i:A)\D"]
 
@@ -20,7 +21,7 @@ def test_constraints_leave_exactly_the_texts_that_obey_them(name):
     logits = noise(1, frames_for(vocabulary), vocabulary)
     texts = {text: score for text, score in every_text(logits, vocabulary).items() if "\ufffd" not in text}
     lexicons = {"wordpiece": ["a", "ab", "ab a"], "spaces as characters": None}
-    lexicon = lexicons.get(name, ["a", "aa", "a aa"] if vocabulary._merges_gaps else ["a", "aa"])
+    lexicon = lexicons.get(name, ["a", "aa", "a aa"] if table_of(vocabulary).merges_gaps else ["a", "aa"])
     checked = 0
     for pattern in [None, *PATTERNS]:
         for words in None, lexicon:

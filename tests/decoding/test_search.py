@@ -7,6 +7,7 @@ from texts import EXACT, assert_ranks, every_text, noise, saying, speech_like, s
 
 import ctcfast
 from ctcfast import Decoder, NGramModel, Vocabulary
+from ctcfast._text.vocabulary import table_of
 from ctcfast._text.words import split_words
 
 LETTERS = Vocabulary("_|ab", word_gap="|")
@@ -47,7 +48,7 @@ def test_an_unpruned_search_is_exact(name, seed, model, grams):
     plain = Decoder(vocabulary, word_bonus=5, **EXACT)
     assert_ranks(plain.n_best(logits, 20), acoustic, 20)
 
-    words = {text: split_words(text, vocabulary._unspaced) for text in acoustic}
+    words = {text: split_words(text, table_of(vocabulary).style.unspaced) for text in acoustic}
     totals = {text: acoustic[text] + 0.7 * ngrams.score(grams, words[text]) + 0.4 * len(words[text]) for text in words}
     decoder = plain.replace(language_model=model, lm_weight=0.7, word_bonus=0.4)
     found = decoder.n_best(logits, 20)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from ctcfast import Vocabulary, greedy_align
+from ctcfast._text.vocabulary import table_of
 from ctcfast._text.words import split_words
 from ctcfast.metrics import ctc_log_loss
 
@@ -227,7 +228,7 @@ def test_whatever_is_decoded_encodes_in_any_form_and_has_its_words(mark, options
         text = vocabulary.decode(labels)
         for form in ("NFC", "NFD"):
             assert vocabulary.decode(vocabulary.encode(unicodedata.normalize(form, text))) == text
-        pieces = vocabulary._pieces()
+        pieces = table_of(vocabulary).pieces()
         assert unicodedata.normalize("NFC", b"".join(pieces[label] for label in labels).decode()).strip() == text
         path = [step for label in labels for step in (label, 0)]
         assert [word[0] for word in words(vocabulary, path)] == split_words(text, unspaced)
@@ -267,4 +268,4 @@ def test_a_path_is_not_tokens():
 def test_every_option_pickles():
     vocabulary = Vocabulary(["a", "##b", "<s>", "\u5c71"], blank=4, special=["<s>"], continuation="##", unspaced=True)
     copy = pickle.loads(pickle.dumps(vocabulary))
-    assert (repr(copy), copy._pieces()) == (repr(vocabulary), [b" a", b"b", b"", "\u5c71".encode(), b""])
+    assert (repr(copy), table_of(copy).pieces()) == (repr(vocabulary), [b" a", b"b", b"", "\u5c71".encode(), b""])

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterable, Iterator
 
-from .letters import CharacterMap
+from .alphabet import CharacterMap
 from .numbers import Numbers
 from .pattern import Automaton
 

@@ -13,15 +13,16 @@ from .._arguments.arrays import Array
 from .._arguments.batch import Batch
 from .._arguments.integers import read_integer, read_threads
 from .._extras import needs_extra
+from .._text.letters import Letters
 from .._text.tokens import BYTE_ORDER_MARK, read_strings
 from .._text.vocabulary import Vocabulary, check_vocabulary
 from .._text.words import split_words
 from . import _parts, guides
+from .alphabet import build_alphabet
 from .engine import Engine
 from .greedy import read_frames
 from .hypothesis import Hypothesis
 from .language_model import NGramModel
-from .letters import Letters
 from .numbers import MAX_WIDTH, Numbers, read_numbers
 from .pattern import read_pattern
 from .stream import Stream
@@ -127,6 +128,7 @@ class Decoder:
     ) -> None:
         check_vocabulary(vocabulary, optional=False)
         self._letters = Letters(vocabulary)
+        self._alphabet = build_alphabet(self._letters)
         self._numbers = read_numbers(lm_weight, word_bonus, beam_width, margin, hotword_weight)
         self._set_hotwords(hotwords)
         self._set_constraint(lexicon, pattern)
@@ -425,11 +427,11 @@ class Decoder:
     def _set_constraint(self, lexicon: Iterable[str] | None, pattern: str | re.Pattern[str] | None) -> None:
         self._lexicon = None if lexicon is None else guides.read_phrases(lexicon, "lexicon")
         self._pattern = None if pattern is None else read_pattern(pattern)
-        self._constraint = guides.read_constraint(self._lexicon, self._pattern, self._letters)
+        self._constraint = guides.read_constraint(self._lexicon, self._pattern, self._letters, self._alphabet)
 
     def _assemble(self) -> None:
         model = None if self._model is None else self._model._native
-        alphabet, constraint = self._letters.alphabet, self._constraint
+        alphabet, constraint = self._alphabet, self._constraint
         settings = _parts.Settings(alphabet, model, self._reader, self._matcher, constraint, self._numbers_in_use())
         self._engine = Engine(self._letters, settings, (constraint and constraint.min_frames) or 0)
 
@@ -439,4 +441,4 @@ class Decoder:
         return batch
 
     def _words(self, text: str) -> list[str]:
-        return split_words(self._letters.fold(text.removeprefix(BYTE_ORDER_MARK)), self._letters.vocabulary._unspaced)
+        return split_words(self._letters.fold(text.removeprefix(BYTE_ORDER_MARK)), self._letters.unspaced)

@@ -7,9 +7,9 @@ import numpy as np
 from .._alignment import on_host
 from .._arguments.batch import Batch
 from .._extras import needs_extra
+from .._text.letters import Letters
 from . import _parts, _search
 from .hypothesis import Hypothesis, Result, Stretch
-from .letters import Letters
 from .numbers import MAX_WIDTH
 
 

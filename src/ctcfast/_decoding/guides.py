@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 
 from .._arguments.slips import warn
+from .._text.letters import Letters
 from .._text.tokens import BYTE_ORDER_MARK, SENTENCEPIECE_GAP, read_strings
 from .._text.words import is_unspaced, split_words
 from . import _parts
 from .language_model import NGramModel
-from .letters import Letters
 from .pattern import build_automaton
 
 # An ARPA file can't hold a space, so models over characters write it as one of these.
@@ -24,7 +24,7 @@ def read_model(model: NGramModel, letters: Letters) -> _parts.Dictionary | _part
 
 
 def _dictionary(model: NGramModel, letters: Letters, is_usable: bytearray) -> _parts.Dictionary:
-    unspaced, too_long = letters.vocabulary._unspaced, 0
+    unspaced, too_long = letters.unspaced, 0
 
     def spelt() -> Iterator[tuple[str, int]]:
         nonlocal too_long
@@ -63,8 +63,7 @@ def _units(model: NGramModel, letters: Letters, is_usable: bytearray) -> _parts.
     numbers: dict[str, int] = {}
     for number, word in _folded_words(model, letters):
         numbers.setdefault(word, number)
-    vocabulary = letters.vocabulary
-    tokens = [letters.fold(token) for token in vocabulary]
+    tokens = [letters.fold(token) for token in letters.vocabulary]
     is_gap = [piece.decode(errors="replace").isspace() for piece in letters.pieces]
     units = [None if gap else numbers.get(token, -1) for token, gap in zip(tokens, is_gap, strict=True)]
     gap_tokens = [token for token, gap in zip(tokens, is_gap, strict=True) if gap]
@@ -74,7 +73,7 @@ def _units(model: NGramModel, letters: Letters, is_usable: bytearray) -> _parts.
     for unit in [*units, gap]:
         if unit is not None and unit >= 0:
             is_usable[unit] = True
-    return _parts.Units(units, gap, leading_gap, vocabulary._style.trailing_gap)
+    return _parts.Units(units, gap, leading_gap, letters.table.style.trailing_gap)
 
 
 def _check_fit(model: NGramModel, is_usable: bytearray, letters: Letters) -> None:
@@ -120,7 +119,7 @@ def read_hotwords(hotwords: tuple[str, ...], letters: Letters) -> _parts.Hotword
 
 
 def read_constraint(
-    lexicon: tuple[str, ...] | None, pattern: re.Pattern[str] | None, letters: Letters
+    lexicon: tuple[str, ...] | None, pattern: re.Pattern[str] | None, letters: Letters, alphabet: _parts.Alphabet
 ) -> _parts.Constraint | None:
     if lexicon is None and pattern is None:
         return None
@@ -128,7 +127,7 @@ def read_constraint(
     automaton = None if pattern is None else build_automaton(pattern, letters)
     parts = ([] if pattern is None else [f"the pattern {pattern.pattern[:80]!r}"]) + ["the lexicon"] * bool(entries)
     try:
-        constraint = _parts.Constraint(letters.alphabet, entries, automaton)
+        constraint = _parts.Constraint(alphabet, entries, automaton)
     except ValueError as error:
         raise ValueError(f"{' with '.join(parts)} is too large: {error}") from None
     if constraint.min_frames is None:
@@ -146,9 +145,8 @@ def _entries(lexicon: tuple[str, ...], letters: Letters) -> list[tuple[str, bool
         raise ValueError(f"the vocabulary can spell none of the lexicon's words, such as {left_out[:5]}")
     if left_out:
         warn(f"the vocabulary can't spell {len(left_out):,} of the lexicon's words, such as {left_out[:5]}")
-    unspaced = letters.vocabulary._unspaced
     return [
-        (form, unspaced and is_unspaced(form[0]), unspaced and is_unspaced(form[-1]))
+        (form, letters.unspaced and is_unspaced(form[0]), letters.unspaced and is_unspaced(form[-1]))
         for forms in spellings.values()
         for form in forms
     ]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .._alignment import Word, timed_words
 from .._arguments.arrays import Integers
 from .._text.pieces import join
-from .._text.vocabulary import Vocabulary
+from .._text.vocabulary import Vocabulary, table_of
 
 # Some (label, start, end, confidence) records, and the UTF-8 that they write.
 Stretch: TypeAlias = tuple[NDArray[np.void], bytes]
@@ -54,7 +54,7 @@ class Hypothesis:
         >>> ctcfast.Decoder(ctcfast.Vocabulary("_ab")).decode(9 * np.eye(3)[[1, 1, 0, 2]]).text
         'ab'
         """
-        return join(self._written, self._vocabulary._merges_gaps)
+        return join(self._written, table_of(self._vocabulary).merges_gaps)
 
     @cached_property
     def labels(self) -> Integers:

@@ -11,7 +11,8 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple, TypeAlias, cast
 
-from .letters import CharacterMap, Letters
+from .._text.letters import Letters
+from .alphabet import CharacterMap
 
 _parser, _compiler = map(
     import_module, ("re._parser", "re._compiler") if sys.version_info >= (3, 11) else ("sre_parse", "sre_compile")
@@ -58,7 +59,7 @@ def build_automaton(pattern: re.Pattern[str], letters: Letters) -> Automaton:
         start = graph.add_all(parsed, _Graph.END, _Scope(flags, at_start=True, at_end=True))
         characters = _all_characters() if letters.has_bytes else "".join(sorted(letters.characters | {"\0"}))
         symbols, signatures = _symbols(graph.tests, characters)
-        table, accepting = _tabulate(graph, start, signatures, letters.vocabulary._merges_gaps)
+        table, accepting = _tabulate(graph, start, signatures, letters.table.merges_gaps)
     except ValueError as error:
         raise ValueError(f"pattern {pattern.pattern[:80]!r} {error}") from None
     return Automaton(symbols, table, accepting)

@@ -4,15 +4,15 @@ from bisect import bisect_left
 
 from .pieces import Style, byte_of
 from .splitting import Split, Splitter
+from .table import TokenTable
 from .tokenizers import Tokenizer
 from .tokens import Entry, nfc
 
 
 class Speller:
-    def __init__(
-        self, entries: list[Entry], pieces: list[bytes], blank: int, style: Style, tokenizer: Tokenizer | None
-    ) -> None:
-        self._blank, self._style, self._tokenizer = blank, style, tokenizer
+    def __init__(self, table: TokenTable, tokenizer: Tokenizer | None) -> None:
+        entries, pieces, blank, style = table.entries, table.entry_pieces, table.blank, table.style
+        self._style, self._tokenizer = style, tokenizer
         self._blank_token = next((nfc(token) for token, label in entries if label == blank), "")
         usable = [(entry, piece) for entry, piece in zip(entries, pieces, strict=True) if entry.label != blank]
         self._usable_labels = {entry.label for entry, _ in usable}

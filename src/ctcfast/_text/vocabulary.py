@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, SupportsIndex, TypedDict
+from typing import TYPE_CHECKING, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,40 +14,13 @@ from .._arguments.arrays import Integers, to_host
 from .._arguments.integers import read_integer, read_integers
 from .._arguments.slips import warn
 from .files import read_file
-from .pieces import Style, join, utf8
 from .spelling import Speller
+from .table import State, StyleOptions, TokenTable
 from .tokenizers import read_tokenizer
-from .tokens import (
-    Tokens,
-    check_characters,
-    entries_of,
-    read_blank,
-    read_strings,
-    read_tokens,
-    warn_of_gap_marks,
-    warn_of_lines,
-)
+from .tokens import check_characters, read_blank, read_strings, read_tokens, warn_of_gap_marks, warn_of_lines
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-class StyleOptions(TypedDict, total=False):
-    word_gap: str | None
-    trailing_gap: bool
-    special: Iterable[str]
-    continuation: str | None
-    unspaced: bool
-
-
-class State(TypedDict):
-    """All that makes a vocabulary, in plain types, since it is what a pickle holds."""
-
-    tokens: Tokens
-    blank: int  # negative if it was given so
-    style: StyleOptions
-    tokenizer: object
-    pieces: list[bytes] | None  # the tokenizer's, for each of the tokens
 
 
 class Vocabulary:
@@ -116,11 +89,11 @@ class Vocabulary:
         )
         self.__setstate__(State(tokens=given, blank=read_blank(blank, given), style=style, tokenizer=None, pieces=None))
         if isinstance(tokens, str):
-            check_characters(tokens, self._blank)
+            check_characters(tokens, self._table.blank)
         if isinstance(tokens, set | frozenset):
             warn("tokens is a set, whose order changes from run to run: pass a list in the order of the classes")
-        warn_of_lines(list(given), self._blank)
-        if not self._merges_gaps:
+        warn_of_lines(list(given), self._table.blank)
+        if not self._table.merges_gaps:
             warn_of_gap_marks(given)
 
     @classmethod
@@ -242,7 +215,7 @@ class Vocabulary:
         >>> ctcfast.Vocabulary("ab_", blank="_").blank
         2
         """
-        return self._blank
+        return self._table.blank
 
     def encode(self, text: str) -> Integers:
         """Turn a text into labels.
@@ -309,98 +282,47 @@ class Vocabulary:
         values = array.tolist()
         while values and values[-1] < 0:
             values.pop()
-        return self._text_of(values)
+        return self._table.text_of(values)
 
     def __len__(self) -> int:
-        return self._size
+        return self._table.size
 
     def __getitem__(self, label: SupportsIndex) -> str:
         """Empty for a class that has no token, such as a blank after the last."""
         index = read_integer(label, "a vocabulary's index")
-        if not -self._size <= index < self._size:
-            raise IndexError(f"class {index} is out of range for a vocabulary of {self._size} classes")
-        return self._tokens.get(index % self._size, "")
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"class {index} is out of range for a vocabulary of {len(self)} classes")
+        return self._table.tokens.get(index % len(self), "")
 
     def __iter__(self) -> Iterator[str]:
-        return (self[label] for label in range(self._size))
+        return (self[label] for label in range(len(self)))
 
     def __repr__(self) -> str:
-        options = {"blank": self._blank, **asdict(self._style)}
+        options = {"blank": self._table.blank, **asdict(self._table.style)}
         always_shown = "blank", "word_gap", "trailing_gap"
         shown = {name: repr(value) for name, value in options.items() if value or name in always_shown}
-        if len(self._style.special) > 8:
-            shown["special"] = f"<{len(self._style.special)} tokens>"
+        if len(self._table.style.special) > 8:
+            shown["special"] = f"<{len(self._table.style.special)} tokens>"
         listed = ", ".join(f"{name}={value}" for name, value in shown.items())
-        return f"Vocabulary(<{len(self._entries)} tokens>, {listed})"
+        return f"Vocabulary(<{len(self._table.entries)} tokens>, {listed})"
 
     def __getstate__(self) -> State:
         return self._state
 
     def __setstate__(self, state: State) -> None:
-        self._state = state
-        self._entries = entries_of(state["tokens"])
-        self._tokens = {label: token for token, label in reversed(self._entries)}
-        self._size = max(*self._tokens, state["blank"]) + 1
-        self._blank = state["blank"] % self._size
-        self._style = style = _read_style(**state["style"])
-        style.check(self._entries, self._blank)
-        self._token_pieces = state["pieces"] or [style.piece(token) for token, _ in self._entries]
-        self._printed = style.printed(self._entries, self._token_pieces)
-        self._printed.pop(self._blank, None)
-        self._merges_gaps = bool(style.word_gap or style.continuation or state["pieces"])
-        self._unspaced = style.unspaced
+        self._state, self._table = state, TokenTable(state)
 
     @cached_property
     def _speller(self) -> Speller:
         source = self._state["tokenizer"]
-        tokenizer = None if source is None else read_tokenizer(source)
-        return Speller(self._entries, self._token_pieces, self._blank, self._style, tokenizer)
+        return Speller(self._table, None if source is None else read_tokenizer(source))
 
-    def _pieces(self) -> list[bytes]:
-        """For each class, the UTF-8 that it adds to the text."""
-        return [self._printed.get(label, b"") for label in range(self._size)]
 
-    def _pieces_of(self, labels: list[int]) -> list[bytes]:
-        try:
-            return [self._printed[label] for label in labels]
-        except KeyError as error:
-            label = self._blank if self._blank in labels else error.args[0]
-        culprit = f"label {label} at position {labels.index(label)}"
-        if label == self._blank:
-            raise ValueError(f"{culprit} is the vocabulary's blank: decode the logits with blank={label}")
-        hint = self._after_the_last() if label == self._size and self._state["blank"] < 0 else ""
-        raise ValueError(f"{culprit} has no token{hint}")
-
-    def _text_of(self, labels: list[int], unknown: str | None = None) -> str:
-        """As `decode`, with `unknown`, if given, for a class that has no token."""
-        if unknown is None:
-            return join(self._pieces_of(labels), self._merges_gaps)
-        stand_in = utf8(unknown)
-        return join([self._printed.get(label, stand_in) for label in labels], self._merges_gaps)
-
-    def _check_classes(self, classes: int) -> None:
-        """Refuse logits for which a negative blank would mean another class than it does here."""
-        if self._state["blank"] < 0 and classes == self._size + 1:
-            raise ValueError(
-                f"the logits have {classes} classes and the vocabulary {self._size}, so its "
-                f"blank={self._state['blank']} is the token {self[self._blank]!r}{self._after_the_last()}"
-            )
-
-    def _after_the_last(self) -> str:
-        return f"; for a blank after the last token, make the vocabulary with blank={self._size}, which is len(tokens)"
+def table_of(vocabulary: Vocabulary) -> TokenTable:
+    """A function, since every attribute of a `Vocabulary` without an underscore is public."""
+    return vocabulary._table
 
 
 def check_vocabulary(vocabulary: object, optional: bool = True) -> None:
     if not isinstance(vocabulary, Vocabulary) and not (optional and vocabulary is None):
         raise TypeError(f"vocabulary must be a ctcfast.Vocabulary, got a {type(vocabulary).__name__}")
-
-
-def _read_style(
-    *,
-    word_gap: str | None,
-    special: Iterable[str],
-    continuation: str | None,
-    trailing_gap: bool = False,
-    unspaced: bool = False,
-) -> Style:
-    return Style(word_gap, bool(trailing_gap), tuple(special), continuation, bool(unspaced))

@@ -8,7 +8,7 @@ from .._alignment import on_host, read_frame_seconds
 from .._arguments.batch import read_batch
 from .._arguments.integers import read_threads
 from .._arguments.slips import warn
-from .._decoding.letters import Letters
+from .._text.letters import Letters
 from .._text.vocabulary import Vocabulary, check_vocabulary
 from .asides import unheard_asides
 from .habits import Habits
@@ -97,7 +97,7 @@ def align_text(
     letters.check_classes(batch)
     batch = on_host(batch)
 
-    typed = read_segments(text, vocabulary._unspaced)
+    typed = read_segments(text, letters.unspaced)
     hearing = Hearing(batch.arrays[0], letters, use_softmax)
     reader = Reader(letters, Habits(hearing.text, letters), spell)
     readings = [reader.read(word) for segment in typed for word in segment.words]
@@ -108,7 +108,7 @@ def align_text(
         return script, time_words(script, path, hearing, letters, frame_seconds)
 
     script, timing = follow(readings)
-    if unheard := unheard_asides(typed, script, timing, vocabulary._unspaced):
+    if unheard := unheard_asides(typed, script, timing, letters.unspaced):
         script, timing = follow([Reading([]) if word in unheard else each for word, each in enumerate(readings)])
     _warn_of_another_script(script)
 

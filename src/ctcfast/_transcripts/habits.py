@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 
-from .._decoding.letters import Letters
+from .._text.letters import Letters
 
 _LETTERS = re.compile(r"[^\W\d_]+")
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from .._arguments.arrays import Array, Integers
 from .._decoding.greedy import greedy_align
-from .._decoding.letters import Letters
+from .._text.letters import Letters
 from .._text.tokens import nfc
 from .script import BETWEEN_WORDS, FILLER, IN_WORD, WILDCARD
 from .spoken import is_spoken
@@ -77,7 +77,7 @@ def _is_speech(label: int, letters: Letters) -> bool:
 def _word_starts(labels: Integers, letters: Letters) -> NDArray[np.bool_]:
     """Whether a word starts at each token. Where a vocabulary has no gaps, any token may start one."""
     starts = np.ones(len(labels), bool)
-    if letters.has_gaps and not letters.vocabulary._unspaced:
+    if letters.has_gaps and not letters.unspaced:
         leads = np.array([piece[:1].isspace() for piece in letters.pieces])
         trails = np.array([piece[-1:].isspace() for piece in letters.pieces])
         starts[1:] = leads[labels[1:]] | trails[labels[:-1]]

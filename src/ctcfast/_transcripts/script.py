@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._decoding.letters import Letters
+from .._text.letters import Letters
 from .._text.pieces import utf8
 from .._text.words import is_unspaced
 from .sentences import Typed
@@ -63,7 +63,7 @@ def write_script(segments: list[Typed], readings: list[Reading], letters: Letter
 class _Writer:
     def __init__(self, readings: list[Reading], letters: Letters, reader: Reader) -> None:
         self._reader, self._pieces = reader, letters.pieces
-        self._unspaced = letters.vocabulary._unspaced
+        self._unspaced = letters.unspaced
         # Subwords hold their own spaces, but letters have a token between words.
         has_own_spaces = any(b" " in piece and piece.strip() for piece in letters.pieces)
         self._gap = [] if has_own_spaces or b" " not in letters.pieces else [letters.pieces.index(b" ")]

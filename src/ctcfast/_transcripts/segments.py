@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._alignment import Word
-from .._decoding.letters import Letters
+from .._text.letters import Letters
 from .hearing import Hearing
 from .records import MARGIN, Segment, add_margins
 from .script import Script

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
-from .._decoding.letters import Letters
+from .._text.letters import Letters
 from .._text.tokens import nfc, read_strings
 from .._text.words import split_words
 from .habits import Habits
@@ -69,7 +69,7 @@ class Reader:
         if not isinstance(spoken, Iterable):
             raise TypeError(f"spell must give a string, a list of strings or None, but gave {spoken!r} for {word!r}")
         joined = " ".join(read_strings(spoken, f"the words that spell gives for {word!r}"))
-        readings = [self._read_once(each) for each in split_words(joined, self._letters.vocabulary._unspaced)]
+        readings = [self._read_once(each) for each in split_words(joined, self._letters.unspaced)]
         if not readings:
             return Reading([])
         parts = [part for reading in readings for part in reading.parts]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._decoding.letters import Letters
+from .._text.letters import Letters
 from .hearing import Hearing
 from .path import Path
 from .script import Script

@@ -19,7 +19,7 @@ from .._decoding.decoder import Decoder
 from .._decoding.greedy import decode_batch
 from .._dispatch import backend_for
 from .._extras import needs_extra
-from .._text.vocabulary import Vocabulary, check_vocabulary
+from .._text.vocabulary import Vocabulary, check_vocabulary, table_of
 from .._text.words import split_words
 from . import _samples
 from ._samples import Samples
@@ -227,7 +227,7 @@ def _vocabulary_of(decoder: Decoder, given: Vocabulary | None) -> Vocabulary:
     if not isinstance(decoder, Decoder):
         raise TypeError(f"decoder must be a ctcfast.Decoder, got a {type(decoder).__name__}")
     own = decoder._letters.vocabulary
-    if given is not None and (given.blank, given._pieces()) != (own.blank, own._pieces()):
+    if given is not None and (given.blank, table_of(given).pieces()) != (own.blank, table_of(own).pieces()):
         raise ValueError("vocabulary is not the decoder's: leave it out")
     return own if given is None else given
 
@@ -356,9 +356,10 @@ class _Scorer:
         if vocabulary is None or not (_samples.is_text(truth) or rate is word_error_rate):
             return rate(references, hypotheses, sample_weight=weights)
         # An output layer can be wider than the vocabulary. A class without a token is one wrong character.
-        heard = [vocabulary._text_of(sequence.tolist(), unknown="\ufffd") for sequence in hypotheses]
+        table = table_of(vocabulary)
+        heard = [table.text_of(sequence.tolist(), unknown="\ufffd") for sequence in hypotheses]
         said = [vocabulary.decode(sequence) for sequence in references]
-        units = partial(split_words, unspaced=vocabulary._unspaced) if rate is word_error_rate else str.strip
+        units = partial(split_words, unspaced=table.style.unspaced) if rate is word_error_rate else str.strip
         return _error_rate(said, heard, weights, units)
 
 

@@ -11,7 +11,7 @@ from .._arguments.integers import split
 from .._arguments.labels import Labels, pack, read_targets, split_rows
 from .._arguments.reduction import read_weights
 from .._text.tokens import BYTE_ORDER_MARK, nfc
-from .._text.vocabulary import Vocabulary, check_vocabulary
+from .._text.vocabulary import Vocabulary, check_vocabulary, table_of
 
 Samples = Sequence[Any] | Array  # a string, or a sequence of strings or labels, for each item
 
@@ -125,7 +125,7 @@ def _read_blank(blank: int | None, vocabulary: Vocabulary | None, batch: Batch) 
     check_vocabulary(vocabulary)
     if vocabulary is None:
         return batch.read_blank(0 if blank is None else blank)
-    vocabulary._check_classes(batch.classes)
+    table_of(vocabulary).check_classes(batch.classes)
     if blank is not None and batch.read_blank(blank) != vocabulary.blank:
         raise ValueError(f"blank = {blank}, but the vocabulary's blank is class {vocabulary.blank}")
     return batch.read_blank(vocabulary.blank)

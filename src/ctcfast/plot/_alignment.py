@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._alignment import Alignment, Word, read_frame_seconds
 from .._arguments.arrays import as_numpy, to_host
 from .._loss import log_softmax
-from .._text.vocabulary import Vocabulary
+from .._text.vocabulary import Vocabulary, table_of
 from .._transcripts.records import DOUBTFUL_BELOW
 
 DOUBTFUL_COLOUR = "#c51b1b"
@@ -102,7 +102,8 @@ def _name(label: int, vocabulary: Vocabulary) -> str:
     text = vocabulary.decode([label])
     if text and "\ufffd" not in text:
         return text
-    return "gap" if vocabulary._pieces_of([label])[0].decode(errors="replace").isspace() else vocabulary[label]
+    (piece,) = table_of(vocabulary).pieces_of([label])
+    return "gap" if piece.decode(errors="replace").isspace() else vocabulary[label]
 
 
 def _draw_words(ax: Axes, words: list[Word]) -> None:

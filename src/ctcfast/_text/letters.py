@@ -3,45 +3,20 @@
 import re
 import unicodedata
 from contextlib import suppress
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cached_property
 
 from .._arguments.batch import Batch
-from .._text.tokens import nfc, nfd
-from .._text.vocabulary import Vocabulary
-from .._text.words import MODIFIER_RANGES, UNSPACED_RANGES
-from . import _parts
+from .tokens import nfc, nfd
+from .vocabulary import Vocabulary, table_of
 
 # Tokens such as <unk>, [PAD] and <0x0A> say nothing of a vocabulary's case.
 _MARK = re.compile(r"<.+>|\[.+\]")
-_LAST_SPACE = 0x3000
-
-
-class CharacterMap(NamedTuple):
-    """A number for each character, as runs: each value holds from its start to the next."""
-
-    starts: list[int]
-    values: list[int]
-
-
-@cache
-def _kinds() -> CharacterMap:
-    """As `Kind` in alphabet.hpp."""
-    letter, space, han, modifier = range(4)
-    spaces = [(code, code) for code in range(_LAST_SPACE + 1) if chr(code).isspace()]
-    ranges = {space: spaces, han: UNSPACED_RANGES, modifier: MODIFIER_RANGES}
-    kinds = {0: letter} | {last + 1: letter for each in ranges.values() for _, last in each}
-    kinds |= {first: kind for kind, each in ranges.items() for first, _ in each}
-    return CharacterMap(sorted(kinds), [kinds[start] for start in sorted(kinds)])
 
 
 class Letters:
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
-        self.pieces = vocabulary._pieces()
-        self.alphabet = _parts.Alphabet(
-            self.pieces, vocabulary.blank, vocabulary._merges_gaps, vocabulary._unspaced, _kinds()
-        )
+        self.vocabulary, self.table = vocabulary, table_of(vocabulary)
+        self.pieces, self.unspaced = self.table.pieces(), self.table.style.unspaced
         texts = [piece.decode(errors="ignore") for piece in self.pieces]
         self.characters = set("".join(texts))
         self.has_gaps = any(character.isspace() for character in self.characters)
@@ -60,13 +35,13 @@ class Letters:
     def check_classes(self, batch: Batch) -> None:
         """Refuses logits that don't have the vocabulary's classes."""
         vocabulary, classes = self.vocabulary, batch.classes
-        vocabulary._check_classes(classes)
+        self.table.check_classes(classes)
         # A tokenizer may end with special tokens that its model was built without.
         lacks_only_marks = vocabulary.blank < classes < len(vocabulary) and not any(self.pieces[classes:])
         if batch.size and classes != len(vocabulary) and not lacks_only_marks:
             hint = "; if its last tokens are marks that the model lacks, name them in special"
             if classes == len(vocabulary) + 1:
-                hint = vocabulary._after_the_last()
+                hint = self.table.blank_hint()
             elif classes > len(vocabulary):
                 hint = f"; if the output layer is padded, pass logits[..., :{len(vocabulary)}]"
             raise ValueError(f"logits has {classes} classes, but the vocabulary has {len(vocabulary)}{hint}")
