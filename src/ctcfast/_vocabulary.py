@@ -1,8 +1,3 @@
-"""The name under which pickles know `_text.vocabulary`."""
+"""Pickles that ctcfast 0.1.0 wrote look for `Vocabulary` here."""
 
-import sys
-
-from ._text import vocabulary
-
-vocabulary.Vocabulary.__module__ = __name__
-sys.modules[__name__] = vocabulary
+from ._text.vocabulary import Vocabulary as Vocabulary

@@ -1,6 +1,5 @@
 """What each release stored still opens, whole. Its folder in `stored` has the script that made the files with it."""
 
-import inspect
 import io
 import pickle
 
@@ -238,10 +237,6 @@ def test_an_exported_program_with_a_linear_head():
         assert_close(torch.autograd.grad(got[name].sum(), (hidden, weight, bias), retain_graph=True), grads)
 
 
-def test_the_old_name_does_not_hide_the_source():
-    assert inspect.getsource(ctcfast.Vocabulary).startswith("class Vocabulary:")
-
-
 def names_in(stored):
     names = set()
 
@@ -254,9 +249,14 @@ def names_in(stored):
     return {name for name in names if name.startswith("ctcfast")}
 
 
+def names_to_keep(path):
+    """Those of a stored file, except that `Vocabulary` is now stored under the name of its own module."""
+    return {name.replace("ctcfast._vocabulary.", "ctcfast._text.vocabulary.") for name in names_in(path.read_bytes())}
+
+
 @opens_numpy_2_pickles
 def test_new_pickles_use_the_same_names():
-    assert names_in(pickle.dumps(first.python_objects())) == names_in((first.HERE / "objects.pickle").read_bytes())
+    assert names_in(pickle.dumps(first.python_objects())) == names_to_keep(first.HERE / "objects.pickle")
     assert names_in(pickle.dumps(first.modules())) == {
         "ctcfast.torch.CTCLoss",
         "ctcfast.torch.transformers_loss",
@@ -268,7 +268,7 @@ def test_new_pickles_use_the_same_names():
 @pytest.mark.parametrize("make", [second.decoding, second.transcripts])
 def test_new_pickles_of_decoding_and_transcripts_use_the_same_names(load, make):
     new, old = make(), load(make.__name__)
-    assert names_in(pickle.dumps(new)) == names_in((second.HERE / f"{make.__name__}.pickle").read_bytes())
+    assert names_in(pickle.dumps(new)) == names_to_keep(second.HERE / f"{make.__name__}.pickle")
     assert [vars(each).keys() for each in new.values()] == [vars(each).keys() for each in old.values()]
 
 
