@@ -220,7 +220,7 @@ def test_bad_arguments_of_a_call(decoder, monkeypatch):
 def test_ctrl_c_stops_the_building_of_a_constraint(python):
     printed = python("""
         import itertools, signal, traceback, ctcfast
-        from ctcfast._decoding import _parts, guides
+        from ctcfast._decoding import _parts, builders
 
         class Interrupted(_parts.Constraint):
             def __init__(self, *parts):
@@ -228,7 +228,7 @@ def test_ctrl_c_stops_the_building_of_a_constraint(python):
                 super().__init__(*parts)
 
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        guides._parts.Constraint = Interrupted
+        builders._parts.Constraint = Interrupted
         words = map("".join, itertools.product("abcdefgh", repeat=5))
         try:
             ctcfast.Decoder(ctcfast.Vocabulary("_ abcdefgh"), lexicon=words, pattern=".{0,9000}")

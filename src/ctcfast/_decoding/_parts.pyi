@@ -1,8 +1,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
-from .alphabet import CharacterMap
 from .numbers import Numbers
-from .pattern import Automaton
+from .pattern import Automaton, CharacterMap
 
 class ArpaReader:
     def __init__(self, file_size: int) -> None: ...

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Protocol, TypeAlias, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypedDict, TypeVar, cast, overload
 
 from numpy.typing import ArrayLike
 
@@ -17,8 +17,7 @@ from .._text.letters import Letters
 from .._text.tokens import BYTE_ORDER_MARK, read_strings
 from .._text.vocabulary import Vocabulary, check_vocabulary
 from .._text.words import split_words
-from . import _parts, guides
-from .alphabet import build_alphabet
+from . import _parts, builders
 from .engine import Engine
 from .greedy import read_frames
 from .hypothesis import Hypothesis
@@ -128,7 +127,7 @@ class Decoder:
     ) -> None:
         check_vocabulary(vocabulary, optional=False)
         self._letters = Letters(vocabulary)
-        self._alphabet = build_alphabet(self._letters)
+        self._alphabet = builders.build_alphabet(self._letters)
         self._numbers = read_numbers(lm_weight, word_bonus, beam_width, margin, hotword_weight)
         self._set_hotwords(hotwords)
         self._set_constraint(lexicon, pattern)
@@ -367,9 +366,9 @@ class Decoder:
 
             def count_errors(weights: Weights) -> int:
                 engine = self.replace(lm_weight=weights.lm_weight, word_bonus=weights.word_bonus)._engine
-                heard = [self._words(best.text) for [best] in engine.search(batch, 1, bool(use_softmax), threads)]
+                found = [self._words(best.text) for [best] in engine.search(batch, 1, bool(use_softmax), threads)]
                 bar.update()
-                return sum(Levenshtein.distance(a, b, score_hint=32) for a, b in zip(truth, heard, strict=True))
+                return sum(Levenshtein.distance(a, b, score_hint=32) for a, b in zip(truth, found, strict=True))
 
             best = best_weights(Weights(self._numbers.lm_weight, self._numbers.word_bonus), count_errors)
         return self.replace(lm_weight=best.lm_weight, word_bonus=best.word_bonus)
@@ -396,18 +395,8 @@ class Decoder:
         return self
 
     def _options(self) -> Options:
-        numbers = self._numbers
-        return Options(
-            language_model=self._model,
-            lm_weight=numbers.lm_weight,
-            word_bonus=numbers.word_bonus,
-            beam_width=numbers.beam_width,
-            margin=numbers.margin,
-            hotwords=self._hotwords,
-            hotword_weight=numbers.hotword_weight,
-            lexicon=self._lexicon,
-            pattern=self._pattern,
-        )
+        texts = Options(hotwords=self._hotwords, lexicon=self._lexicon, pattern=self._pattern)
+        return Options(language_model=self._model) | texts | cast(Options, asdict(self._numbers))
 
     def _numbers_in_use(self) -> Numbers:
         return self._numbers.with_defaults(is_constrained=self._constraint is not None)
@@ -416,18 +405,18 @@ class Decoder:
         if model is not None and not isinstance(model, NGramModel):
             raise TypeError(f"language_model must be a ctcfast.NGramModel, such as NGramModel(path), got {model!r}")
         self._model = model
-        self._reader = None if model is None else guides.read_model(model, self._letters)
+        self._reader = None if model is None else builders.build_model_reader(model, self._letters)
 
     def _set_hotwords(self, hotwords: Iterable[str] | None) -> None:
         if isinstance(hotwords, Mapping):
             raise TypeError("hotwords must be a list: they all have one weight, hotword_weight")
-        self._hotwords = () if hotwords is None else guides.read_phrases(hotwords, "hotwords")
-        self._matcher = guides.read_hotwords(self._hotwords, self._letters)
+        self._hotwords = () if hotwords is None else builders.read_phrases(hotwords, "hotwords")
+        self._matcher = builders.build_hotwords(self._hotwords, self._letters)
 
     def _set_constraint(self, lexicon: Iterable[str] | None, pattern: str | re.Pattern[str] | None) -> None:
-        self._lexicon = None if lexicon is None else guides.read_phrases(lexicon, "lexicon")
+        self._lexicon = None if lexicon is None else builders.read_phrases(lexicon, "lexicon")
         self._pattern = None if pattern is None else read_pattern(pattern)
-        self._constraint = guides.read_constraint(self._lexicon, self._pattern, self._letters, self._alphabet)
+        self._constraint = builders.build_constraint(self._lexicon, self._pattern, self._letters, self._alphabet)
 
     def _assemble(self) -> None:
         model = None if self._model is None else self._model._native

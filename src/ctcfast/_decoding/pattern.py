@@ -12,7 +12,6 @@ from importlib import import_module
 from typing import NamedTuple, TypeAlias, cast
 
 from .._text.letters import Letters
-from .alphabet import CharacterMap
 
 _parser, _compiler = map(
     import_module, ("re._parser", "re._compiler") if sys.version_info >= (3, 11) else ("sre_parse", "sre_compile")
@@ -32,6 +31,13 @@ _UNSUPPORTED = {
     "GROUPREF": "a back-reference",
     "GROUPREF_EXISTS": "a conditional group",
 }
+
+
+class CharacterMap(NamedTuple):
+    """A number for each character, as runs: each value holds from its start to the next."""
+
+    starts: list[int]
+    values: list[int]
 
 
 class Automaton(NamedTuple):

@@ -1,21 +1,38 @@
-"""What guides a search, put in the vocabulary's own letters: the model's words, hotwords and constraints."""
+"""Builds a decoder's compiled parts in the vocabulary's own letters: the model's words, hotwords and constraints."""
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from .._arguments.slips import warn
 from .._text.letters import Letters
 from .._text.tokens import BYTE_ORDER_MARK, SENTENCEPIECE_GAP, read_strings
-from .._text.words import is_unspaced, split_words
+from .._text.words import MODIFIER_RANGES, UNSPACED_RANGES, is_unspaced, split_words
 from . import _parts
 from .language_model import NGramModel
-from .pattern import build_automaton
+from .pattern import CharacterMap, build_automaton
 
 # An ARPA file can't hold a space, so models over characters write it as one of these.
 _GAP_NAMES = "<space>", "<SPACE>", "<sp>", "|", SENTENCEPIECE_GAP, "_"
+_LAST_SPACE = 0x3000
 
 
-def read_model(model: NGramModel, letters: Letters) -> _parts.Dictionary | _parts.Units:
+def build_alphabet(letters: Letters) -> _parts.Alphabet:
+    return _parts.Alphabet(letters.pieces, letters.table.blank, letters.table.merges_gaps, letters.unspaced, _kinds())
+
+
+@cache
+def _kinds() -> CharacterMap:
+    """As `Kind` in alphabet.hpp."""
+    letter, space, han, modifier = range(4)
+    spaces = [(code, code) for code in range(_LAST_SPACE + 1) if chr(code).isspace()]
+    ranges = {space: spaces, han: UNSPACED_RANGES, modifier: MODIFIER_RANGES}
+    kinds = {0: letter} | {last + 1: letter for each in ranges.values() for _, last in each}
+    kinds |= {first: kind for kind, each in ranges.items() for first, _ in each}
+    return CharacterMap(sorted(kinds), [kinds[start] for start in sorted(kinds)])
+
+
+def build_model_reader(model: NGramModel, letters: Letters) -> _parts.Dictionary | _parts.Units:
     """How the search finds the model's words in what the tokens write."""
     is_usable = bytearray(model._native.size)
     reader = (_dictionary if model._unit == "word" else _units)(model, letters, is_usable)
@@ -104,7 +121,7 @@ def read_phrases(given: Iterable[str], name: str) -> tuple[str, ...]:
     return tuple(phrase for phrase in phrases if phrase)
 
 
-def read_hotwords(hotwords: tuple[str, ...], letters: Letters) -> _parts.Hotwords | None:
+def build_hotwords(hotwords: tuple[str, ...], letters: Letters) -> _parts.Hotwords | None:
     # Where there are gaps, a hotword is whole words. Han and kana have an edge at every character.
     edge = " " if letters.has_gaps else ""
     phrases = []
@@ -118,7 +135,7 @@ def read_hotwords(hotwords: tuple[str, ...], letters: Letters) -> _parts.Hotword
     return _parts.Hotwords(phrases) if phrases else None
 
 
-def read_constraint(
+def build_constraint(
     lexicon: tuple[str, ...] | None, pattern: re.Pattern[str] | None, letters: Letters, alphabet: _parts.Alphabet
 ) -> _parts.Constraint | None:
     if lexicon is None and pattern is None:
