@@ -156,3 +156,20 @@ def test_words_that_can_t_be_spelt_are_left_out_with_a_warning():
 def test_constraints_that_are_refused(options, error, message):
     with pytest.raises(error, match=message):
         Decoder(LETTERS, **options)
+
+
+@pytest.mark.parametrize("stand_in", ["None", "types.ModuleType('emptied')"])
+def test_only_a_pattern_needs_the_private_parser_of_re(python, stand_in):
+    printed = python(f"""
+        import re, sys, types
+        for name in "re._parser", "re._compiler", "sre_parse", "sre_compile":
+            sys.modules[name] = {stand_in}
+        import ctcfast
+        decoder = ctcfast.Decoder(ctcfast.Vocabulary("_ab"), lexicon=["b"])
+        print(decoder.decode([[0.0, 9.0, 8.0]]).text)
+        try:
+            decoder.replace(pattern="b")
+        except ImportError as error:
+            print(error)
+    """)
+    assert printed.startswith("b\npattern needs a parser that this Python's re lacks")

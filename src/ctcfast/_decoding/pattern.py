@@ -13,9 +13,8 @@ from typing import NamedTuple, TypeAlias, cast
 
 from .._text.letters import Letters
 
-_parser, _compiler = map(
-    import_module, ("re._parser", "re._compiler") if sys.version_info >= (3, 11) else ("sre_parse", "sre_compile")
-)
+# They are private to Python, so only `_Graph` uses them, and nothing imports them until there is a pattern.
+_RE_MODULES = ("re._parser", "re._compiler") if sys.version_info >= (3, 11) else ("sre_parse", "sre_compile")
 
 MAX_STATES = 10_000
 _MAX_WORK = 3_000_000  # states visited in all
@@ -58,16 +57,15 @@ def read_pattern(pattern: str | re.Pattern[str]) -> re.Pattern[str]:
 
 
 def build_automaton(pattern: re.Pattern[str], letters: Letters) -> Automaton:
-    parsed = _parser.parse(pattern.pattern, pattern.flags)
-    flags = parsed.state.flags | (re.IGNORECASE if letters.has_one_case else 0)
     try:
-        graph = _Graph()
-        start = graph.add_all(parsed, _Graph.END, _Scope(flags, at_start=True, at_end=True))
+        graph = _Graph(pattern, ignores_case=letters.has_one_case)
         characters = _all_characters() if letters.has_bytes else "".join(sorted(letters.characters | {"\0"}))
         symbols, signatures = _symbols(graph.tests, characters)
-        table, accepting = _tabulate(graph, start, signatures, letters.table.merges_gaps)
+        table, accepting = _tabulate(graph, signatures, letters.table.merges_gaps)
     except ValueError as error:
         raise ValueError(f"pattern {pattern.pattern[:80]!r} {error}") from None
+    except (ImportError, AttributeError) as error:
+        raise ImportError(f"pattern needs a parser that this Python's re lacks ({error}): use a lexicon") from error
     return Automaton(symbols, table, accepting)
 
 
@@ -83,14 +81,18 @@ class _Graph:
     END = 0
     IS_SPACE, IS_WHITESPACE = range(2)  # the first of `tests`
 
-    def __init__(self) -> None:
+    def __init__(self, pattern: re.Pattern[str], ignores_case: bool) -> None:
+        self._parser, self._compiler = map(import_module, _RE_MODULES)
         self.tests = [re.compile(" +"), re.compile(r"\s+")]  # each matches a run of the characters that pass it
         self._test_numbers: dict[str, int] = {}
         self.test_of: list[int | None] = [None]  # by position: what it takes to go on, or None for nothing
         self.targets: list[list[int]] = [[]]
         self._work = 0
+        parsed = self._parser.parse(pattern.pattern, pattern.flags)
+        flags = parsed.state.flags | (re.IGNORECASE if ignores_case else 0)
+        self.start = self._add_all(parsed, self.END, _Scope(flags, at_start=True, at_end=True))
 
-    def add_all(self, items: _Items, target: int, scope: _Scope) -> int:
+    def _add_all(self, items: _Items, target: int, scope: _Scope) -> int:
         """The position from which `items` lead to `target`."""
         for at in reversed(range(len(items))):
             own = _Scope(scope.flags, scope.at_start and at == 0, scope.at_end and at == len(items) - 1)
@@ -119,12 +121,11 @@ class _Graph:
             return self._position(self._test(item, scope.flags), [target])
         if operator == "SUBPATTERN":
             _, added, removed, items = cast(tuple[object, int, int, _Items], arguments)
-            return self.add_all(
-                items, target, scope._replace(flags=_compiler._combine_flags(scope.flags, added, removed))
-            )
+            flags = self._compiler._combine_flags(scope.flags, added, removed)
+            return self._add_all(items, target, scope._replace(flags=flags))
         if operator == "BRANCH":
             _, branches = cast(tuple[object, list[_Items]], arguments)
-            return self._position(None, [self.add_all(branch, target, scope) for branch in branches])
+            return self._position(None, [self._add_all(branch, target, scope) for branch in branches])
         if operator in ("MAX_REPEAT", "MIN_REPEAT"):
             return self._repeat(*cast(tuple[int, int, _Items], arguments), target, _Scope(scope.flags))
         is_idle_start = scope.at_start and str(arguments).startswith("AT_BEGINNING")
@@ -134,15 +135,15 @@ class _Graph:
 
     def _repeat(self, fewest: int, most: int, items: _Items, target: int, scope: _Scope) -> int:
         position = target
-        if most == _parser.MAXREPEAT:
+        if most == self._parser.MAXREPEAT:
             position = self._position(None, [target])
-            self.targets[position].append(self.add_all(items, position, scope))
+            self.targets[position].append(self._add_all(items, position, scope))
         else:
             for _ in range(most - fewest):
-                position = self._position(None, [target, self.add_all(items, position, scope)])
+                position = self._position(None, [target, self._add_all(items, position, scope)])
         for _ in range(fewest):
             self.count_work(30)
-            position = self.add_all(items, position, scope)
+            position = self._add_all(items, position, scope)
         return position
 
     def _position(self, test: int | None, targets: list[int]) -> int:
@@ -155,10 +156,10 @@ class _Graph:
     def _test(self, item: _Item, flags: int) -> int:
         number = self._test_numbers.setdefault(repr((item, flags)), len(self.tests))
         if number == len(self.tests):
-            state = _parser.State()
+            parser, state = self._parser, self._parser.State()
             state.flags = flags
-            run = _parser.MAX_REPEAT, (1, _parser.MAXREPEAT, _parser.SubPattern(state, [item]))
-            self.tests.append(_compiler.compile(_parser.SubPattern(state, [run]), flags))
+            run = parser.MAX_REPEAT, (1, parser.MAXREPEAT, parser.SubPattern(state, [item]))
+            self.tests.append(self._compiler.compile(parser.SubPattern(state, [run]), flags))
         return number
 
 
@@ -196,9 +197,7 @@ class _State(NamedTuple):
     after_space: bool = False
 
 
-def _tabulate(
-    graph: _Graph, start: int, signatures: list[frozenset[int]], merges_gaps: bool
-) -> tuple[list[int], list[bool]]:
+def _tabulate(graph: _Graph, signatures: list[frozenset[int]], merges_gaps: bool) -> tuple[list[int], list[bool]]:
     """The table reads what tokens write, while the pattern is about the text: that has no spare gaps."""
 
     def follow(state: _State, passed: frozenset[int]) -> _State:
@@ -209,7 +208,7 @@ def _tabulate(
         positions = graph.reachable(graph.targets[at][0] for at in state.positions if graph.test_of[at] in passed)
         return _State(positions, state.accepting if is_gap else graph.END in positions, after_space=is_space)
 
-    positions = graph.reachable([start])
+    positions = graph.reachable([graph.start])
     states = [_State(positions, graph.END in positions, is_empty=True)]
     numbers = {states[0]: 0}
     table = []
