@@ -12,7 +12,7 @@ import pytest
 import soundfile
 import torch
 
-from ctcfast._command.chunks import hear_in_chunks
+from ctcfast._command.chunks import run_in_chunks
 from ctcfast._command.main import main
 
 transformers = pytest.importorskip("transformers")
@@ -154,7 +154,7 @@ def test_chunks_join_into_every_frame_once(frames, block):
         return np.lib.stride_tricks.sliding_window_view(samples, 400)[::320, 0]
 
     samples = np.arange(320 * frames + 99)
-    parts = hear_in_chunks((samples[at : at + block] for at in range(0, len(samples), block)), run, 16000, 320)
+    parts = run_in_chunks((samples[at : at + block] for at in range(0, len(samples), block)), run, 16000, 320)
     assert [time for part in parts for time in part] == list(range(0, 320 * frames, 320))
 
 
@@ -183,7 +183,7 @@ def test_retiming_loses_no_text(run, tmp_path):
 
 def test_a_long_silence_does_not_add_up_to_letters(run, monkeypatch):
     logits = np.tile(np.log([0.05, 1e-9, 1e-9, 1e-9, 0.95, 1e-9], dtype=np.float32), (2000, 1))
-    monkeypatch.setattr("ctcfast._command.model.Model.hear", lambda *_: logits)
+    monkeypatch.setattr("ctcfast._command.model.Model.logits_of", lambda *_: logits)
     assert "no speech" in run("transcribe talk.wav")[2]
 
 

@@ -1,4 +1,4 @@
-"""Hearing long audio in overlapping chunks, since attention's memory grows with the square of the length."""
+"""Running a model on long audio in overlapping chunks, since attention's memory grows with the square of the length."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float32]
 
 CHUNK = 20.0  # seconds that are kept from each run of the model
-CONTEXT = 1.5  # seconds that it also hears on either side of them
+CONTEXT = 1.5  # seconds that it is also given on either side of them
 
 
-def hear_in_chunks(blocks: Iterable[Floats], run: Callable[[Floats], Floats], rate: int, hop: int) -> Iterator[Floats]:
+def run_in_chunks(blocks: Iterable[Floats], run: Callable[[Floats], Floats], rate: int, hop: int) -> Iterator[Floats]:
     """Every frame's logits once. A chunk starts on a whole frame, of `hop` samples, so that times don't drift."""
     chunk, context = round(CHUNK * rate / hop), round(CONTEXT * rate / hop)
     waiting: list[Floats] = []

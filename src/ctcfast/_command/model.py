@@ -10,7 +10,7 @@ from .._extras import needs_extra
 from .._text.vocabulary import Vocabulary
 from .._text.words import is_unspaced
 from .audio import Recording
-from .chunks import Floats, hear_in_chunks
+from .chunks import Floats, run_in_chunks
 
 with needs_extra("speech", "the command"):
     import torch
@@ -32,11 +32,11 @@ class Model:
     def frame_seconds(self) -> float:
         return self.hop / self.rate
 
-    def hear(self, recording: Recording) -> Floats:
+    def logits_of(self, recording: Recording) -> Floats:
         parts: list[Floats] = []
         frames, total = 0, recording.seconds and round(recording.seconds)
         with tqdm(total=total, bar_format=_BAR, delay=0.5) as bar:
-            for logits in hear_in_chunks(recording.samples(self.rate), self.run, self.rate, self.hop):
+            for logits in run_in_chunks(recording.samples(self.rate), self.run, self.rate, self.hop):
                 parts.append(logits)
                 frames += len(logits)
                 bar.update(round(frames * self.frame_seconds) - bar.n)
@@ -47,7 +47,9 @@ class Model:
 
 def load_vocabulary(name: str) -> Vocabulary:
     with _loading(f"{name} can't be loaded as a CTC model"):
-        _check_kind(transformers.AutoConfig.from_pretrained(name))
+        config = transformers.AutoConfig.from_pretrained(name)
+        if type(config) not in transformers.MODEL_FOR_CTC_MAPPING:
+            raise ValueError(f"it is a {config.model_type} model")
     with _loading(f"the tokenizer of {name} is missing or can't be used"):
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         tokens = [token for token in tokenizer.get_vocab() if token]
@@ -74,11 +76,6 @@ def load_model(name: str) -> Model:
     short, longer_by = rate // 2, round(_PROBE * rate)
     counts = [len(run(np.zeros(size, np.float32))) for size in (short, short + longer_by)]
     return Model(run, rate, hop=round(longer_by / (counts[1] - counts[0])))
-
-
-def _check_kind(config: transformers.PretrainedConfig) -> None:
-    if type(config) not in transformers.MODEL_FOR_CTC_MAPPING:
-        raise ValueError(f"it is a {config.model_type} model")
 
 
 @contextmanager

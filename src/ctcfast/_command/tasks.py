@@ -31,7 +31,7 @@ def align(options: Namespace) -> None:
         from .model import load_model, load_vocabulary
 
         vocabulary, model = load_vocabulary(options.model), load_model(options.model)
-        logits = model.hear(recording)[:, : len(vocabulary)]  # an output layer may be padded
+        logits = model.logits_of(recording)[:, : len(vocabulary)]  # an output layer may be padded
     transcript = align_text(
         logits, text, vocabulary, frame_seconds=model.frame_seconds, skip_unspoken=options.skip_unspoken
     )
@@ -53,18 +53,18 @@ def transcribe(options: Namespace) -> None:
 
         vocabulary = load_vocabulary(options.model)
         decoder, model = Decoder(vocabulary, language_model, hotwords=hotwords), load_model(options.model)
-        logits = model.hear(recording)[:, : len(vocabulary)]
-    _hush(logits, vocabulary.blank, reach=round(_SPEECH_REACH / model.frame_seconds))
+        logits = model.logits_of(recording)[:, : len(vocabulary)]
+    _force_blanks_in_silence(logits, vocabulary.blank, reach=round(_SPEECH_REACH / model.frame_seconds))
     words = decoder.decode(logits).words(model.frame_seconds)
     _deliver(transcript_of(words, len(logits) * model.frame_seconds), options.output)
     if not words:
         warn(f"the model hears no speech in {options.audio}")
 
 
-def _hush(logits: Floats, blank: int, reach: int) -> None:
+def _force_blanks_in_silence(logits: Floats, blank: int, reach: int) -> None:
     """Makes the blank certain far from any speech. A long silence's small doubts would add up to letters."""
-    is_heard = logits.argmax(1) != blank
-    is_far = np.convolve(is_heard, np.ones(2 * reach + 1))[reach : reach + len(logits)] == 0
+    is_speech = logits.argmax(1) != blank
+    is_far = np.convolve(is_speech, np.ones(2 * reach + 1))[reach : reach + len(logits)] == 0
     logits[is_far] = np.where(np.arange(logits.shape[1]) == blank, 0, -np.inf)
 
 

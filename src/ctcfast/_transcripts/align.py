@@ -10,14 +10,13 @@ from .._arguments.integers import read_threads
 from .._arguments.slips import warn
 from .._text.letters import Letters
 from .._text.vocabulary import Vocabulary, check_vocabulary
-from .asides import unheard_asides
-from .habits import Habits
-from .hearing import Hearing
+from .greedy_path import GreedyPath
 from .path import find_path
 from .records import Transcript
 from .script import Script, write_script
 from .segments import find_untranscribed, make_segments
 from .sentences import read_segments
+from .speaker_labels import find_unspoken_words
 from .spoken import Reader, Reading, Spell
 from .timing import Timing, time_words
 
@@ -98,24 +97,24 @@ def align_text(
     batch = on_host(batch)
 
     typed = read_segments(text, letters.unspaced)
-    hearing = Hearing(batch.arrays[0], letters, use_softmax)
-    reader = Reader(letters, Habits(hearing.text, letters), spell)
+    greedy = GreedyPath(batch.arrays[0], letters, frame_seconds, use_softmax)
+    reader = Reader(letters, greedy.text, spell)
     readings = [reader.read(word) for segment in typed for word in segment.words]
 
     def follow(readings: list[Reading]) -> tuple[Script, Timing]:
         script = write_script(typed, readings, letters, reader)
-        path = find_path(batch, vocabulary.blank, script, hearing, frame_seconds, skip_unspoken, num_threads)
-        return script, time_words(script, path, hearing, letters, frame_seconds)
+        path = find_path(batch, script, greedy, skip_unspoken, num_threads)
+        return script, time_words(script, path, greedy)
 
     script, timing = follow(readings)
-    if unheard := unheard_asides(typed, script, timing, letters.unspaced):
-        script, timing = follow([Reading([]) if word in unheard else each for word, each in enumerate(readings)])
+    if unspoken := find_unspoken_words(typed, script, timing, letters.unspaced):
+        script, timing = follow([Reading([]) if word in unspoken else each for word, each in enumerate(readings)])
     _warn_of_another_script(script)
 
-    left_out = find_untranscribed(timing, hearing, letters, frame_seconds)
+    left_out = find_untranscribed(timing, greedy)
     segments = make_segments(typed, script, timing, left_out, frame_seconds, skip_unspoken)
     untranscribed = [(start * frame_seconds, end * frame_seconds) for start, end in left_out]
-    return Transcript(segments, untranscribed, hearing.frames * frame_seconds)
+    return Transcript(segments, untranscribed, greedy.frames * frame_seconds)
 
 
 def _warn_of_another_script(script: Script) -> None:

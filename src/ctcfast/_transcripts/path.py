@@ -10,7 +10,7 @@ from .. import _cpu
 from .._arguments.arrays import Integers
 from .._arguments.batch import Batch
 from .._arguments.labels import min_frames
-from .hearing import Hearing
+from .greedy_path import GreedyPath
 from .script import WILDCARD, Script
 
 SKIP_COST = 4.0  # for each label of a segment that is left out, in nats
@@ -24,25 +24,23 @@ class Path(NamedTuple):
     scores: NDArray[np.float64]
 
 
-def find_path(
-    batch: Batch, blank: int, script: Script, hearing: Hearing, frame_seconds: float, may_skip: bool,
-    num_threads: int | None,
-) -> Path:  # fmt: skip
+def find_path(batch: Batch, script: Script, greedy: GreedyPath, may_skip: bool, num_threads: int | None) -> Path:
+    blank = greedy.letters.vocabulary.blank
     labels, pauses = np.array(script.labels, np.int32), np.array(script.pauses, np.uint8)
     needed = min_frames(labels) + len(script.wildcards)
-    if needed > hearing.frames and not may_skip:
+    if needed > greedy.frames and not may_skip:
         raise ValueError(
-            f"the text needs at least {needed} frames, but the audio has {hearing.frames} "
-            f"({hearing.frames * frame_seconds:.1f} s): it is too long to have been spoken in them"
+            f"the text needs at least {needed} frames, but the audio has {greedy.frames} "
+            f"({greedy.frames * greedy.frame_seconds:.1f} s): it is too long to have been spoken in them"
         )
-    states = np.zeros(hearing.frames, np.int32)
-    if len(labels) and hearing.frames:
+    states = np.zeros(greedy.frames, np.int32)
+    if len(labels) and greedy.frames:
         skip_cost = SKIP_COST if may_skip else math.inf
-        pause_scores = hearing.pause_scores(frame_seconds, script.spells_gaps)
+        pause_scores = greedy.pause_scores(script.spells_gaps)
         states = _cpu.text_path(batch, blank, labels, pauses, pause_scores, skip_cost, num_threads)
 
     label_states = np.arange(1, 2 * len(labels), 2, dtype=np.int32)
     positions, on_label = np.divmod(states, 2)
-    scores = np.where(pauses[positions] == WILDCARD, hearing.best_scores, hearing.silent_scores())
-    scores = np.where(on_label, hearing.scores_of(np.append(labels, blank)[positions]), scores)
+    scores = np.where(pauses[positions] == WILDCARD, greedy.best_scores, greedy.silent_scores())
+    scores = np.where(on_label, greedy.scores_of(np.append(labels, blank)[positions]), scores)
     return Path(states.searchsorted(label_states), states.searchsorted(label_states, "right"), scores)

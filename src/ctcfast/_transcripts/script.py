@@ -85,7 +85,7 @@ class _Writer:
                 script.wildcards.append(Wildcard(run.words[0], segment, len(script.labels), part.text))
                 pause = FILLER if pause == FILLER else WILDCARD
             was_spaced = is_spaced
-        if pause == BETWEEN_WORDS and was_spaced and self._reader.habits.ends_with_gap:
+        if pause == BETWEEN_WORDS and was_spaced and self._reader.orthography.ends_with_gap:
             self._add(self._gap, IN_WORD)  # it keeps a misheard word from joining the next segment's speech
         script.first_labels.append(len(script.labels))
         script.first_words.append(end_word)

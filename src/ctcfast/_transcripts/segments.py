@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._alignment import Word
-from .._text.letters import Letters
-from .hearing import Hearing
+from .greedy_path import GreedyPath
 from .records import MARGIN, Segment, add_margins
 from .script import Script
 from .sentences import Typed
@@ -16,7 +15,7 @@ from .timing import Timing
 from .wildcards import PAUSE
 
 WINDOWS = 0.2, 0.6, 3.0  # seconds over which a score's worst means are taken: a syllable, a word and a phrase
-UNHEARD_COST = 3.0  # in nats, for a wildcard that found no speech
+EMPTY_WILDCARD_COST = 3.0  # in nats, for a wildcard that found no speech
 
 
 class Span(NamedTuple):
@@ -24,18 +23,18 @@ class Span(NamedTuple):
     end: float
 
 
-def find_untranscribed(timing: Timing, hearing: Hearing, letters: Letters, frame_seconds: float) -> list[Span]:
-    """In frames, the stretches of heard words that no typed word touches."""
-    starts, ends = hearing.tokens.start, hearing.tokens.end
+def find_untranscribed(timing: Timing, greedy: GreedyPath) -> list[Span]:
+    """In frames, the stretches of greedy words that no typed word touches."""
+    starts, ends = greedy.tokens.start, greedy.tokens.end
     if not len(starts):
         return []
     word_starts, word_ends = np.append(timing.starts[timing.is_timed], np.inf), timing.ends[timing.is_timed]
     following = word_ends.searchsorted(starts, "right")  # the first typed word that ends after each token starts
-    silences = (starts[1:] - ends[:-1]) * frame_seconds
+    silences = (starts[1:] - ends[:-1]) * greedy.frame_seconds
     after_pause = np.r_[True, silences >= PAUSE]
-    heard_word = np.cumsum(hearing.starts_word | after_pause)
+    greedy_word = np.cumsum(greedy.starts_word | after_pause)
     is_touched = word_starts[following] < ends
-    loose = np.flatnonzero(~np.isin(heard_word, heard_word[is_touched]))  # the tokens of the untouched heard words
+    loose = np.flatnonzero(~np.isin(greedy_word, greedy_word[is_touched]))  # the tokens of the untouched greedy words
     if not len(loose):
         return []
 
@@ -43,7 +42,7 @@ def find_untranscribed(timing: Timing, hearing: Hearing, letters: Letters, frame
     goes_on = (np.diff(loose) == 1) & (np.diff(following[loose]) == 0) & ~after_pause[loose[1:]]
     firsts = np.flatnonzero(np.r_[True, ~goes_on])
     lasts = np.r_[firsts[1:], len(loose)] - 1
-    sizes = np.array([len(piece.strip()) or 2 for piece in letters.pieces])[hearing.tokens.label[loose]]
+    sizes = np.array([len(piece.strip()) or 2 for piece in greedy.letters.pieces])[greedy.tokens.label[loose]]
     is_speech = np.add.reduceat(sizes, firsts) > 1  # a model hears a lone letter in many a breath
     return list(map(Span, starts[loose[firsts[is_speech]]].tolist(), ends[loose[lasts[is_speech]]].tolist()))
 
@@ -59,8 +58,8 @@ def make_segments(
         if is_timed[words].any()
     }
     worst_means = dict(zip(spans, _worst_means(list(spans.values()), timing.scores, frame_seconds), strict=True))
-    for index in worst_means.keys() & timing.unheard:
-        worst_means[index] -= UNHEARD_COST
+    for index in worst_means.keys() & timing.with_empty_wildcards:
+        worst_means[index] -= EMPTY_WILDCARD_COST
     cuts = _cuts(list(spans.values()), untranscribed, len(timing.scores), frame_seconds)
 
     segments: list[Segment] = []

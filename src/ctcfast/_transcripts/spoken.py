@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -10,7 +11,6 @@ from typing import NamedTuple, TypeAlias
 from .._text.letters import Letters
 from .._text.tokens import nfc, read_strings
 from .._text.words import split_words
-from .habits import Habits
 from .sentences import FOOTNOTE
 
 Spell: TypeAlias = Callable[[str], str | Iterable[str] | None]
@@ -19,6 +19,7 @@ _APOSTROPHES = "'\u2019\u02bc\u2018\u00b4`\u2032\u02bb"
 _HYPHENS = "-\u2010\u2011"
 _SPOKEN_SYMBOLS = "&%#@\u00a7\u2030\u00b0\u2116\uff06\uff05"
 _SILENT_SYMBOLS = "<>|~\uff5e\uff5c\u2190\u2192"  # Unicode counts them as mathematics
+_LETTERS = re.compile(r"[^\W\d_]+")
 _LONE_STAR = re.compile(r"[^*\w]*\*[^*\w]*")  # a key of a telephone, where more stars are emphasis
 
 # The letters that Unicode doesn't take apart.
@@ -52,13 +53,45 @@ def is_spoken(character: str) -> bool:
     return (category[0] in "LMN" and character not in _APOSTROPHES) or character in _SPOKEN_SYMBOLS
 
 
+class Orthography:
+    """How a model writes, as its greedy text shows. A vocabulary may hold capitals, digits and marks that go unused.
+
+    `characters` are the vocabulary's letters, and whatever else is in that text.
+    """
+
+    def __init__(self, greedy_text: str, letters: Letters) -> None:
+        self.greedy_text, used = greedy_text, set(greedy_text)
+        writes_digits = any(character.isdigit() for character in used)
+        self.characters = used | {
+            character
+            for character in letters.written
+            if unicodedata.category(character)[0] in "LM" or (writes_digits and character.isdigit())
+        }
+        self.ends_with_gap = greedy_text.endswith(" ")
+        self._is_upper, self._is_lower = greedy_text.isupper(), greedy_text.islower()
+        self._counts = Counter(_LETTERS.findall(greedy_text))
+        self._commonest: dict[str, str] = {word.upper(): word for word, _ in reversed(self._counts.most_common())}
+
+    def recase(self, word: str) -> str:
+        return _LETTERS.sub(lambda match: self._recase(match[0]), word)
+
+    def _recase(self, typed: str) -> str:
+        if typed in self._counts:
+            return typed
+        if typed.upper() in self._commonest:
+            return self._commonest[typed.upper()]
+        if self._is_upper:
+            return typed.upper()
+        return typed.lower() if self._is_lower or typed.isupper() else typed
+
+
 class Reader:
     """Reads words. A text repeats most of its words and characters, so each is worked out once."""
 
-    def __init__(self, letters: Letters, habits: Habits, spell: Spell | None) -> None:
+    def __init__(self, letters: Letters, greedy_text: str, spell: Spell | None) -> None:
         if spell is not None and not callable(spell):
             raise TypeError(f"spell must be a function from a typed word to its spoken words, got {spell!r}")
-        self._letters, self.habits, self._spell = letters, habits, spell
+        self._letters, self.orthography, self._spell = letters, Orthography(greedy_text, letters), spell
         self._adapted = cache(self._adapt)
         self._read_once = cache(self._read)
 
@@ -80,7 +113,7 @@ class Reader:
 
         Some tokenizers put no space before a text's first word, and so split it in another way.
         """
-        is_bare = not self._letters.has_gaps or (is_first and self.habits.heard.startswith(text))
+        is_bare = not self._letters.has_gaps or (is_first and self.orthography.greedy_text.startswith(text))
         for form in [text, " " + text] if is_bare else [" " + text, text]:
             with suppress(ValueError):
                 labels: list[int] = self._letters.vocabulary.encode(form).tolist()
@@ -91,7 +124,7 @@ class Reader:
     def _read(self, word: str) -> Reading:
         if _LONE_STAR.fullmatch(word):
             return Reading([Part("*", self._labels("*"))])
-        word = self.habits.recase(nfc(re.sub(FOOTNOTE, " ", word)))
+        word = self.orthography.recase(nfc(re.sub(FOOTNOTE, " ", word)))
         text = "".join(map(self._adapted, self._letters.fold(word)))
         spoken = [at for at, character in enumerate(text) if is_spoken(character)]
         if not spoken:
@@ -105,13 +138,13 @@ class Reader:
         return self.encode(part) if all(map(self._can_write, part)) else []
 
     def _can_write(self, character: str) -> bool:
-        written = self.habits.characters
+        written = self.orthography.characters
         in_bytes = self._letters.has_bytes and unicodedata.category(character)[0] in "LM"
         return character in written or in_bytes or written.issuperset(unicodedata.normalize("NFD", character))
 
     def _adapt(self, character: str) -> str:
         """The nearest that the vocabulary has. Failing that, a mark parts a word, and anything spoken stays."""
-        written = self.habits.characters
+        written = self.orthography.characters
         for kin in _APOSTROPHES, _HYPHENS:
             if character in kin and (found := [each for each in character + kin if each in written]):
                 return found[0]

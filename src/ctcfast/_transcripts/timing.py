@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._text.letters import Letters
-from .hearing import Hearing
+from .greedy_path import GreedyPath
 from .path import Path
 from .script import Script
 from .wildcards import PAUSE, share_speech
@@ -20,7 +19,7 @@ class Timing:
     ends: NDArray[np.float64]
     confidences: NDArray[np.float64]
     scores: NDArray[np.float64]  # by frame, as the path's, but a wildcard agrees with whatever it takes
-    unheard: list[int]  # the segments in which a wildcard found no speech
+    with_empty_wildcards: list[int]  # the segments in which a wildcard found no speech
 
     @property
     def is_timed(self) -> NDArray[np.bool_]:
@@ -35,19 +34,19 @@ class _Sums:
     frames: NDArray[np.float64]
 
 
-def time_words(script: Script, path: Path, hearing: Hearing, letters: Letters, frame_seconds: float) -> Timing:
+def time_words(script: Script, path: Path, greedy: GreedyPath) -> Timing:
     count = len(script.readings)
     is_silent = np.array([not reading.parts for reading in script.readings], np.float64)
     timing = Timing(np.full(count, np.inf), np.full(count, -np.inf), is_silent, path.scores.copy(), [])
     sums = _Sums(np.zeros(count), np.zeros(count))
     _take_labels(timing, sums, script, path)
-    for wildcard, share in share_speech(script, path, hearing, frame_seconds):
+    for wildcard, share in share_speech(script, path, greedy):
         if share:
-            _take_tokens(timing, sums, wildcard.word, share, hearing)
+            _take_tokens(timing, sums, wildcard.word, share, greedy)
         elif any(map(str.isalnum, wildcard.text)):  # a symbol may well be silent
-            timing.unheard.append(wildcard.segment)
+            timing.with_empty_wildcards.append(wildcard.segment)
     np.divide(sums.totals, sums.frames, out=timing.confidences, where=sums.frames > 0)
-    _take_marks(timing, script, hearing, letters, PAUSE / frame_seconds)
+    _take_marks(timing, script, greedy, PAUSE / greedy.frame_seconds)
     return timing
 
 
@@ -69,20 +68,20 @@ def _take_labels(timing: Timing, sums: _Sums, script: Script, path: Path) -> Non
         np.add.at(by_word, words, before_label[last + 1] - before_label[first])
 
 
-def _take_tokens(timing: Timing, sums: _Sums, word: int, share: range, hearing: Hearing) -> None:
-    """Gives a word the heard tokens that one of its wildcards takes."""
-    tokens = hearing.tokens.view(np.ndarray)[share.start : share.stop]
+def _take_tokens(timing: Timing, sums: _Sums, word: int, share: range, greedy: GreedyPath) -> None:
+    """Gives a word the greedy tokens that one of its wildcards takes."""
+    tokens = greedy.tokens.view(np.ndarray)[share.start : share.stop]
     start, end, lengths = tokens["start"][0], tokens["end"][-1], tokens["end"] - tokens["start"]
     timing.starts[word], timing.ends[word] = min(timing.starts[word], start), max(timing.ends[word], end)
-    timing.scores[start:end] = hearing.best_scores[start:end]
+    timing.scores[start:end] = greedy.best_scores[start:end]
     sums.totals[word] += tokens["confidence"] @ lengths
     sums.frames[word] += lengths.sum()
 
 
-def _take_marks(timing: Timing, script: Script, hearing: Hearing, letters: Letters, reach: float) -> None:
+def _take_marks(timing: Timing, script: Script, greedy: GreedyPath, reach: float) -> None:
     """Extends words over the punctuation that they were typed with, where the model wrote it too."""
-    texts = {label: letters.pieces[label].decode().strip() for label in np.unique(hearing.marks.label).tolist()}
-    marks = hearing.marks[np.isin(hearing.marks.label, [label for label, text in texts.items() if text])]
+    texts = {label: greedy.letters.pieces[label].decode().strip() for label in np.unique(greedy.marks.label).tolist()}
+    marks = greedy.marks[np.isin(greedy.marks.label, [label for label, text in texts.items() if text])]
     timed = np.flatnonzero(timing.is_timed).tolist()
     followers = timing.starts[timed].searchsorted(marks.end).tolist()
     for (label, start, end, _), follower in zip(marks.tolist(), followers, strict=True):

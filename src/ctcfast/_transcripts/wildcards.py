@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .hearing import Hearing
+from .greedy_path import GreedyPath
 from .path import Path
 from .script import Script, Wildcard
 
@@ -26,13 +26,11 @@ class _Row(NamedTuple):
     precedes: bool
 
 
-def share_speech(
-    script: Script, path: Path, hearing: Hearing, frame_seconds: float
-) -> Iterator[tuple[Wildcard, range]]:
-    """Each wildcard of a segment that wasn't skipped, with the tokens of `hearing` that it takes."""
+def share_speech(script: Script, path: Path, greedy: GreedyPath) -> Iterator[tuple[Wildcard, range]]:
+    """Each wildcard of a segment that wasn't skipped, with the tokens of `greedy` that it takes."""
     kept = np.flatnonzero(path.ends > path.starts)
-    openings, closings = np.r_[0, path.ends[kept]], np.r_[path.starts[kept], hearing.frames]
-    starts, ends = hearing.tokens.start, hearing.tokens.end
+    openings, closings = np.r_[0, path.ends[kept]], np.r_[path.starts[kept], greedy.frames]
+    starts, ends = greedy.tokens.start, greedy.tokens.end
 
     def is_kept(wildcard: Wildcard) -> bool:
         first, end = script.first_labels[wildcard.segment : wildcard.segment + 2]
@@ -42,12 +40,12 @@ def share_speech(
         rows = [_row(list(row), script) for _, row in groupby(members, lambda each: each.segment)]
         first = int(starts.searchsorted(openings[hole]))
         tokens = range(first, max(first, int(ends.searchsorted(closings[hole], "right"))))
-        # The seconds of silence before each token, and after the last.
-        silences = (np.r_[starts[tokens], closings[hole]] - np.r_[openings[hole], ends[tokens]]) * frame_seconds
-        shares = _shares_of_rows(rows, tokens, silences.round(6), hole == 0)
+        # The frames of silence before each token, and after the last.
+        silences = np.r_[starts[tokens], closings[hole]] - np.r_[openings[hole], ends[tokens]]
+        shares = _shares_of_rows(rows, tokens, (silences * greedy.frame_seconds).round(6), hole == 0)
         for row, share in zip(rows, shares, strict=True):
-            share = _shortened(share, row, hearing, frame_seconds)
-            yield from zip(row.wildcards, _divide(share, row.wildcards, hearing), strict=True)
+            share = _shortened(share, row, greedy)
+            yield from zip(row.wildcards, _divide(share, row.wildcards, greedy), strict=True)
 
 
 def _row(wildcards: list[Wildcard], script: Script) -> _Row:
@@ -83,12 +81,12 @@ def _bursts(tokens: range, silences: NDArray[np.float64], fewest: int) -> list[r
     return bursts + [_NOTHING] * (fewest - len(bursts))
 
 
-def _shortened(tokens: range, row: _Row, hearing: Hearing, frame_seconds: float) -> range:
+def _shortened(tokens: range, row: _Row, greedy: GreedyPath) -> range:
     """Untranscribed speech may go on without a pause. The row then stops at the longest silence within its limit."""
     if len(tokens) < 2 or (row.follows and row.precedes):
         return tokens
-    limit = sum(LONGEST + LONGER_BY * len(wildcard.text) for wildcard in row.wildcards) / frame_seconds
-    starts, ends = hearing.tokens.start[tokens], hearing.tokens.end[tokens]
+    limit = sum(LONGEST + LONGER_BY * len(wildcard.text) for wildcard in row.wildcards) / greedy.frame_seconds
+    starts, ends = greedy.tokens.start[tokens], greedy.tokens.end[tokens]
     if ends[-1] - starts[0] <= limit:
         return tokens
     taken = ends[-1] - starts[1:] if row.precedes else ends[:-1] - starts[0]  # by a cut after each token
@@ -97,19 +95,19 @@ def _shortened(tokens: range, row: _Row, hearing: Hearing, frame_seconds: float)
     return tokens[cut:] if row.precedes else tokens[:cut]
 
 
-def _divide(tokens: range, wildcards: list[Wildcard], hearing: Hearing) -> list[range]:
-    """Each takes heard words in proportion to its length, or tokens if there are too few of those."""
+def _divide(tokens: range, wildcards: list[Wildcard], greedy: GreedyPath) -> list[range]:
+    """Each takes greedy words in proportion to its length, or tokens if there are too few of those."""
     count = len(wildcards)
     if count == 1:
         return [tokens]
-    units = [token for token in tokens if token == tokens.start or hearing.starts_word[token]]
+    units = [token for token in tokens if token == tokens.start or greedy.starts_word[token]]
     if len(units) < count:
         units = list(tokens)
     lengths = np.cumsum([len(wildcard.text) for wildcard in wildcards])
     cuts = [0]
     for index, length in enumerate(lengths.tolist(), 1):
-        fair = round(len(units) * length / lengths[-1])
+        in_proportion = round(len(units) * length / lengths[-1])
         leaves_one_each = len(units) - (count - index)
-        cuts.append(min(max(cuts[-1] + 1, min(fair, leaves_one_each)), len(units)))
+        cuts.append(min(max(cuts[-1] + 1, min(in_proportion, leaves_one_each)), len(units)))
     edges = [*units, tokens.stop]
     return [range(edges[begin], edges[end]) for begin, end in pairwise(cuts)]

@@ -1,4 +1,4 @@
-"""What the model heard by itself, and what a text's pauses pay for passing over it."""
+"""The model's own best path, and what a text's pauses pay for passing over its speech."""
 
 import re
 
@@ -12,7 +12,7 @@ from .._text.tokens import nfc
 from .script import BETWEEN_WORDS, FILLER, IN_WORD, WILDCARD
 from .spoken import is_spoken
 
-# What a pause pays at most for a frame in which a letter is heard, in nats. The filler's cost only lets a word keep
+# What a pause pays at most for a frame in which the path has a letter, in nats. The filler's cost only lets a word keep
 # its whole spike. The others keep a segment from spreading over speech that isn't its own.
 LETTER_COSTS = {FILLER: 0.02, WILDCARD: 0.3, BETWEEN_WORDS: 4.0, IN_WORD: np.inf}
 # What a second of pause costs inside a segment, so that a word which is misheard stays near its neighbours.
@@ -21,23 +21,24 @@ PAUSE_COST = 1.0
 _UNKNOWN = re.compile(r"[<\[]unk\w*[>\]]", re.IGNORECASE)
 
 
-class Hearing:
-    """The greedy path of one item. Its `tokens` are those that are speech, and `marks` are its punctuation."""
+class GreedyPath:
+    """One item's best class in each frame. Its `tokens` are speech, and its `marks` are punctuation."""
 
-    def __init__(self, logits: Array, letters: Letters, use_softmax: bool) -> None:
+    def __init__(self, logits: Array, letters: Letters, frame_seconds: float, use_softmax: bool) -> None:
+        self.letters, self.frame_seconds = letters, frame_seconds
         self._logits, self._blank = logits, letters.vocabulary.blank
-        greedy = greedy_align(logits, blank=self._blank, use_softmax=use_softmax)
-        assert not isinstance(greedy, list)
+        alignment = greedy_align(logits, blank=self._blank, use_softmax=use_softmax)
+        assert not isinstance(alignment, list)
         self.frames = len(logits)
-        self._top = self._logits_of(greedy.path)
+        self._top = self._logits_of(alignment.path)
         if np.isneginf(self._top).any():
             raise ValueError(f"every class is -inf in frame {np.isneginf(self._top).argmax()}")
-        self.best_scores = greedy.frame_scores.astype(np.float64)
+        self.best_scores = alignment.frame_scores.astype(np.float64)
 
-        heard = np.unique(greedy.tokens.label).tolist()
-        self._is_speech = np.isin(greedy.path, [label for label in heard if _is_speech(label, letters)])
-        self._is_gap = np.isin(greedy.path, [label for label in heard if letters.pieces[label].isspace()])
-        tokens = greedy.tokens
+        labels = np.unique(alignment.tokens.label).tolist()
+        self._is_speech = np.isin(alignment.path, [label for label in labels if _is_speech(label, letters)])
+        self._is_gap = np.isin(alignment.path, [label for label in labels if letters.pieces[label].isspace()])
+        tokens = alignment.tokens
         speaks = self._is_speech[tokens.start]
         self.tokens, self.marks = tokens[speaks], tokens[~speaks]
         self.starts_word = _word_starts(tokens.label, letters)[speaks]
@@ -52,7 +53,7 @@ class Hearing:
         """The same for saying nothing. Gaps and punctuation make no sound, so they are as good as the blank."""
         return np.where(self._is_speech, self.scores_of(np.full(self.frames, self._blank)), self.best_scores)
 
-    def pause_scores(self, frame_seconds: float, spells_gaps: bool) -> NDArray[np.float64]:
+    def pause_scores(self, spells_gaps: bool) -> NDArray[np.float64]:
         """For each kind of pause its score in each frame, on the scale of the logits."""
         blank = self._logits[:, self._blank].astype(np.float64)
         scores = np.empty((len(LETTER_COSTS), self.frames))
@@ -60,7 +61,7 @@ class Hearing:
             pays_for_gaps = spells_gaps and pause in (IN_WORD, BETWEEN_WORDS)  # so that its own gaps find them
             pays = self._is_speech | (self._is_gap & pays_for_gaps)
             scores[pause] = np.where(pays, np.maximum(blank, self._top - cost), self._top)
-        scores[FILLER] += PAUSE_COST * frame_seconds * ~self._is_speech
+        scores[FILLER] += PAUSE_COST * self.frame_seconds * ~self._is_speech
         return scores
 
     def _logits_of(self, classes: Integers) -> NDArray[np.float64]:
