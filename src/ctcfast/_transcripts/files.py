@@ -11,8 +11,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from .._extras import needs_extra
-from .cues import make_cues, milliseconds
-from .records import Transcript
+from .cues import Timeline, make_cues, milliseconds
 
 # What some player of SRT would take for a tag, an override, a line break, an entity or a cue's times. The format has
 # no escapes, so these get their full-width forms, which look alike.
@@ -20,7 +19,7 @@ _SRT_MARKUP = re.compile(r"<(?=[^\s\d]|.*>)|[{}]|\\(?=[nNh])|&(?=#?\w+;)|(?<=--)
 _TO_FULL_WIDTH = 0xFEE0
 
 
-def save(transcript: Transcript, path: str | os.PathLike[str]) -> None:
+def save(transcript: Timeline, path: str | os.PathLike[str]) -> None:
     """The file is written beside its place and then moved there."""
     path = Path(path)
     write = writer_for(path)
@@ -34,7 +33,7 @@ def save(transcript: Transcript, path: str | os.PathLike[str]) -> None:
         draft.replace(target)
 
 
-def writer_for(path: Path) -> Callable[[Transcript, Path], None]:
+def writer_for(path: Path) -> Callable[[Timeline, Path], None]:
     writers = {".srt": _srt, ".vtt": _vtt, ".textgrid": _textgrid, ".ctm": _ctm, ".json": _json}
     if path.suffix.lower() not in writers:
         raise ValueError(f"{path} must end in .srt, .vtt, .TextGrid, .ctm or .json")
@@ -55,7 +54,7 @@ def _rounded(seconds: float) -> float:
     return milliseconds(seconds) / 1000
 
 
-def _srt(transcript: Transcript, path: Path) -> None:
+def _srt(transcript: Timeline, path: Path) -> None:
     with needs_extra("subtitles", "writing SRT"):
         import srt
     subtitles = []
@@ -65,7 +64,7 @@ def _srt(transcript: Transcript, path: Path) -> None:
     path.write_bytes(srt.compose(subtitles).encode())
 
 
-def _vtt(transcript: Transcript, path: Path) -> None:
+def _vtt(transcript: Timeline, path: Path) -> None:
     with needs_extra("subtitles", "writing WebVTT"):
         import webvtt
         from webvtt.models import Timestamp
@@ -76,7 +75,7 @@ def _vtt(transcript: Transcript, path: Path) -> None:
     path.write_bytes(webvtt.WebVTT(captions=captions).content.encode())
 
 
-def _textgrid(transcript: Transcript, path: Path) -> None:
+def _textgrid(transcript: Timeline, path: Path) -> None:
     """Praat has no interval without a length, so a word that takes no time is only in its segment's text."""
     with needs_extra("subtitles", "writing TextGrid"):
         from praatio import textgrid
@@ -94,7 +93,7 @@ def _textgrid(transcript: Transcript, path: Path) -> None:
     grid.save(str(path), "long_textgrid", includeBlankSpaces=True)
 
 
-def _ctm(transcript: Transcript, path: Path) -> None:
+def _ctm(transcript: Timeline, path: Path) -> None:
     """A line for each word that takes time. The recording has the file's name, and is on channel 1."""
     recording = re.sub(r"[\s;]", "_", path.stem)
     lines = []
@@ -105,7 +104,7 @@ def _ctm(transcript: Transcript, path: Path) -> None:
     path.write_bytes("".join(lines).encode())
 
 
-def _json(transcript: Transcript, path: Path) -> None:
+def _json(transcript: Timeline, path: Path) -> None:
     def timed(text: str, start: float, end: float) -> dict[str, object]:
         return {"text": text, "start": _rounded(start), "end": _rounded(end)}
 

@@ -155,7 +155,7 @@ class Transcript:
         00:00:00,900 --> 00:00:02,000
         Good day.
         """
-        from .files import save
+        from .files import save  # here, since its own imports would slow that of ctcfast
 
         save(self, path)
 
