@@ -12,13 +12,14 @@ from .._arguments.slips import warn
 from .._decoding.decoder import Decoder
 from .._decoding.language_model import NGramModel
 from .._extras import needs_extra
+from .._text.files import read_text
 from .._transcripts.align import align_text
 from .._transcripts.files import check_place, writer_for
 from .._transcripts.records import DOUBTFUL_BELOW, Transcript, transcript_of
 from .audio import Recording
 from .chunks import Floats
 from .report import print_table, say, summary
-from .texts import read_hotwords, read_transcript
+from .texts import read_transcript
 
 _SPEECH_REACH = 1.0  # seconds
 
@@ -47,7 +48,7 @@ def transcribe(options: Namespace) -> None:
     _check_outputs(options.output, None, inputs=[options.audio, options.lm, options.hotwords])
     _check_model(options.model)
     with Recording(options.audio) as recording:
-        hotwords = read_hotwords(options.hotwords) if options.hotwords else []
+        hotwords = read_text(options.hotwords).splitlines() if options.hotwords else []
         language_model = NGramModel(options.lm) if options.lm else None
         from .model import load_model, load_vocabulary
 

@@ -1,4 +1,4 @@
-"""The text files that the command reads."""
+"""The text or the subtitles that the command aligns."""
 
 import html
 import re
@@ -15,16 +15,13 @@ with needs_extra("speech", "the command"):
     import webvtt
     from webvtt.errors import MalformedCaptionError, MalformedFileError
 
-_ADVICE = "save it as plain text in UTF-8"
-# In UTF-16, the letters of Greek, Russian and Arabic have these for their high byte. Word uses some of the others.
-_CONTROLS = re.compile(r"[\x00-\x06\x0e-\x19]")
 _SRT_TAGS = re.compile(r"</?[bius]>|</?font\b[^<>]*>|\{\\[^{}]*\}", re.IGNORECASE)
 _MOST_LINES = 8  # for each end of a sentence, in prose whose lines are only wrapped
 
 
 def read_transcript(path: Path) -> str | list[str]:
     """A text to be cut into sentences, or a list of segments: the cues, or the lines if there are no sentences."""
-    text, suffix = _read(path), path.suffix.lower()
+    text, suffix = re.sub(r"\r\n?", "\n", read_text(path)), path.suffix.lower()
     readers = {".srt": _srt_cues, ".vtt": _webvtt_cues, ".ass": _ass_cues, ".ssa": _ass_cues}
     try:
         found = readers[suffix](text) if suffix in readers else _prose(text, path)
@@ -33,19 +30,6 @@ def read_transcript(path: Path) -> str | list[str]:
     if not any(character.isalnum() for character in "".join(found)):
         raise ValueError(f"{path} has no words")
     return found if isinstance(found, str) else [each.strip() for each in found if each.strip()]
-
-
-def read_hotwords(path: Path) -> list[str]:
-    return [line.strip() for line in _read(path).splitlines() if line.strip()]
-
-
-def _read(path: Path) -> str:
-    text = read_text(path, _ADVICE)
-    if _CONTROLS.search(text):
-        raise ValueError(f"{path} is not UTF-8 text, since it holds control characters: {_ADVICE}")
-    if text.startswith(r"{\rtf"):
-        raise ValueError(f"{path} is rich text: {_ADVICE}")
-    return re.sub(r"\r\n?", "\n", text)
 
 
 def _prose(text: str, path: Path) -> str | list[str]:

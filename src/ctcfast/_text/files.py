@@ -20,20 +20,25 @@ class Contents(NamedTuple):
     blank: int | str | None = None
 
 
-def read_text(path: Path, advice: str = "convert it") -> str:
+def read_text(path: Path, advice: str = "save it as plain text in UTF-8") -> str:
     """The text of a UTF-8 file, without a byte order mark."""
     try:
         text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text (at byte {error.start}): {advice}") from None
-    if text.count("\0") > 1:  # one may be a token
-        raise ValueError(f"{path} is not UTF-8 text, since it holds NUL characters as UTF-16 does: {advice}")
+    if not is_plain(text):
+        raise ValueError(f"{path} is not UTF-8 text, but UTF-16, rich text or the like: {advice}")
     return text
 
 
+def is_plain(text: str) -> bool:
+    """False for what decodes as UTF-8 but isn't: RTF, or the repeated high bytes of UTF-16. One NUL may be a token."""
+    return not re.search(r"^\{\\rtf|\x00.*\x00|([\x01-\x06\x0e-\x19]).\1", text, re.DOTALL)
+
+
 def read_file(path: Path, before: list[str], after: list[str]) -> Contents:
-    advice = "Vocabulary.from_tokenizer takes a SentencePiece model" if path.suffix == ".model" else "convert it"
-    text = read_text(path, advice)
+    is_model = path.suffix == ".model"
+    text = read_text(path, "Vocabulary.from_tokenizer takes a SentencePiece model") if is_model else read_text(path)
     try:
         contents = _parse(text, is_json=path.suffix.lower() == ".json")
     except ValueError as error:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from .._text.files import is_plain
 from .._text.tokens import BYTE_ORDER_MARK, read_strings
 from .._text.words import find_typed_words
 
@@ -47,8 +48,8 @@ def read_segments(text: str | Iterable[str], unspaced: bool) -> list[Typed]:
 
 
 def _checked(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("the text holds NUL characters, as UTF-16 does when it is read as UTF-8")
+    if not is_plain(text):
+        raise ValueError("the text is not plain: it looks like UTF-16 or rich text that was read as UTF-8")
     return text.removeprefix(BYTE_ORDER_MARK)
 
 
