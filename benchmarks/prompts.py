@@ -13,13 +13,10 @@ DECIBELS = {"clean": np.inf, "noisy": 15, "very noisy": 8}  # from the speech do
 
 def listen(folder, transcripts, kinds):
     """Arrays of the tokens, the texts, each text's frames, and all the logits of each kind of audio."""
-    import speech
-    import transformers
-    from finetune_head import read_listing, transcript_of
+    from finetune_head import MODEL, load_model, read_audio, read_listing, run_model, transcript_of
     from tqdm import tqdm
 
-    processor, vocabulary = speech.load_processor(speech.MODEL)
-    model = transformers.Wav2Vec2ForCTC.from_pretrained(speech.MODEL)
+    model, processor, vocabulary = load_model(MODEL)
     listing, rng = read_listing(transcripts), np.random.default_rng(0)
     texts, logits = [], {kind: [] for kind in kinds}
     for path in tqdm(sorted(folder.glob("*.wav")), "listening", unit="recording"):
@@ -28,11 +25,11 @@ def listen(folder, transcripts, kinds):
         except ValueError:  # it has digits, or no words
             continue
         if len(text.split()) >= FEWEST_WORDS:
-            samples = speech.read_audio(path)
+            samples = read_audio(path)
             texts.append(text)
             for kind in kinds:
                 noise = rng.standard_normal(len(samples)) * samples.std() * 10 ** (-DECIBELS[kind] / 20)
-                logits[kind].append(speech.hear(samples + noise, processor, model, quiet=True))
+                logits[kind].append(run_model(model, processor, samples + noise))
     joined = {kind: np.concatenate(items) for kind, items in logits.items()}
     return {"tokens": list(vocabulary), "texts": texts, "frames": list(map(len, logits["clean"])), **joined}
 

@@ -7,23 +7,36 @@ memory at 550 MB an hour. Needs ctcfast's extras torch and examples, and the pac
 import argparse
 import re
 import sys
+import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import soundfile
 import torch
 import transformers
-from speech import MODEL, count_frames, hear, load_processor, read_audio, read_text, spell
+from scipy.signal import resample_poly
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 import ctcfast
 import ctcfast.torch
+from ctcfast._command.chunks import run_in_chunks
+from ctcfast._command.options import MODEL
+from ctcfast._text.files import read_text
 from ctcfast.metrics import label_error_rate, word_error_rate
 
+RATE = 16000
+HOP, WINDOW = 320, 400  # samples from one of the model's frames to the next, and under one frame
 AUDIO = {".wav", ".flac", ".ogg", ".mp3"}
 NOTE = re.compile(r"\[.*?\]|<.*?>|\(.*?\)")  # what stands in brackets, such as [beep], isn't spoken
 HELD_OUT = 5  # one recording in so many
 BATCH_SIZE = 16
+
+# What Unicode's decomposition leaves to be done.
+SPELLINGS = str.maketrans(
+    {"\u00c6": "AE", "\u0152": "OE", "\u00d8": "O", "_": " "} | dict.fromkeys("\u2018\u2019\u02bc\u00b4`", "'")
+)
 
 
 class Item(NamedTuple):
@@ -48,6 +61,48 @@ def stock_loss(head, hidden, targets, *lengths, blank):
 LOSSES = {"fused": fused_loss, "bridge": bridge_loss, "stock": stock_loss}
 
 
+def read_audio(path):
+    with open(path, "rb") as file:
+        try:
+            samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
+        except soundfile.SoundFileError:
+            raise ValueError(f"{path} is not WAV, FLAC, Ogg or MP3 audio") from None
+    if len(samples) * RATE < WINDOW * rate:
+        raise ValueError(f"{path} is shorter than one frame")
+    return resample_poly(samples.mean(1), RATE, rate)
+
+
+def spell(text):
+    """Capitals without accents, and no punctuation but the apostrophes inside words."""
+    text = unicodedata.normalize("NFKD", text.upper().translate(SPELLINGS))
+    text = "".join(character for character in text if unicodedata.category(character) not in ("Mn", "Cf"))
+    words = re.findall(r"\w+(?:'\w+)*", text)
+    if unknown := dict.fromkeys(word for word in words if not re.fullmatch("[A-Z']+", word)):
+        listed = ", ".join(unknown)
+        raise ValueError(f"the model knows only the letters A to Z, so spell these out in its text: {listed}")
+    if not words:
+        raise ValueError("its text has no words")
+    return " ".join(words)
+
+
+def load_model(name):
+    """The model, its processor, and its tokens as a `Vocabulary`."""
+    transformers.logging.set_verbosity_error()  # it would report a weight that only training needs as missing
+    processor = transformers.AutoProcessor.from_pretrained(name)
+    vocabulary = ctcfast.Vocabulary.from_tokenizer(processor.tokenizer, trailing_gap=True)
+    return transformers.Wav2Vec2ForCTC.from_pretrained(name), processor, vocabulary
+
+
+@torch.inference_mode()
+def run_model(model, processor, samples):
+    """Its output for every frame. Long audio goes in chunks, as it does in the command `ctcfast`."""
+
+    def run(chunk):
+        return model(**processor(chunk, sampling_rate=RATE, return_tensors="pt")).logits[0].numpy()
+
+    return np.concatenate(list(run_in_chunks([samples], run, RATE, HOP)))
+
+
 def read_listing(path):
     lines = (line.partition(":") for line in read_text(path).splitlines())
     return {name.strip(): text for name, _, text in lines}
@@ -61,7 +116,7 @@ def transcript_of(audio, folder, listing):
         text = listing[name]
     else:
         raise ValueError(f"no line of the transcripts starts with '{name}:'")
-    return spell(NOTE.sub(" ", text), "its text")
+    return spell(NOTE.sub(" ", text))
 
 
 def read_items(folder, listing, processor, encoder, vocabulary):
@@ -70,13 +125,12 @@ def read_items(folder, listing, processor, encoder, vocabulary):
     for path in tqdm(paths, "listening", unit="recording"):
         try:
             text, samples = transcript_of(path, folder, listing), read_audio(path)
-            labels = vocabulary.encode(text)
-            if ctcfast.min_frames(labels) > count_frames(samples):
+            labels, hidden = vocabulary.encode(text), run_model(encoder, processor, samples)
+            if ctcfast.min_frames(labels) > len(hidden):
                 raise ValueError("its text is too long for it")
         except (OSError, ValueError) as error:
             tqdm.write(f"skipping {path.relative_to(folder)}: {error}", sys.stderr)
             continue
-        hidden = hear(samples, processor, encoder, quiet=True)
         items.append(Item(torch.from_numpy(hidden), torch.from_numpy(labels), text))
     if len(items) < HELD_OUT:
         raise ValueError(f"{folder} has {len(items)} usable recordings, and this needs at least {HELD_OUT}")
@@ -106,16 +160,15 @@ def train(head, items, loss_function, blank, epochs):
 @torch.no_grad()
 def error_rates(head, items, vocabulary):
     said = [item.text for item in items]
-    heard = [vocabulary.decode(ctcfast.greedy_decode(head(item.hidden), blank=vocabulary.blank)) for item in items]
-    return f"{word_error_rate(said, heard):.1%} of words and {label_error_rate(said, heard):.1%} of characters wrong"
+    found = [vocabulary.decode(ctcfast.greedy_decode(head(item.hidden), blank=vocabulary.blank)) for item in items]
+    return f"{word_error_rate(said, found):.1%} of words and {label_error_rate(said, found):.1%} of characters wrong"
 
 
 def finetune(args):
     listing = args.transcripts and read_listing(args.transcripts)
     if args.output:
         args.output.mkdir(parents=True, exist_ok=True)
-    processor, vocabulary = load_processor(args.model)
-    model = transformers.Wav2Vec2ForCTC.from_pretrained(args.model)
+    model, processor, vocabulary = load_model(args.model)
     head, model.lm_head = model.lm_head, torch.nn.Identity()  # its logits are now the head's input
     items = read_items(args.folder, listing, processor, model, vocabulary)
     held_out, training = items[::HELD_OUT], [item for index, item in enumerate(items) if index % HELD_OUT]

@@ -1,5 +1,4 @@
 import re
-from types import SimpleNamespace
 
 import digits_ocr
 import numpy as np
@@ -15,37 +14,28 @@ def test_the_digit_reader_learns_to_read(capsys):
 
 
 @pytest.fixture
-def speech():
+def finetune_head():
     pytest.importorskip("transformers")
-    return pytest.importorskip("speech")
+    return pytest.importorskip("finetune_head")
 
 
-def test_a_transcript_as_typed(speech, tmp_path):
-    path = tmp_path / "words.txt"
-    path.write_text("\ufeff\u2018C\u00e6sar\u2019s _caf\u00e9_\u2019--ill-dis\u00adposed,\r\ndon\u00b4t!", "utf-8")
-    assert speech.spell(speech.read_text(path), path) == "CAESAR'S CAFE ILL DISPOSED DON'T"
+def test_a_transcript_as_typed(finetune_head, tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "a.txt").write_text(text, encoding)
+        return finetune_head.transcript_of(tmp_path / "a.wav", tmp_path, None)
+
+    typed = "\ufeff\u2018C\u00e6sar\u2019s _caf\u00e9_\u2019--ill-dis\u00adposed,\r\ndon\u00b4t!"
+    assert read(typed) == "CAESAR'S CAFE ILL DISPOSED DON'T"
     with pytest.raises(ValueError, match=r"spell these out .*: 1811, 2ND"):
-        speech.spell("in 1811, the 2nd", path)
-    path.write_text("HELLO", "utf-16-le")
+        read("in 1811, the 2nd")
     with pytest.raises(ValueError, match="not UTF-8"):
-        speech.read_text(path)
-
-
-@pytest.mark.parametrize("frames", [1, 1000, 1001, 2080])
-def test_chunks_join_into_every_frame_once(speech, frames):
-    torch = speech.torch
-
-    def model(samples):  # each frame gives the time of its first sample
-        return SimpleNamespace(logits=torch.tensor(samples).unfold(0, 400, 320)[None, :, :1])
-
-    logits = speech.hear(np.arange(320 * frames + 99), lambda samples, **_: {"samples": samples}, model)
-    assert logits.ravel().tolist() == list(range(0, 320 * frames, 320))
+        read("HELLO", "utf-16-le")
 
 
 @pytest.fixture
-def recordings(speech, tmp_path):
+def recordings(finetune_head, tmp_path):
     """A tiny model with random weights, and a folder in which each letter is a tone."""
-    torch, transformers, soundfile = speech.torch, speech.transformers, speech.soundfile
+    torch, transformers, soundfile = finetune_head.torch, finetune_head.transformers, finetune_head.soundfile
     (tmp_path / "vocab.json").write_text('{"|": 0, "A": 1, "B": 2, "<unk>": 3, "<pad>": 4}')
     tokenizer = transformers.Wav2Vec2CTCTokenizer(tmp_path / "vocab.json", bos_token=None, eos_token=None)
     transformers.Wav2Vec2Processor(transformers.Wav2Vec2FeatureExtractor(), tokenizer).save_pretrained(
@@ -76,9 +66,7 @@ def recordings(speech, tmp_path):
     return [str(folder), "--model", str(tmp_path / "model")]
 
 
-def test_fine_tuning_follows_one_curve_with_each_loss(recordings, tmp_path, capsys, monkeypatch):
-    import finetune_head
-
+def test_fine_tuning_follows_one_curve_with_each_loss(finetune_head, recordings, tmp_path, capsys, monkeypatch):
     def curve(*options):
         finetune_head.main([*recordings, *map(str, options)])
         printed = capsys.readouterr()
