@@ -76,37 +76,34 @@ constexpr Index nth(Span span, Index n) {
 template <class Number>
 constexpr int kGroupOf = (kVectorBytes == 64 ? 6 : 4) * sizeof(Vec) / sizeof(Number);
 
-// Takes a row of tiles through the current block of `emissions`. Cells outside `tiles` count as zero.
-//   spread(tile, slot)         gives a tile's emissions by frame; `slot` is its place in its group
-//   visit(tile, frame, cells)  sees alpha with that frame's emission, or beta without it
-template <Direction kDirection, class Number, class Emission, class Spread, class Visit>
-CTCFAST_INLINE void sweep_block(Cells<Number>* row, Span tiles, const Target& target,
-                                const Emissions<Emission>& emissions, Spread spread, Visit visit) {
+// Takes a row of tiles through a block's frames, a group at a time. Cells outside `tiles` count as zero.
+//   shared[frame]       is what all the tiles use at that frame
+//   spread(tile, slot)  gives a tile's own emissions; `slot` is its place in its group
+//   step(tile, frame, cells, links, repeat, shared[frame], own emissions)  takes a tile over one frame
+template <Direction kDirection, class Number, class Shared, class Spread, class Step>
+CTCFAST_INLINE void sweep_tiles(Cells<Number>* row, Span tiles, const Target& target, Index frames, Shared& shared,
+                                Spread& spread, const Step& step) {
   constexpr int kGroup = kGroupOf<Number>;
-  const Span frames{0, emissions.frames().size()};
-  const typename Emissions<Emission>::Blank p_blank(emissions);
   Number edges[kBlock];
   for (Number& edge : edges) edge = Number::zero();
 
   const auto sweep_group = [&](Index done, auto size) CTCFAST_INLINE_LAMBDA {
     constexpr int kSize = decltype(size)::value;
     const auto tile = [&](int slot) { return nth<kDirection>(tiles, done + slot); };
-    decltype(spread(0, 0)) p_label[kSize];
+    decltype(spread(0, 0)) own[kSize];
     Cells<Number> cells[kSize];
     Mask repeat[kSize];
-    unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA { p_label[slot] = spread(tile(slot), slot); });
+    unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA { own[slot] = spread(tile(slot), slot); });
     unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
       cells[slot] = row[tile(slot)];
       repeat[slot] = target.repeats[tile(slot)];
     });
-    for (Index n = 0; n < frames.end; ++n) {
-      const Index frame = nth<kDirection>(frames, n);
-      const Emission blank = p_blank[frame];
+    for (Index n = 0; n < frames; ++n) {
+      const Index frame = nth<kDirection>({0, frames}, n);
+      auto&& at_frame = shared[frame];
       AlongLanes<kDirection, Number> links{edges[frame]};
       unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
-        if constexpr (kDirection == kAlpha) advance(cells[slot], links, repeat[slot], blank, p_label[slot][frame]);
-        visit(tile(slot), frame, cells[slot]);
-        if constexpr (kDirection == kBeta) retreat(cells[slot], links, repeat[slot], blank, p_label[slot][frame]);
+        step(tile(slot), frame, cells[slot], links, repeat[slot], at_frame, own[slot]);
       });
       edges[frame] = links.edge;
     }
@@ -122,6 +119,23 @@ CTCFAST_INLINE void sweep_block(Cells<Number>* row, Span tiles, const Target& ta
       if (size == i + 1) sweep_group(done, std::integral_constant<int, decltype(i)::value + 1>());
     });
   }
+}
+
+// Takes a row of tiles through the current block of `emissions`.
+//   spread(tile, slot)         gives the emissions of a tile's labels, by frame
+//   visit(tile, frame, cells)  sees alpha with that frame's emission, or beta without it
+template <Direction kDirection, class Number, class Emission, class Spread, class Visit>
+CTCFAST_INLINE void sweep_block(Cells<Number>* row, Span tiles, const Target& target,
+                                const Emissions<Emission>& emissions, Spread spread, Visit visit) {
+  const Index frames = emissions.frames().size();
+  const typename Emissions<Emission>::Blank blanks(emissions);
+  const auto step = [&](Index tile, Index frame, Cells<Number>& cells, auto& links, const Mask& repeat,
+                        const Emission& p_blank, const auto& p_label) CTCFAST_INLINE_LAMBDA {
+    if constexpr (kDirection == kAlpha) advance(cells, links, repeat, p_blank, p_label[frame]);
+    visit(tile, frame, cells);
+    if constexpr (kDirection == kBeta) retreat(cells, links, repeat, p_blank, p_label[frame]);
+  };
+  sweep_tiles<kDirection>(row, tiles, target, frames, blanks, spread, step);
 }
 
 // The same for a sweep that has no further use for the emissions.

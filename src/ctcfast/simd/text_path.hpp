@@ -18,7 +18,8 @@ inline const Fillers* const* allow_skips(const Target& target, const Script& scr
   for (Index i = 0, tile_before = 0; i <= target.length; ++i) {
     if (script.pauses[i] != kFiller) continue;
     const Index tile = i / kLanes, lane = i % kLanes;
-    if (!by_tile[tile]) by_tile[tile] = new (room + tile) Fillers{Score::zero().log, Score::zero().log, tile_before};
+    if (!by_tile[tile])
+      by_tile[tile] = new (room + tile) Fillers{Score::zero().log, Score::zero().log, broadcast(tile_before)};
     by_tile[tile]->toll[lane] = toll_at(script, i);
     by_tile[tile]->minus_toll[lane] = row[tile].blank.log[lane] = -toll_at(script, i);
     tile_before = tile;
@@ -42,7 +43,7 @@ class TextTracer {
     Arena arena(scratch_);
     Cells<Score>* const rows = arena.take<Cells<Score>>((kBlock + 1) * tiles.size());  // before each frame
     std::copy_n(sweep_.row + tiles.begin, tiles.size(), rows);
-    sweep_.move<1>(tiles, [&](Index tile, Index frame, const Cells<Score>& cells) {
+    sweep_.move(tiles, [&](Index tile, Index frame, const Cells<Score>& cells) {
       rows[(frame + 1) * tiles.size() + tile - tiles.begin] = cells;
     });
     for (Index frame = frames.size() - 1; frame >= 0; --frame) {

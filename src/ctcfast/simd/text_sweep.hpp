@@ -38,9 +38,17 @@ class TextEmissions {
 
   Span frames() const { return classes_.frames(); }
 
-  // Puts the scores of a tile's labels, or of its pauses, in `room` by frame.
-  const Score* labels(Index tile, Score* room) const { return spread(target_.column_of + tile * kLanes, room); }
-  const Score* pauses(Index tile, Score* room) const { return spread(pause_of_ + tile * kLanes, room); }
+  // A tile's scores, by frame.
+  struct OfTile {
+    Score pauses[kBlock], labels[kBlock];
+  };
+
+  CTCFAST_INLINE void spread(Index tile, OfTile& scores) const {
+    for_each_strip(frames(), [&](int index, Span) CTCFAST_INLINE_LAMBDA {
+      spread(index, pause_of_ + tile * kLanes, scores.pauses);
+      spread(index, target_.column_of + tile * kLanes, scores.labels);
+    });
+  }
 
  private:
   Vec given(int row, Span strip) const {
@@ -49,13 +57,10 @@ class TextEmissions {
     return scores;
   }
 
-  const Score* spread(const std::int32_t* column_of, Score* by_frame) const {
-    for_each_strip(frames(), [&](int index, Span) CTCFAST_INLINE_LAMBDA {
-      const Vec* const columns = table_ + index * count_;
-      transpose([&](int i) CTCFAST_INLINE_LAMBDA { return columns[column_of[i]]; },
-                [&](int i, Vec row) CTCFAST_INLINE_LAMBDA { by_frame[index * kLanes + i] = {row}; });
-    });
-    return by_frame;
+  CTCFAST_INLINE void spread(int strip, const std::int32_t* column_of, Score* by_frame) const {
+    const Vec* const columns = table_ + strip * count_;
+    transpose([&](int i) CTCFAST_INLINE_LAMBDA { return columns[column_of[i]]; },
+              [&](int i, Vec row) CTCFAST_INLINE_LAMBDA { by_frame[strip * kLanes + i] = {row}; });
   }
 
   const Target& target_;
@@ -81,7 +86,7 @@ CTCFAST_INLINE Vec highest_below(Vec x) {
 // so a running maximum over the positions takes all such arcs at once.
 struct Fillers {
   Vec toll, minus_toll;  // both are -infinity in a lane that has no filler
-  Index tile_before;     // of the last filler in an earlier tile
+  Vec tile_before;       // of the last filler in an earlier tile, in every lane
 
   // `ended` is what the labels hand on to the pauses. `skipping` carries the running maximum from tile to tile.
   CTCFAST_INLINE Vec arrivals(Vec ended, Vec& skipping) const {
@@ -116,57 +121,34 @@ struct TextSweep {
   }
 
   void move(Span tiles) const {
-    const Index source = move<kGroupOf<Score>>(tiles, [](Index, Index, const Cells<Score>&) {});
+    const Index source = move(tiles, [](Index, Index, const Cells<Score>&) {});
     Index& noted = skipped_from[emissions.frames().begin / kBlock];
     if (noted == kNotSwept) noted = source;  // a replay sees only part of the row
   }
 
   // As `sweep_block`. Returns the lowest tile from which a skip may have won.
-  template <int kGroup, class Visit>
+  template <class Visit>
   Index move(Span tiles, Visit visit) const {
-    const Index frames = emissions.frames().size();
-    Index source = target.tiles;
-    Score edges[kBlock], room[2][kGroup][kBlock];
-    Vec skipping[kBlock];
-    for (int frame = 0; frame < kBlock; ++frame) edges[frame] = Score::zero(), skipping[frame] = Score::zero().log;
+    TextEmissions::OfTile room[kGroupOf<Score>];
+    Vec skipping[kBlock], source = broadcast(target.tiles);
+    for (Vec& best : skipping) best = Score::zero().log;
 
-    const auto move_group = [&](Index first, auto size) CTCFAST_INLINE_LAMBDA {
-      constexpr int kSize = decltype(size)::value;
-      const Score *p_pause[kSize], *p_label[kSize];
-      Cells<Score> cells[kSize];
-      Mask repeat[kSize], won{};
-      unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
-        p_pause[slot] = emissions.pauses(first + slot, room[0][slot]);
-        p_label[slot] = emissions.labels(first + slot, room[1][slot]);
-      });
-      unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
-        cells[slot] = row[first + slot];
-        repeat[slot] = target.repeats[first + slot];
-      });
-      for (Index frame = 0; frame < frames; ++frame) {
-        AlongLanes<kAlpha, Score> links{edges[frame]};
-        unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
-          Cells<Score>& tile = cells[slot];
-          if (const Fillers* const here = fillers[first + slot]) {
-            const Vec arrivals = here->arrivals(previous(tile.label, links.edge).log, skipping[frame]);
-            won |= arrivals > tile.blank.log;
-            tile.blank = tile.blank + Score{arrivals};
-          }
-          advance(tile, links, repeat[slot], p_pause[slot][frame], p_label[slot][frame]);
-          visit(first + slot, frame, tile);
-        });
-        edges[frame] = links.edge;
-      }
-      unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA { row[first + slot] = cells[slot]; });
-      if (!any(won)) return;
-      for (Index tile = first; tile < first + kSize; ++tile)
-        if (fillers[tile]) source = min(source, fillers[tile]->tile_before);
+    const auto spread = [&](Index tile, int slot) CTCFAST_INLINE_LAMBDA {
+      emissions.spread(tile, room[slot]);
+      return room + slot;
     };
-
-    Index tile = tiles.begin;
-    for (; tile + kGroup <= tiles.end; tile += kGroup) move_group(tile, std::integral_constant<int, kGroup>());
-    for (; tile < tiles.end; ++tile) move_group(tile, std::integral_constant<int, 1>());
-    return source;
+    const auto step = [&](Index tile, Index frame, Cells<Score>& cells, auto& links, Mask repeat, Vec& skipping,
+                          const TextEmissions::OfTile* scores) CTCFAST_INLINE_LAMBDA {
+      if (const Fillers* const here = fillers[tile]) {
+        const Vec arrivals = here->arrivals(previous(cells.label, links.edge).log, skipping);
+        source = min(source, select(arrivals > cells.blank.log, here->tile_before, source));
+        cells.blank = cells.blank + Score{arrivals};
+      }
+      advance(cells, links, repeat, scores->pauses[frame], scores->labels[frame]);
+      visit(tile, frame, cells);
+    };
+    sweep_tiles<kAlpha>(row, tiles, target, emissions.frames().size(), skipping, spread, step);
+    return -lane_max(-source);
   }
 };
 
