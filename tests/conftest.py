@@ -30,6 +30,8 @@ def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the GPU's tests without one, and not skip them")
     parser.addoption("--stand-in", action="store_true", help="run CuPy on a stand-in for the driver, with no GPU")
     parser.addoption("--every-architecture", action="store_true", help="compile each dtype for each GPU architecture")
+    parser.addoption("--list-passed", type=Path, help="add each test that passes to this file, for --leave-out")
+    parser.addoption("--leave-out", type=Path, help="leave out the tests that passed in another environment")
 
 
 def pytest_configure(config):
@@ -43,10 +45,28 @@ def pytest_ignore_collect(collection_path, config):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.get_closest_marker("cuda_tensors") or item.get_closest_marker("stand_in"):
             item.add_marker("gpu")
+        if "two_threads" in item.fixturenames:  # they are PyTorch's threads where that is installed
+            item.add_marker("in_each_environment")
+    config.files_for_a_gpu = {item.path for item in items if item.get_closest_marker("gpu")}
+
+    if listing := config.getoption("leave_out"):
+        passed = set(listing.read_text("utf-8").splitlines())
+        config.hook.pytest_deselected(items=[item for item in items if item.nodeid in passed])
+        items[:] = [item for item in items if item.nodeid not in passed]
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report, listing = (yield), item.config.getoption("list_passed")
+    if listing and report.when == "call" and report.passed and not item.get_closest_marker("in_each_environment"):
+        with listing.open("a", encoding="utf-8") as file:
+            file.write(f"{item.nodeid}\n")
+    return report
 
 
 def pytest_runtest_setup(item):

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import ctcfast
 
 FUNCTIONS = [name for name in ctcfast.__all__ if inspect.isfunction(getattr(ctcfast, name))]
@@ -25,10 +27,14 @@ def use_of_every_argument():
     return "\n".join(lines)
 
 
+@pytest.mark.slow
 def test_mypy_accepts_right_programs_and_finds_slips(tmp_path):
     assert "ctc_loss" in FUNCTIONS
     shutil.copy(Path(__file__).with_name("typed_program.py"), tmp_path)
     (tmp_path / "every_argument.py").write_text(use_of_every_argument())
-    command = [sys.executable, "-m", "mypy", "--strict", "--config-file=", "typed_program.py", "every_argument.py"]
+    # With these as in pyproject.toml, a MYPY_CACHE_DIR that the check of the source has filled serves here too.
+    exempt = [f"--untyped-calls-exclude={library}" for library in ("jax", "torch", "transformers")]
+    options = ["--strict", "--config-file=", *exempt]
+    command = [sys.executable, "-m", "mypy", *options, "typed_program.py", "every_argument.py"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

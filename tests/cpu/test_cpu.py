@@ -96,6 +96,7 @@ def test_each_instruction_set_runs_its_own_kernels():
     assert len(grads) == len(_cpu.instruction_sets())
 
 
+@pytest.mark.in_each_environment
 def test_importing_loads_only_numpy(python):
     loaded = python("""
         import sys

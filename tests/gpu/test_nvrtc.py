@@ -29,6 +29,7 @@ def compile_for(arch, dtype, monkeypatch):
     return compiler.compile_using_nvrtc(source(dtype), options, log_stream=log)[0], log.getvalue()
 
 
+@pytest.mark.slow
 def test_kernels_compile_and_stay_in_registers(arch, dtype, monkeypatch):
     _, log = compile_for(arch, dtype, monkeypatch)
     assert "warning" not in log

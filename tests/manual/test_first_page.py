@@ -28,6 +28,7 @@ def blocks(language):
     return "".join(re.findall(rf"(?s)```{language}\n(.*?)```", PAGE))
 
 
+@pytest.mark.in_each_environment
 def test_the_page_prints_what_it_shows(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     (tmp_path / "page.py").write_text(blocks("python") + CLAIMS, "utf-8")

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 import subprocess
 import sys
 
@@ -30,11 +29,11 @@ def test_one_stage_decides_the_outcome(tmp_path, status):
     assert check_gpu.run_all(plan, os.environ, tmp_path) == (status == 0)
 
 
-def test_every_file_with_a_test_for_a_gpu_is_in_a_stage():
-    command = [sys.executable, "-m", "pytest", "-q", "--collect-only", "-m", "gpu"]
-    listing = subprocess.run(command, cwd=check_gpu.ROOT, capture_output=True, text=True, check=True).stdout
+def test_every_file_with_a_test_for_a_gpu_is_in_a_stage(pytestconfig):
+    if pytestconfig.args_source != pytest.Config.ArgsSource.TESTPATHS:
+        pytest.skip("needs every file collected, so give pytest no path")
     staged = f"{check_gpu.CUPY_TESTS} {check_gpu.TORCH_TESTS}".split()
-    assert set(re.findall(r"tests/(\w+/\w+)\.py::", listing)) == set(staged)
+    assert pytestconfig.files_for_a_gpu == {pytestconfig.rootpath / f"tests/{name}.py" for name in staged}
 
 
 def test_what_is_missing_is_named(monkeypatch):
@@ -45,6 +44,7 @@ def test_what_is_missing_is_named(monkeypatch):
     assert set(absent[1]) - set(absent[0]) == {"Cython", "cmake"}
 
 
+@pytest.mark.slow
 @pytest.mark.emulator
 def test_every_stage_but_the_install_runs_without_a_gpu(tmp_path):
     plan = check_gpu.stages(str(tmp_path), rehearse=True)
@@ -57,6 +57,7 @@ def test_every_stage_but_the_install_runs_without_a_gpu(tmp_path):
     assert whole_calls.count("(**") == 2 * 6
 
 
+@pytest.mark.slow
 @pytest.mark.emulator
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="the stand-in needs x86-64 Linux")
 def test_the_layer_over_cupy_passes_on_the_stand_in():
