@@ -121,8 +121,9 @@ def test_turkish_capitals():
 
 @pytest.mark.parametrize("style", ["bytes", "wordpiece", "metaspace", "suffix"])
 def test_tokenizers(style):
-    tokenizers = pytest.importorskip("test_tokenizers")
-    vocabulary = Vocabulary.from_tokenizer(tokenizers.wrapped(tokenizers.train(style)))
+    from small_tokenizers import train, wrapped
+
+    vocabulary = Vocabulary.from_tokenizer(wrapped(train(style)))
     labels = vocabulary.encode("she sells three shells by the sea")
     path = np.c_[labels, np.zeros_like(labels)].ravel()
     logits = 20 * np.eye(len(vocabulary))[path]
