@@ -32,28 +32,6 @@ endif()
 
 find_package(Threads REQUIRED)
 link_libraries(Threads::Threads ${CMAKE_DL_LIBS})
-if(APPLE AND CMAKE_CXX_COMPILER_ID MATCHES "Clang")
-  # It is loaded at run time and not linked: see `load_libomp` in _cpu_threads.py.
-  find_file(libomp libomp.dylib PATHS $ENV{CONDA_PREFIX}/lib /opt/homebrew/opt/libomp/lib /usr/local/opt/libomp/lib
-            NO_DEFAULT_PATH NO_CACHE)
-  if(libomp)
-    message(STATUS "Found libomp, for threads: ${libomp}")
-  else()
-    message(WARNING "libomp was not found: without PyTorch, ctcfast will run on one thread. For more, run "
-                    "`brew install libomp` or `conda install llvm-openmp`. You needn't build ctcfast again.")
-  endif()
-else()
-  find_package(OpenMP COMPONENTS CXX)
-  if(NOT OpenMP_CXX_FOUND)
-    message(WARNING "OpenMP was not found: without PyTorch, ctcfast will run on one thread.")
-  elseif(MINGW)
-    # The flag, unlike the target, lets the linker choose the static library.
-    add_compile_options(${OpenMP_CXX_FLAGS})
-    add_link_options(${OpenMP_CXX_FLAGS})
-  else()
-    link_libraries(OpenMP::OpenMP_CXX)
-  endif()
-endif()
 
 if(MINGW)
   # Before Python 3.12, its headers take any compiler but Microsoft's for a 32-bit one.
@@ -90,16 +68,49 @@ function(add_cython_module folder name)
   install(TARGETS ${name} DESTINATION ctcfast/${folder})
 endfunction()
 
-add_cython_module(_arguments scan)
-add_cython_module(. _memory)
+add_cython_module(_arguments labels)
+add_cython_module(_arguments problem)
+add_cython_module(_arguments reader)
+add_cython_module(_arguments views)
 add_cython_module(_decoding _parts)
 add_cython_module(_decoding _search)
+add_cython_module(_runtime memory)
 add_cython_module(cuda _call)
 add_cython_module(cuda _launcher)
 add_cython_module(jax _handler)
-add_cython_module(torch _step)
-add_cython_module(torch _gpu_step)
+add_cython_module(torch _passes)
+add_cython_module(torch _views)
 add_cython_module(. _cpu ${package}/simd/dispatch.cpp)
+
+if(APPLE AND CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  # It is loaded at run time and not linked: see `load_libomp` in _runtime/threads.py.
+  find_file(libomp libomp.dylib PATHS $ENV{CONDA_PREFIX}/lib /opt/homebrew/opt/libomp/lib /usr/local/opt/libomp/lib
+            NO_DEFAULT_PATH NO_CACHE)
+  if(libomp)
+    message(STATUS "Found libomp, for threads: ${libomp}")
+  else()
+    message(WARNING "libomp was not found: without PyTorch, ctcfast will run on one thread. For more, run "
+                    "`brew install libomp` or `conda install llvm-openmp`. You needn't build ctcfast again.")
+  endif()
+else()
+  find_package(OpenMP COMPONENTS CXX)
+  if(NOT OpenMP_CXX_FOUND)
+    message(WARNING "OpenMP was not found: without PyTorch, ctcfast will run on one thread.")
+  elseif(MINGW)
+    # The flag, unlike the target, lets the linker choose the static library.
+    target_compile_options(_cpu PRIVATE ${OpenMP_CXX_FLAGS})
+    target_link_options(_cpu PRIVATE ${OpenMP_CXX_FLAGS})
+  else()
+    target_link_libraries(_cpu PRIVATE OpenMP::OpenMP_CXX)
+  endif()
+  if(OpenMP_CXX_FOUND AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+    # The calls that a prange compiles to go through _runtime/openmp.hpp, which shares PyTorch's threads.
+    target_compile_definitions(_cpu PRIVATE CTCFAST_WRAPS_OPENMP)
+    foreach(call GOMP_parallel GOMP_barrier omp_get_num_threads omp_get_thread_num)
+      target_link_options(_cpu PRIVATE LINKER:--wrap=${call})
+    endforeach()
+  endif()
+endif()
 
 # One kernel source, built for each instruction set and precision into a namespace of its own.
 # The baseline is linked first, so a standard-library function that they share is one that runs anywhere.
@@ -109,7 +120,8 @@ function(add_kernels isa precisions)
     string(REGEX MATCH "[0-9]+" bits ${precision})
     add_library(${build} OBJECT ${package}/simd/kernels.cpp)
     target_compile_definitions(${build} PRIVATE CTCFAST_BUILD=${build} CTCFAST_BITS=${bits}
-                                                CTCFAST_FAIR=$<STREQUAL:${precision},fair_float32>)
+                                                CTCFAST_UNBIASED=$<STREQUAL:${precision},unbiased_float32>)
+    target_include_directories(${build} PRIVATE ${package})
     # Without contraction, two inlined copies of one loop round alike; fused multiply-adds are spelt out.
     target_compile_options(${build} PRIVATE ${ARGN} -ffp-contract=off -Wno-psabi)
     target_link_libraries(_cpu PRIVATE ${build})
@@ -121,6 +133,6 @@ include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" is_x86_64)  # of the target, which needn't be this machine
 if(is_x86_64)
   target_compile_definitions(_cpu PRIVATE CTCFAST_HAS_AVX_KERNELS)
-  add_kernels(avx2 "float32;fair_float32;float64" -mavx2 -mfma -mf16c)
-  add_kernels(avx512 "float32;fair_float32;float64" -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c)
+  add_kernels(avx2 "float32;unbiased_float32;float64" -mavx2 -mfma -mf16c)
+  add_kernels(avx512 "float32;unbiased_float32;float64" -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c)
 endif()

@@ -5,7 +5,7 @@ import contextlib
 import torch
 from emulator import MODES, Emulator
 
-from ctcfast.torch import _operators, _tensors
+from ctcfast.torch import _tensors
 from ctcfast.torch._device import TorchDevice
 
 
@@ -24,8 +24,7 @@ class StandInTorchDevice(TorchDevice):
 
 
 def pretend(set_attribute, device, is_on_device):
-    for module in (_tensors, _operators):
-        set_attribute(module, "device_for", lambda tensor: device if is_on_device(tensor) else None)
+    set_attribute(_tensors, "device_for", lambda tensor: device if is_on_device(tensor) else None)
 
 
 def emulate(monkeypatch, is_on_device):

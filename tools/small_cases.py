@@ -9,7 +9,9 @@ from emulator import Emulator
 import ctcfast
 from ctcfast._arguments.arrays import to_host
 from ctcfast._arguments.batch import read_batch
-from ctcfast._arguments.problem import Options, read_problem
+from ctcfast._arguments.options import Options
+from ctcfast._arguments.problem import read_problem
+from ctcfast._arguments.views import view_of
 from ctcfast.cuda import _backend, _launcher
 
 if "--rehearse" in sys.argv:
@@ -31,11 +33,12 @@ for dtype in (np.float16, np.float32, np.float64):
         logits = put(x)
         fused = ctcfast.ctc_loss_and_grad(logits, targets, *lengths, reduction="mean")[1]
 
-        problem = read_problem(read_batch(logits, False), targets, *lengths, Options(reduction="mean"))
-        state = put(np.zeros(_backend.state_size(frames, 2, classes, 2 * labels), problem.batch.loss_dtype))
-        saved, in_two_steps = (state, put(np.zeros(2))), put(np.zeros_like(x))
-        _launcher.loss_saving(problem, *saved)
-        _launcher.write_grad(problem, in_two_steps, *saved)
+        batch, in_two_steps = read_batch(logits, False), put(np.zeros_like(x))
+        problem = read_problem(batch, targets, *lengths, Options(reduction="mean"))
+        state = np.zeros(_backend.state_size(frames, 2, classes, 2 * labels), batch.loss_dtype)
+        saved = [view_of(put(array), batch.device) for array in (state, np.zeros(2))]
+        _launcher.loss_saving(problem, batch, *saved)
+        _launcher.write_grad(problem, batch, read_batch(in_two_steps, False), None, *saved)
         for got in (fused, in_two_steps):
             np.testing.assert_allclose(to_host(got), want, atol=1e-3 if dtype is np.float16 else 2e-5)
 

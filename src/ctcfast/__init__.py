@@ -1,7 +1,6 @@
 """Fast, exact Connectionist Temporal Classification."""
 
 from ._alignment import Alignment, Word, forced_align, posteriors
-from ._arguments.labels import min_frames
 from ._config import __version__, show_config
 from ._decoding.candidates import score_candidates
 from ._decoding.decoder import Decoder
@@ -9,7 +8,7 @@ from ._decoding.greedy import greedy_align, greedy_decode
 from ._decoding.hypothesis import Hypothesis
 from ._decoding.language_model import NGramModel
 from ._decoding.stream import Stream
-from ._loss import ctc_loss, ctc_loss_and_grad, log_softmax
+from ._loss import ctc_loss, ctc_loss_and_grad, log_softmax, min_frames
 from ._text.vocabulary import Vocabulary
 from ._transcripts.align import align_text
 from ._transcripts.records import Segment, Transcript

@@ -8,7 +8,7 @@ from typing_extensions import Never, Unpack
 
 from ._alignment import Alignment as Alignment, Word as Word
 from ._arguments.arrays import Array, Floats, Integers
-from ._arguments.reduction import Aggregate, ReductionName
+from ._arguments.options import Aggregate, ReductionName
 from ._config import __version__ as __version__, show_config as show_config
 from ._decoding.decoder import Decoder as Decoder
 from ._decoding.hypothesis import Hypothesis as Hypothesis

@@ -1,19 +1,19 @@
 """Forced alignment, its result, and posteriors."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _cpu
-from ._arguments.arrays import Array, Floats, Integers, to_host
-from ._arguments.batch import Batch, read_batch
-from ._arguments.labels import Labels, explain_failure
-from ._arguments.problem import Options, read_problem
+from ._arguments.arrays import Array, Floats, Integers
+from ._arguments.batch import on_host, read_batch
+from ._arguments.options import Options
+from ._arguments.problem import read_problem
 from ._dispatch import backend_for
 from ._text.vocabulary import Vocabulary, check_vocabulary, table_of
 from ._text.words import locate_words
@@ -159,10 +159,6 @@ def read_frame_seconds(frame_seconds: float | None) -> float:
     return float(frame_seconds)
 
 
-def on_host(batch: Batch) -> Batch:
-    return replace(batch, arrays=cast(list[Array], to_host(batch.arrays)), device=None) if batch.device else batch
-
-
 def forced_align(
     logits: ArrayLike,
     targets: ArrayLike,
@@ -206,14 +202,13 @@ def forced_align(
     array([0, 1, 1, 0, 2])
     """
     batch = on_host(read_batch(logits, batch_first))
-    options = Options(blank, use_softmax=use_softmax, num_threads=num_threads)
-    problem = read_problem(batch, targets, input_lengths, target_lengths, options)
-    labels = cast(Labels, problem.labels)
+    options = Options(blank, use_softmax=use_softmax)
+    problem = read_problem(batch, targets, input_lengths, target_lengths, options, num_threads)
     alignments: list[Alignment | None] = []
-    for item, (loss, path, frame_scores, tokens) in enumerate(_cpu.align(problem)):
+    for item, (loss, path, frame_scores, tokens) in enumerate(_cpu.align(problem, batch)):
         if math.isnan(loss) or (loss == math.inf and not skip_infeasible):
-            raise ValueError(explain_failure(item, loss, problem.batch, labels))
-        alignment = Alignment(path, frame_scores, 0 - loss, tokens, labels.blank, batch.classes)
+            raise ValueError(problem.explain_loss(item, loss))
+        alignment = Alignment(path, frame_scores, 0 - loss, tokens, problem.blank, batch.classes)
         alignments.append(None if loss == math.inf else alignment)
     return alignments[0] if batch.layout.single else alignments
 
@@ -252,10 +247,10 @@ def posteriors(
     [[0.33, 0.67, 0.0], [0.33, 0.67, 0.0]]
     """
     batch = read_batch(logits, batch_first)
-    # Without the softmax's term, the gradient is minus the posteriors.
-    options = Options(blank, use_softmax=use_softmax, weights=np.full(batch.size, -1.0), num_threads=num_threads)
-    problem = read_problem(batch, targets, input_lengths, target_lengths, options)
+    options = Options(blank, use_softmax=use_softmax)
+    problem = read_problem(batch, targets, input_lengths, target_lengths, options, num_threads)
     backend = backend_for(batch.device)
-    arrays = backend.empty_like(batch)
-    backend.loss(problem, arrays, with_softmax=False)
-    return batch.in_given_form(arrays)
+    result = backend.empty_like(batch)
+    # Without the softmax's term, the gradient is minus the posteriors.
+    backend.loss(problem, batch, result, np.full(batch.size, -1.0), with_softmax=False)
+    return result.in_given_form()

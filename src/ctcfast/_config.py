@@ -3,6 +3,7 @@
 import sys
 
 from . import _cpu
+from .cuda._discovery import describe_cupy_and_gpu
 
 __version__ = "0.1.0"
 
@@ -20,7 +21,7 @@ def show_config() -> None:
     instruction set: ...
     """
     threads = _cpu.allowed_threads(None)
-    cupy, gpu = _describe_cupy_and_gpu()
+    cupy, gpu = describe_cupy_and_gpu()
     print(f"ctcfast:         {__version__}")
     print(f"instruction set: {_cpu.instruction_set()} (this CPU has: {', '.join(_cpu.instruction_sets())})")
     print(f"OpenMP:          {_describe_openmp()}")
@@ -35,18 +36,3 @@ def _describe_openmp() -> str:
     else:
         remedy = "build ctcfast with a compiler that has OpenMP"
     return _cpu.openmp_library() or f"none, so calls run on one thread; for more, {remedy}"
-
-
-def _describe_cupy_and_gpu() -> tuple[str, str]:
-    try:
-        import cupy
-    except ImportError as error:
-        return f"none ({error}); the extras cuda12 and cuda13 bring it", "none without CuPy"
-    runtime = cupy.cuda.runtime
-    if runtime.driverGetVersion() == 0:
-        return cupy.__version__, "none: there is no NVIDIA driver"
-    try:
-        properties = runtime.getDeviceProperties(runtime.getDevice())
-    except runtime.CUDARuntimeError as error:
-        return cupy.__version__, f"none: {error}"
-    return cupy.__version__, f"{properties['name'].decode()} (sm_{properties['major']}{properties['minor']})"

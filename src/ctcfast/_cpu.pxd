@@ -3,8 +3,13 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
+cimport ctcfast._arguments.reader as reader
+from ctcfast._arguments.problem cimport Problem
+from ctcfast._arguments.views cimport Batch, Logits
 from ctcfast.simd.kernels cimport Dtype, Gradient, Item, Job, Kernels, Matrix, Path, Script
 
+
+ctypedef void (*Body)(void*) noexcept nogil
 
 cdef enum Task:
     LOSS, ALIGN, TEXT_PATH, LOG_SOFTMAX, GREEDY_PATH
@@ -18,30 +23,30 @@ cdef union Output:
 cdef struct Work:
     Task task
     Job job
-    Py_ssize_t size
-    const Item* items
-    const Output* outputs
-    double* losses
+    int64_t larger_than_cache
+    vector[Item] items
+    vector[Output] outputs  # all 0 until the caller fills them in
+    vector[double] losses
     int threads  # the most to use; afterwards, how many ran
     bint helped  # afterwards, whether a thread took half of another's item
     Py_ssize_t failed_item  # afterwards, one whose workspace couldn't be allocated, or -1
 
+cdef void start_work(Work* work)
+cdef bint set_logits(Work* work, const Logits& logits, const int64_t* frames) noexcept nogil
+cdef void set_labels(Work* work, const reader.Problem& problem) noexcept nogil
+cdef void set_grads(Work* work, const reader.Problem&, const Logits& grads, const double* weights) noexcept nogil
 cdef void run_batch(Work* work) noexcept nogil
-cdef const Kernels* kernels_in(Dtype dtype) noexcept nogil
-cdef Job job_for(int64_t classes, bint use_softmax)
+cdef void run_on_team(int size, Body body, void* data) noexcept nogil
+cdef const Kernels* kernels_for(bint is_double) noexcept nogil
 
 cdef class Call:
     cdef list owners  # of all the memory that the work points to: an interrupted call can outlast its caller
     cdef Work work
-    cdef vector[Item] items
-    cdef vector[Output] outputs  # all 0 until the caller fills them in
-    cdef int item_axis, frame_axis
-    cdef Dtype dtype
+    cdef bint has_labels
+    cdef vector[int64_t] token_counts
 
-    cdef prepare(self, Job job, Py_ssize_t size, list owners)
-    cdef Matrix matrix(self, list arrays, Py_ssize_t index)
-    cdef attach_labels(self, labels)
-    cdef attach_grads(self, list grads, cnp.ndarray factors)
-    cdef plan_writing(self, Py_ssize_t size)
-    cdef attach_paths(self, cnp.ndarray classes, cnp.ndarray scores, cnp.ndarray tokens)
-    cdef cnp.ndarray run(self, Task task, num_threads)
+    cdef set_paths(self, cnp.ndarray classes, cnp.ndarray scores, cnp.ndarray tokens)
+    cdef run(self, Task task, num_threads)
+
+cpdef loss(Problem problem, Batch logits, Batch grads=*, cnp.ndarray weights=*, bint with_softmax=*, bint weighs_loss=*)
+cdef Call call_without_labels(batch, int blank, bint use_softmax)

@@ -5,28 +5,28 @@ import threading
 
 import numpy as np
 
-from . import _cpu_threads, _memory
-from ._arguments.batch import FLOAT_TYPES, describe_ragged
+from ._arguments.arrays import RAGGED
 from ._arguments.integers import split
-from ._arguments.reduction import LOSS_LIMIT
+from ._runtime import memory, threads
 
+cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject
+from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t
-from libc.stdlib cimport calloc, free
 from libcpp.algorithm cimport sort
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
+cimport ctcfast._runtime.runtime as runtime
 cimport ctcfast.simd.kernels as simd
-from ctcfast.simd.kernels cimport Gradient, Handover, InstructionSet, Item, Job, Matrix, Member, Status
+from ctcfast._arguments.options cimport Options
+from ctcfast._arguments.problem cimport read_rows
+from ctcfast._arguments.reader cimport resized
+from ctcfast._arguments.reduction cimport factor_of, reduce
+from ctcfast._arguments.views cimport View, float_type_of, item_of
+from ctcfast.simd.kernels cimport Handover, InstructionSet, Member, Status
 
 cnp.import_array()
-
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_Scalar(void* data, cnp.dtype dtype, PyObject* base)
-
-cdef cnp.dtype FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
 
 # As `Token` in kernels.hpp.
 TOKEN = np.dtype([("label", "i8"), ("start", "i8"), ("end", "i8"), ("confidence", "f8")])
@@ -50,7 +50,7 @@ last_call = threading.local()
 
 cdef vector[InstructionSet] supported = simd.supported_sets()
 cdef const InstructionSet* kernels = NULL
-cdef simd.Pace pace
+cdef runtime.Pace pace
 cdef bint paced = True
 
 
@@ -75,14 +75,14 @@ use_instruction_set(os.environ.get("CTCFAST_ISA") or instruction_sets().pop())
 
 
 def allowed_threads(requested):
-    if not simd.openmp_is_available():
-        _cpu_threads.load_libomp()
-    return _cpu_threads.allowed(requested, simd.default_threads(), simd.processors())
+    if not runtime.is_available():
+        threads.load_libomp()
+    return threads.allowed(requested, runtime.default_threads(), runtime.processors())
 
 
 def openmp_library():
     """The file of the runtime that `allowed_threads` last asked, or "" if there is none."""
-    return os.fsdecode(simd.openmp_library())
+    return os.fsdecode(runtime.library())
 
 
 def use_pacing(bint enabled):
@@ -92,11 +92,50 @@ def use_pacing(bint enabled):
     pace.reset()
 
 
-cdef Job job_for(int64_t classes, bint use_softmax):
-    return Job(classes, 0, use_softmax, use_softmax, False, False, LOSS_LIMIT, budget, 0)
+# Down to `Call`, only `start_work` touches a Python object or needs the GIL.
+
+cdef void start_work(Work* work):
+    work.job.budget, work.larger_than_cache = budget, LARGER_THAN_CACHE
 
 
-# The batch runner. Down to `Call`, nothing touches a Python object or needs the GIL.
+cdef inline Matrix matrix_of(const Logits& logits, int64_t item) noexcept nogil:
+    cdef View view = item_of(logits, item)
+    return Matrix(view.data, view.strides[1], view.strides[2], view.shape[1], <Dtype> float_type_of(view))
+
+
+cdef bint set_logits(Work* work, const Logits& logits, const int64_t* frames) noexcept nogil:
+    """Whether there was the memory. `frames` are those that count."""
+    cdef int64_t size = logits.items
+    if not (resized(work.items, size) and resized(work.outputs, size) and resized(work.losses, size)):
+        return False
+    work.job.classes = logits.classes
+    for index in range(size):
+        work.items[index].logits, work.items[index].frames = matrix_of(logits, index), frames[index]
+    return True
+
+
+cdef void set_labels(Work* work, const reader.Problem& problem) noexcept nogil:
+    cdef int64_t index, first = 0
+    cdef Item* item
+    (<Options*> &work.job)[0] = problem.options
+    work.job.softmax_in_grad = problem.options.use_softmax
+    for index in range(problem.items):
+        item = &work.items[index]
+        item.labels, item.repeats = problem.labels.const_data() + first, problem.repeats.const_data() + first
+        item.length, item.min_frames = problem.lengths[index], problem.min_frames[index]
+        first += item.length
+
+
+cdef void set_grads(
+    Work* work, const reader.Problem& problem, const Logits& grads, const double* weights
+) noexcept nogil:
+    cdef int64_t index, size = 0
+    for index in range(grads.items):
+        work.outputs[index].gradient = Gradient(matrix_of(grads, index), factor_of(problem, weights, index))
+        size += work.outputs[index].gradient.matrix.frames * grads.classes * (grads.views.bits // 8)
+    work.job.in_place = size and work.outputs[0].gradient.matrix.data == work.items[0].logits.data
+    work.job.bypass_cache = size > work.larger_than_cache and not work.job.in_place
+
 
 cdef struct Turn:
     # What a thread takes at once: item `begin`, or if it has `members`, the short items from there on.
@@ -105,21 +144,17 @@ cdef struct Turn:
     double cost
     Handover handover
 
-cdef struct Schedule:
-    Turn* turns
-    Py_ssize_t size
-    Py_ssize_t worth_helping  # so many of the first turns
-
 cdef cppclass Team:
     Work* work
-    const Schedule* schedule
+    vector[Turn] turns
+    Py_ssize_t worth_helping  # so many of the first turns
     atomic[Py_ssize_t] turns_taken
     atomic[int] threads
     atomic[int64_t] busy_nanoseconds  # on the work itself, by all the threads together
 
 
-cdef const simd.Kernels* kernels_in(simd.Dtype dtype) noexcept nogil:
-    return &kernels.in_float64 if dtype == simd.kFloat64 else &kernels.in_float32
+cdef const simd.Kernels* kernels_for(bint is_double) noexcept nogil:
+    return &kernels.in_float64 if is_double else &kernels.in_float32
 
 
 cdef Status redo_if_asked(Work* work, Py_ssize_t index, Status status, Handover& handover) noexcept nogil:
@@ -129,8 +164,8 @@ cdef Status redo_if_asked(Work* work, Py_ssize_t index, Status status, Handover&
     cdef double unused = 0  # where only the gradient is redone, the loss stays as a call without one gives it
     if status == simd.kNeedsDouble:
         return kernels.in_float64.loss(work.job, item[0], grad[0], handover, work.losses[index])
-    if status == simd.kPosteriorsInDoubt and kernels.in_fair_float32:
-        status = kernels.in_fair_float32.loss(work.job, item[0], grad[0], handover, unused)
+    if status == simd.kPosteriorsInDoubt and kernels.in_unbiased_float32:
+        status = kernels.in_unbiased_float32.loss(work.job, item[0], grad[0], handover, unused)
     if status == simd.kPosteriorsInDoubt or status == simd.kNeedsDouble:
         return kernels.in_float64.loss(work.job, item[0], grad[0], handover, unused)
     return status
@@ -139,7 +174,7 @@ cdef Status redo_if_asked(Work* work, Py_ssize_t index, Status status, Handover&
 cdef Status run_item(Work* work, Py_ssize_t index, Handover& handover) noexcept nogil:
     cdef const Item* item = &work.items[index]
     cdef const Output* out = &work.outputs[index]
-    cdef const simd.Kernels* own = kernels_in(item.logits.dtype)
+    cdef const simd.Kernels* own = kernels_for(item.logits.dtype == simd.kFloat64)
     cdef Status status
     if work.task == LOSS:
         status = own.loss(work.job, item[0], out.gradient, handover, work.losses[index])
@@ -162,10 +197,11 @@ cdef Status run_group(Work* work, Turn* turn) noexcept nogil:
             index += 1
         members[lane].item, members[lane].grad = &work.items[index], &work.outputs[index].gradient
         index += 1
-    cdef Status status = kernels_in(work.items[turn.begin].logits.dtype).short_losses(work.job, members, turn.members)
+    cdef const simd.Kernels* own = kernels_for(work.items[turn.begin].logits.dtype == simd.kFloat64)
+    cdef Status status = own.short_losses(work.job, members, turn.members)
     for lane in range(turn.members):
         if status == simd.kDone:
-            index = members[lane].item - work.items
+            index = members[lane].item - work.items.data()
             work.losses[index] = members[lane].loss
             status = redo_if_asked(work, index, members[lane].status, turn.handover)
     return status
@@ -186,28 +222,29 @@ cdef inline double estimated_nanoseconds(const Work* work, Py_ssize_t index) noe
 cdef double total_nanoseconds(const Work* work) noexcept nogil:
     cdef double total = 0
     cdef Py_ssize_t index
-    for index in range(work.size):
+    for index in range(work.items.size()):
         total += estimated_nanoseconds(work, index)
     return total
 
 
-cdef void plan_turns(const Work* work, Schedule* schedule, double most_for_a_group) noexcept nogil:
-    """Neighbours are grouped, since they share cache lines."""
+cdef void plan_turns(const Work* work, vector[Turn]& turns, double most_for_a_group) noexcept nogil:
+    """There is an empty turn for each item to start with. Neighbours are grouped, since they share cache lines."""
     cdef Turn* group = NULL
     cdef Turn* turn
-    cdef Py_ssize_t index
+    cdef Py_ssize_t index, count = 0
     cdef bint is_short
-    for index in range(work.size):
+    for index in range(work.items.size()):
         is_short = work.task == LOSS and simd.is_short(work.items[index])
         turn = group
         if not is_short or not group or group.members == GROUP or group.cost >= most_for_a_group:
-            turn = &schedule.turns[schedule.size]
+            turn = &turns[count]
             turn.begin = index
-            schedule.size += 1
+            count += 1
         turn.cost += estimated_nanoseconds(work, index)
         if is_short:
             group = turn
             group.members += 1
+    resized(turns, count)
 
 
 cdef inline bint is_worth_helping(const Turn& turn) noexcept nogil:
@@ -223,16 +260,15 @@ cdef bint goes_first(const Turn& turn, const Turn& other) noexcept nogil:
 cdef void take_turns(void* shared) noexcept nogil:
     """Each thread of a team takes turns while any are left, then halves of those still running."""
     cdef Team* team = <Team*> shared
-    cdef const Schedule* schedule = team.schedule
-    cdef double busy = -simd.busy_nanoseconds(), helped
-    cdef Py_ssize_t number = team.turns_taken.fetch_add(1)
-    while number < schedule.size:
-        take_turn(team.work, &schedule.turns[number])
-        busy -= schedule.turns[number].handover.waited()
+    cdef double busy = -runtime.busy_nanoseconds(), helped
+    cdef Py_ssize_t turns = team.turns.size(), number = team.turns_taken.fetch_add(1)
+    while number < turns:
+        take_turn(team.work, &team.turns[number])
+        busy -= team.turns[number].handover.waited()
         number = team.turns_taken.fetch_add(1)
-    busy += simd.busy_nanoseconds()
-    while number < schedule.size + schedule.worth_helping:
-        helped = schedule.turns[number - schedule.size].handover.help()
+    busy += runtime.busy_nanoseconds()
+    while number < turns + team.worth_helping:
+        helped = team.turns[number - turns].handover.help()
         if helped >= 0:
             team.work.helped = True
             busy += helped
@@ -241,137 +277,96 @@ cdef void take_turns(void* shared) noexcept nogil:
     team.busy_nanoseconds.fetch_add(<int64_t> busy)
 
 
-cdef void run_team(Work* work, const Schedule* schedule) noexcept nogil:
-    cdef double start = simd.wall_nanoseconds()
-    cdef Team team
-    team.work, team.schedule = work, schedule
+cdef void run_on_team(int size, Body body, void* data) noexcept nogil:
+    """Calls body(data) on each of at most `size` threads, this one included, and waits for them all.
+
+    The loop is over threads and not over items: a thread that has run out of items goes on to help with the others'.
+    """
+    cdef int member
+    cdef unsigned short mode = runtime.x87_mode()
+    if not runtime.kPrangeWorks:
+        runtime.start_team(body, data, size)
+        return
+    for member in prange(size, num_threads=size, schedule="static", chunksize=1):
+        if member == threadid():  # OpenMP may give fewer threads than were asked for
+            runtime.set_x87_mode(mode)
+            body(data)
+
+
+cdef void run_team(Team* team) noexcept nogil:
+    cdef double start = runtime.wall_nanoseconds()
     team.turns_taken.store(0)
     team.threads.store(0)
     team.busy_nanoseconds.store(0)
-    simd.run_on_team(work.threads, take_turns, &team)
+    run_on_team(team.work.threads, take_turns, team)
     if paced:
-        pace.record(work.threads, team.busy_nanoseconds.load() - (simd.wall_nanoseconds() - start))
-    work.threads = team.threads.load()
+        pace.record(team.work.threads, team.busy_nanoseconds.load() - (runtime.wall_nanoseconds() - start))
+    team.work.threads = team.threads.load()
 
 
 cdef void run_batch(Work* work) noexcept nogil:
-    cdef Schedule schedule = Schedule(<Turn*> calloc(work.size, sizeof(Turn)), 0, 0)
-    work.failed_item = -1 if schedule.turns or not work.size else 0
-    if not schedule.turns:
+    cdef Team team
+    team.work, team.worth_helping, work.failed_item = work, 0, -1
+    if not resized(team.turns, work.items.size()):
+        work.failed_item = 0
         return
     cdef double total = total_nanoseconds(work)
     work.threads = <int> max(1.0, min(total / WORTH_A_THREAD, <double> work.threads))
     if work.threads > 1:
         work.threads = pace.allow(work.threads, total)
-    plan_turns(work, &schedule, total if work.threads == 1 else max(WORTH_A_THREAD, total / (8 * work.threads)))
+    plan_turns(work, team.turns, total if work.threads == 1 else max(WORTH_A_THREAD, total / (8 * work.threads)))
     if work.threads > 1:
-        sort(schedule.turns, schedule.turns + schedule.size, goes_first)
-        for number in range(schedule.size):
-            schedule.worth_helping += work.task == LOSS and is_worth_helping(schedule.turns[number])
-        work.threads = min(work.threads, schedule.size + schedule.worth_helping)
+        sort(team.turns.begin(), team.turns.end(), goes_first)
+        for number in range(team.turns.size()):
+            team.worth_helping += work.task == LOSS and is_worth_helping(team.turns[number])
+        work.threads = min(work.threads, <Py_ssize_t> team.turns.size() + team.worth_helping)
     if work.threads > 1:
-        run_team(work, &schedule)
+        run_team(&team)
     else:  # with no call into OpenMP, which a forked child can't use
-        for number in range(schedule.size):
-            take_turn(work, &schedule.turns[number])
-    free(schedule.turns)
+        for number in range(team.turns.size()):
+            take_turn(work, &team.turns[number])
 
 
+@cython.no_gc
 cdef class Call:
-    """Turns a batch of NumPy arrays into `Work`, and runs that."""
+    """`Work`, with what it needs of Python: the owners of its memory, a count of threads, and Ctrl-C."""
 
-    def __init__(self, batch, labels, bint use_softmax):
-        self.prepare(job_for(batch.classes, use_softmax), batch.size, [batch, labels])
-        self.dtype = FLOAT_TYPES.index(batch.dtype)
-        layout = batch.layout
-        self.item_axis = -1 if layout.item_axis is None else layout.item_axis
-        self.frame_axis = layout.frame_axis
-
-        cdef list arrays = batch.arrays
-        cdef const int64_t* frames = <int64_t*> cnp.PyArray_DATA(batch.frames)
-        for index in range(self.work.size):
-            self.items[index].logits = self.matrix(arrays, index)
-            self.items[index].frames = frames[index]
-        if labels is not None:
-            self.attach_labels(labels)
-
-    cdef prepare(self, Job job, Py_ssize_t size, list owners):
-        self.work.job, self.work.size, self.owners = job, size, owners
-        self.items.resize(size)
-        self.outputs.resize(size)
-
-    cdef Matrix matrix(self, list arrays, Py_ssize_t index):
-        cdef cnp.ndarray array = arrays[index if self.item_axis < 0 else 0]
-        cdef char* data = array.data + (0 if self.item_axis < 0 else index * array.strides[self.item_axis])
-        frames, class_stride = array.shape[self.frame_axis], array.strides[array.ndim - 1]
-        return Matrix(data, array.strides[self.frame_axis], class_stride, frames, self.dtype)
-
-    cdef attach_labels(self, labels):
-        cdef const int32_t* values = <int32_t*> cnp.PyArray_DATA(labels.values)
-        cdef const int64_t* lengths = <int64_t*> cnp.PyArray_DATA(labels.lengths)
-        cdef const int64_t* min_frames = <int64_t*> cnp.PyArray_DATA(labels.min_frames)
-        self.work.job.blank = labels.blank
-        for index in range(self.work.size):
-            self.items[index].labels = values
-            self.items[index].length = lengths[index]
-            self.items[index].min_frames = min_frames[index]
-            values += lengths[index]
-
-    cdef attach_grads(self, list grads, cnp.ndarray factors):
-        """`grads` matches the batch's arrays. `factors` is contiguous float64, or None for all 1."""
-        self.owners.append(grads)
-        cdef double factor
-        cdef Py_ssize_t size = 0
-        for index in range(self.work.size):
-            factor = 1.0 if factors is None else (<double*> cnp.PyArray_DATA(factors))[index]
-            self.outputs[index].gradient = Gradient(self.matrix(grads, index), factor)
-        for grad in grads:
-            size += cnp.PyArray_NBYTES(grad)
-        self.plan_writing(size)
-
-    cdef plan_writing(self, Py_ssize_t size):
-        """Once the outputs are gradients, of so many bytes in all."""
-        self.work.job.in_place = size and self.outputs[0].gradient.matrix.data == self.items[0].logits.data
-        self.work.job.bypass_cache = size > LARGER_THAN_CACHE and not self.work.job.in_place
-
-    cdef attach_paths(self, cnp.ndarray classes, cnp.ndarray scores, cnp.ndarray tokens):
-        """Three flat, contiguous arrays, for the items' results end to end."""
+    cdef set_paths(self, cnp.ndarray classes, cnp.ndarray scores, cnp.ndarray tokens):
+        """Flat, contiguous arrays, for the items' results end to end. Without labels, each frame may start a token."""
         self.owners += [classes, scores, tokens]
-        cdef int64_t frames = 0, labels = 0
-        for index in range(self.work.size):
-            self.outputs[index].path.classes = <int64_t*> cnp.PyArray_GETPTR1(classes, frames)
-            self.outputs[index].path.scores = <char*> cnp.PyArray_GETPTR1(scores, frames)
-            self.outputs[index].path.tokens = <simd.Token*> cnp.PyArray_GETPTR1(tokens, labels)
-            frames += self.items[index].frames
-            labels += self.items[index].length
+        self.token_counts.resize(self.work.items.size())
+        cdef int64_t frame = 0, token = 0
+        for index in range(self.work.items.size()):
+            item, path = &self.work.items[index], &self.work.outputs[index].path
+            path.classes, path.token_count = <int64_t*> cnp.PyArray_GETPTR1(classes, frame), &self.token_counts[index]
+            if scores is not None:
+                path.scores = <char*> cnp.PyArray_GETPTR1(scores, frame)
+                path.tokens = <simd.Token*> cnp.PyArray_GETPTR1(tokens, token)
+            frame += item.frames
+            token += item.length if self.has_labels else item.frames
 
-    cdef cnp.ndarray run(self, Task task, num_threads):
-        """Gives each item's loss as float64."""
-        losses = cnp.PyArray_EMPTY(1, <cnp.npy_intp*> &self.work.size, cnp.NPY_FLOAT64, 0)
-        self.owners.append(losses)
+    cdef run(self, Task task, num_threads):
         cdef Work* work = &self.work
-        work.task, work.items, work.outputs = task, self.items.data(), self.outputs.data()
-        work.losses = <double*> cnp.PyArray_DATA(losses)
+        work.task = task
         cdef double total = total_nanoseconds(work)
         work.threads = allowed_threads(num_threads) if total >= 2 * WORTH_A_THREAD else 1
-        cdef bint needs_another_leader = work.threads > 1 and _cpu_threads.may_hold_a_dead_team()
+        cdef bint needs_another_leader = work.threads > 1 and threads.may_hold_a_dead_team()
         if needs_another_leader and total < WORTH_ANOTHER_LEADER:
             work.threads, needs_another_leader = 1, False
         try:
             if needs_another_leader or total > WORTH_INTERRUPTING:
-                _cpu_threads.run_interruptibly(self.start, self.stop)
+                threads.run_interruptibly(self.start, self.stop)
             else:
                 with nogil:
                     run_batch(work)
         finally:
             last_call.threads, last_call.helped = work.threads, work.helped
         if work.failed_item >= 0:
-            item = &self.items[work.failed_item]
+            item = &work.items[work.failed_item]
             raise MemoryError(
                 f"no memory for the workspace of item {work.failed_item} "
                 f"({item.frames} frames, {item.length} labels, {work.job.classes} classes)"
             )
-        return losses
 
     def start(self):
         with nogil:
@@ -381,53 +376,79 @@ cdef class Call:
         self.work.job.stop = 1
 
 
-def empty_like(batch):
+cdef Call new_call(Batch batch, const int64_t* frames):
+    cdef Call call = Call.__new__(Call)
+    call.owners = [batch]
+    start_work(&call.work)
+    if not set_logits(&call.work, batch.native, frames):
+        raise MemoryError(f"no memory for {batch.size} items")
+    return call
+
+
+cdef Call call_for(Problem problem, Batch batch):
+    cdef Call call = new_call(batch, problem.native.frames.data())
+    call.owners.append(problem)
+    call.has_labels = True
+    set_labels(&call.work, problem.native)
+    return call
+
+
+cdef Call call_without_labels(batch, int blank, bint use_softmax):
+    cdef Call call = new_call(batch, <int64_t*> cnp.PyArray_DATA(batch.frames))
+    call.work.job.blank, call.work.job.use_softmax = blank, use_softmax
+    return call
+
+
+def empty_like(Batch batch):
     if len(batch.arrays) <= 1:
-        return [_memory.empty(array.shape, array.dtype) for array in batch.arrays]
+        return batch.with_arrays([memory.empty(array.shape, array.dtype) for array in batch.arrays], None)
     # Ragged items share one array. It is large enough for huge pages, and is filled four times as fast for that.
     frames = np.array(list(map(len, batch.arrays)))
-    return split(_memory.empty((int(frames.sum()), batch.classes), batch.arrays[0].dtype), frames)
+    joined = memory.empty((int(frames.sum()), batch.classes), batch.arrays[0].dtype)
+    return batch.with_arrays(split(joined, frames), None)
 
 
-def loss(problem, list grads=None, bint with_softmax=True):
-    batch, labels, reduction = problem.batch, problem.labels, problem.reduction
-    factors = reduction.factors(batch.frames, labels.lengths)
-    call = Call(batch, labels, problem.use_softmax)
+cpdef loss(
+    Problem problem, Batch logits, Batch grads=None, cnp.ndarray weights=None, bint with_softmax=True,
+    bint weighs_loss=True,
+):
+    """As `_dispatch` says. Autograd's factors are weights that go only into the gradient."""
+    cdef const double* weight = <double*> NULL if weights is None else <double*> weights.data
+    cdef Call call = call_for(problem, logits)
     if grads is not None:
-        call.attach_grads(grads, factors)
+        call.owners.append(grads)
+        set_grads(&call.work, problem.native, grads.native, weight)
         call.work.job.softmax_in_grad &= with_softmax
-    result = reduction.apply(call.run(LOSS, problem.num_threads), factors)
-    if not reduction.summed:
-        return result.astype(batch.loss_dtype)
-    cdef double total = result  # calling a scalar's type takes as long as a short item's loss
-    cdef float rounded = <float> total
-    if call.dtype == simd.kFloat64:
-        return PyArray_Scalar(&total, FLOAT64, NULL)
-    return PyArray_Scalar(&rounded, FLOAT32, NULL)
+    call.run(LOSS, problem.num_threads)
+
+    cdef cnp.npy_intp size = problem.native.items
+    cdef int rank = not problem.native.options.summed, bits = 64 if logits.dtype == "float64" else 32
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(rank, &size, cnp.NPY_FLOAT64 if bits == 64 else cnp.NPY_FLOAT32, 0)
+    reduce(problem.native, call.work.losses.data(), weight if weighs_loss else <double*> NULL, result.data, bits)
+    return result
 
 
-def align(problem):
+def align(Problem problem, Batch batch):
     """For each item: minus its best score, and if that is finite, its path, frame scores and tokens."""
-    frames, labels = problem.batch.frames, problem.labels
-    path, tokens = np.empty(frames.sum(), np.int64), np.empty(len(labels.values), TOKEN)
-    scores = np.empty(len(path), problem.batch.loss_dtype)
-    call = Call(problem.batch, labels, problem.use_softmax)
-    call.attach_paths(path, scores, tokens)
-    losses = call.run(ALIGN, problem.num_threads)
-    return zip(losses.tolist(), split(path, frames), split(scores, frames), split(tokens, labels.lengths), strict=True)
+    frames, lengths = problem.frames, problem.lengths
+    path, tokens = np.empty(frames.sum(), np.int64), np.empty(problem.native.labels.size(), TOKEN)
+    scores = np.empty(len(path), batch.loss_dtype)
+    call = call_for(problem, batch)
+    call.set_paths(path, scores, tokens)
+    call.run(ALIGN, problem.num_threads)
+    return zip(call.work.losses, split(path, frames), split(scores, frames), split(tokens, lengths), strict=True)
 
 
 def text_path(batch, int32_t blank, labels, pauses, scores, double skip_cost, num_threads):
     """Each frame's state on the best path of one item, which has to have one. See `Script` in kernels.hpp."""
     # Typed memoryviews would do this too, but they double the module's code.
-    labels, pauses = np.ascontiguousarray(labels, np.int32), np.ascontiguousarray(pauses, np.uint8)
-    scores = np.ascontiguousarray(scores, np.float64)
+    pauses, scores = np.ascontiguousarray(pauses, np.uint8), np.ascontiguousarray(scores, np.float64)
     states = np.empty(scores.shape[1], np.int32)
-    call = Call(batch, None, False)
-    call.work.job.blank = blank
-    call.owners += [labels, pauses, scores, states]
-    call.items[0].labels, call.items[0].length = <int32_t*> cnp.PyArray_DATA(labels), len(labels)
-    call.outputs[0].script = simd.Script(
+    cdef Problem problem = read_rows([labels], batch.classes, blank, "labels")
+    call = call_without_labels(batch, blank, False)
+    call.owners += [problem, pauses, scores, states]
+    set_labels(&call.work, problem.native)
+    call.work.outputs[0].script = simd.Script(
         <simd.Pause*> cnp.PyArray_DATA(pauses),
         <double*> cnp.PyArray_DATA(scores),
         skip_cost,
@@ -437,34 +458,28 @@ def text_path(batch, int32_t blank, labels, pauses, scores, double skip_cost, nu
     return states
 
 
-cdef list cut(rows):
+cdef Batch cut(rows):
     """An array that has a row for each frame, as pieces for the threads to share."""
     step = max(2**18 // rows.shape[1], simd.kBlock)
-    return [rows[start : start + step] for start in range(0, len(rows), step)]
+    return Batch([rows[start : start + step] for start in range(0, len(rows), step)], RAGGED)
 
 
 def log_softmax(x, num_threads=None):
     classes = x.shape[x.ndim - 1]
-    out = _memory.empty(x.shape, x.dtype)
-    call = Call(describe_ragged(cut(x.reshape(-1, classes))), None, True)
+    out = memory.empty(x.shape, x.dtype)
+    cdef Batch written = cut(out.reshape(-1, classes))
+    call = call_without_labels(cut(x.reshape(-1, classes)), 0, True)
     call.owners.append(out)
-    out_pieces = cut(out.reshape(-1, classes))
-    for index in range(len(out_pieces)):
-        call.outputs[index].log_probs = call.matrix(out_pieces, index)
+    for index in range(written.native.items):
+        call.work.outputs[index].log_probs = matrix_of(written.native, index)
     call.run(LOG_SOFTMAX, num_threads)
     return out
 
 
 def best_classes(batch, int32_t blank):
     """Every counted frame's best class, item after item: the lowest on a tie, the blank if all tie, and -1 for NaN."""
-    cdef cnp.ndarray classes = np.empty(batch.frames.sum(), np.int64)
-    cdef int64_t* next_item = <int64_t*> classes.data
-    call = Call(batch, None, False)
-    call.work.job.blank = blank
-    call.owners.append(classes)
-    for index in range(call.work.size):
-        call.outputs[index].path.classes = next_item
-        next_item += call.items[index].frames
+    classes, call = np.empty(batch.frames.sum(), np.int64), call_without_labels(batch, blank, False)
+    call.set_paths(classes, None, None)
     call.run(GREEDY_PATH, 1)
     return classes
 
@@ -472,21 +487,10 @@ def best_classes(batch, int32_t blank):
 def greedy_paths(batch, int32_t blank, bint use_softmax):
     """`best_classes`, their scores, and a list of each item's tokens."""
     frames = batch.frames.sum()
-    cdef cnp.ndarray classes = np.empty(frames, np.int64), scores = np.empty(frames, batch.loss_dtype)
-    cdef cnp.ndarray tokens = np.empty(frames, TOKEN), counts = np.empty(batch.size, np.int64)
-    call = Call(batch, None, use_softmax)
-    call.work.job.blank = blank
-    call.owners += [classes, scores, tokens, counts]
-    cdef int64_t first = 0
-    for index in range(call.work.size):
-        call.outputs[index].path = simd.Path(
-            <int64_t*> cnp.PyArray_GETPTR1(classes, first),
-            <char*> cnp.PyArray_GETPTR1(scores, first),
-            <simd.Token*> cnp.PyArray_GETPTR1(tokens, first),
-            <int64_t*> cnp.PyArray_GETPTR1(counts, index),
-        )
-        first += call.items[index].frames
+    classes, scores, tokens = np.empty(frames, np.int64), np.empty(frames, batch.loss_dtype), np.empty(frames, TOKEN)
+    call = call_without_labels(batch, blank, use_softmax)
+    call.set_paths(classes, scores, tokens)
     call.run(GREEDY_PATH, 1)
     # The copies let the spare room go. NumPy copies bytes several times as fast as it does records.
-    rooms = zip(split(tokens, batch.frames), counts.tolist(), strict=True)
+    rooms = zip(split(tokens, batch.frames), call.token_counts, strict=True)
     return classes, scores, [room[:count].view(np.uint8).copy().view(TOKEN) for room, count in rooms]

@@ -1,15 +1,17 @@
-"""The loss, its gradient and the log-softmax."""
+"""The loss, its gradient, the log-softmax, and the frames that a target needs."""
 
 import sys
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arguments.arrays import Array, device_of, is_tensor
-from ._arguments.batch import Batch, floats, read_batch
-from ._arguments.out import check_out
-from ._arguments.problem import Options, read_problem
-from ._arguments.reduction import ReductionName
+from ._arguments.arrays import Array, Integers, device_of, is_tensor
+from ._arguments.batch import floats, read_batch
+from ._arguments.options import Options, ReductionName
+from ._arguments.out import read_out
+from ._arguments.problem import Problem, count_min_frames, read_problem
+from ._arguments.views import Batch
+from ._arguments.weights import read_weights
 from ._dispatch import backend_for
 
 
@@ -99,9 +101,10 @@ def ctc_loss(
     >>> print(np.exp(-loss).round(2))
     0.75
     """
-    options = Options(blank, reduction, zero_infinity, use_softmax, weights, check_labels, num_threads)
-    problem = read_problem(_read_logits(logits, batch_first), targets, input_lengths, target_lengths, options)
-    return backend_for(problem.batch.device).loss(problem)
+    options = Options(blank, reduction, zero_infinity, use_softmax, batch_first, check_labels)
+    batch = _read_logits(logits, batch_first)
+    problem = read_problem(batch, targets, input_lengths, target_lengths, options, num_threads)
+    return _compute(problem, batch, None, weights)
 
 
 def ctc_loss_and_grad(
@@ -155,12 +158,18 @@ def ctc_loss_and_grad(
     >>> grad[:, 0].tolist()
     [[0.5, -0.5], [0.0, 0.0], [0.0, 0.0]]
     """
+    options = Options(blank, reduction, zero_infinity, use_softmax, batch_first, check_labels)
     batch = _read_logits(logits, batch_first)
-    options = Options(blank, reduction, zero_infinity, use_softmax, weights, check_labels, num_threads)
-    problem = read_problem(batch, targets, input_lengths, target_lengths, options)
-    backend = backend_for(batch.device)
-    grads = backend.empty_like(batch) if out is None else [check_out(out, logits, batch)]
-    return backend.loss(problem, grads), batch.in_given_form(grads)
+    problem = read_problem(batch, targets, input_lengths, target_lengths, options, num_threads)
+    grads = backend_for(batch.device).empty_like(batch) if out is None else read_out(out, logits, batch)
+    return _compute(problem, batch, grads, weights), grads.in_given_form()
+
+
+def _compute(problem: Problem, batch: Batch, grads: Batch | None, given_weights: ArrayLike | None) -> Array:
+    """On the host, a sum comes as a scalar."""
+    weights = None if given_weights is None else read_weights(given_weights, batch.size, batch.device)
+    loss = backend_for(batch.device).loss(problem, batch, grads, weights)
+    return loss[()] if problem.summed and not batch.device else loss
 
 
 def _read_logits(logits: ArrayLike, batch_first: bool) -> Batch:
@@ -206,3 +215,33 @@ def log_softmax(x: ArrayLike) -> Array:
     if not array.ndim or not array.shape[-1]:
         raise ValueError(f"x must have at least one class on its last axis, got shape {array.shape}")
     return backend_for(device).log_softmax(array)
+
+
+def min_frames(targets: ArrayLike, target_lengths: ArrayLike | None = None) -> Integers | np.int64:
+    """Count the fewest frames that each target can be aligned to.
+
+    A target needs a frame for each label, and one more for a blank wherever a label follows itself. An item that has
+    fewer frames has an infinite loss, so this finds such items before training does.
+
+    Parameters
+    ----------
+    targets, target_lengths
+        As in :func:`ctc_loss`.
+
+    Returns
+    -------
+    array of int, or int
+        The counts, with shape (B,), or one count for one 1-D target.
+
+    Raises
+    ------
+    ValueError
+        If a label that counts is negative, or if `target_lengths` doesn't fit `targets`.
+
+    Examples
+    --------
+    >>> import ctcfast
+    >>> ctcfast.min_frames([[1, 2, 3], [1, 1, 1]])
+    array([3, 5])
+    """
+    return count_min_frames(targets, target_lengths)

@@ -4,11 +4,10 @@ import warnings
 
 import numpy as np
 
-from ._arguments.arrays import Array
-from ._arguments.labels import min_frames
-from ._arguments.out import check_out
-from ._arguments.problem import Options, read_problem
-from ._arguments.reduction import read_reduction
+from ._arguments.options import Options
+from ._arguments.out import check_overlap
+from ._arguments.problem import Problem
+from ._arguments.views import Batch, batch_of
 from ._dispatch import backend_for
 from ._extras import needs_extra
 
@@ -16,7 +15,7 @@ with needs_extra("torch", __name__):
     import torch
     from torch import Tensor
 
-    from .torch import _tensors, ctc_loss
+    from .torch import _tensors, _views, ctc_loss
 
 __all__ = ["CTCLoss", "cpu_ctc", "gpu_ctc"]
 
@@ -88,13 +87,13 @@ class CTCLoss(torch.nn.Module):
         >>> ctcfast.warpctc.CTCLoss(reduce=False)(torch.zeros(2, 2, 2), labels, act_lens, label_lens).shape
         torch.Size([2, 1])
         """
-        arrays = _host_arrays(labels, act_lens, label_lens)
-        losses = ctc_loss(acts, *arrays, self.blank, "none", use_softmax=True)
-        costs = _forgive_short_items(losses, *arrays)
-        if not self.reduce:
-            return costs[:, None]
+        _tensors.check_logits(acts, "acts")
         reduction = "frame_mean" if self.length_average else "batch_mean" if self.size_average else "sum"
-        return costs.sum(0, keepdim=True) / read_reduction(reduction).denominator(*arrays[1:])
+        shape_alone = batch_of(np.broadcast_to(np.float32(0), acts.shape), False)
+        problem = _views.read(shape_alone, labels, act_lens, label_lens, Options(self.blank, reduction))
+        losses = ctc_loss(acts, problem.labels, problem.frames, problem.lengths, self.blank, "none", use_softmax=True)
+        costs = _forgive_short_items(losses, problem)
+        return costs.sum(0, keepdim=True) / problem.denominator if self.reduce else costs[:, None]
 
 
 def cpu_ctc(
@@ -144,32 +143,30 @@ def cpu_ctc(
     for name, buffer in {"grads": grads, "costs": costs}.items():
         if not isinstance(buffer, Tensor) or not buffer.is_floating_point():
             raise TypeError(f"{name} must be a tensor of floats, got {getattr(buffer, 'dtype', buffer)}")
-    batch, arrays = _tensors.as_batch(acts, False), _host_arrays(labels, act_lens, label_lens)
+    batch = _views.as_batch(acts, False)
     if minibatch_size != batch.size or costs.numel() != batch.size:
         raise ValueError(f"acts has {batch.size} items, minibatch_size is {minibatch_size}, costs has {costs.numel()}")
-    problem = read_problem(batch, *arrays, Options(blank, num_threads=torch.get_num_threads()))
-    outs = None
-    if grads.numel():
-        if grads.dtype != acts.dtype:
-            raise ValueError(f"grads must have the dtype of acts, {acts.dtype}, got {grads.dtype}")
-        outs = [check_out(_tensors.as_array(grads), batch.arrays[0], batch, "grads")]
-        torch.autograd.graph.increment_version(grads)
-    losses = _tensors.as_tensor(backend_for(batch.device).loss(problem, outs))
-    costs.detach().copy_(_forgive_short_items(losses, *arrays).reshape(costs.shape))
+    problem = _views.read(batch, labels, act_lens, label_lens, Options(blank))
+    written = _read_grads(grads, acts) if grads.numel() else None
+    losses = _views.as_tensor(backend_for(batch.device).loss(problem, batch, written))
+    costs.detach().copy_(_forgive_short_items(losses, problem).reshape(costs.shape))
 
 
 # It is the device of `acts` that picks the back end.
 gpu_ctc = cpu_ctc
 
 
-def _host_arrays(labels: Tensor, act_lens: Tensor, label_lens: Tensor) -> tuple[Array, Array, Array]:
-    tensors = _tensors.to_tensors(labels=labels, act_lens=act_lens, label_lens=label_lens)
-    labels, act_lens, label_lens = (tensor.cpu() for tensor in tensors)
-    return _tensors.as_labels(labels, label_lens), _tensors.as_lengths(act_lens), _tensors.as_lengths(label_lens)
+def _read_grads(grads: Tensor, acts: Tensor) -> Batch:
+    for name in ("dtype", "shape", "device"):
+        if getattr(grads, name) != getattr(acts, name):
+            raise ValueError(f"grads must have the {name} of acts, {getattr(acts, name)}, got {getattr(grads, name)}")
+    check_overlap(_views.view(grads), _views.view(acts), "grads")
+    torch.autograd.graph.increment_version(grads)
+    return _views.as_batch(grads, False)
 
 
-def _forgive_short_items(losses: Tensor, labels: Array, frames: Array, lengths: Array) -> Tensor:
-    needed = np.asarray(min_frames(labels, lengths))
+def _forgive_short_items(losses: Tensor, problem: Problem) -> Tensor:
+    frames, needed = problem.frames, problem.min_frames
     too_short = frames < needed
     if too_short.any():
         items = ", ".join(f"item {i} has {frames[i]} frames and needs {needed[i]}" for i in np.flatnonzero(too_short))

@@ -1,7 +1,7 @@
 """The JAX bridge against optax."""
 
 import re
-from functools import partial
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,11 @@ def weighted(loss, **options):
     return jax.value_and_grad(lambda x, *rest: loss(x, *rest, **options) @ np.float32([1, -2, 3]))
 
 
+@cache
+def by_optax(blank_id):
+    return jax.jit(weighted(optax.ctc_loss, blank_id=blank_id))
+
+
 def twice_mapped(function):
     inner = jax.vmap(function, in_axes=(None, 0, None, None))
     outer = jax.jit(jax.vmap(inner, in_axes=(0, None, None, None)))
@@ -35,7 +40,11 @@ def twice_mapped(function):
 @pytest.mark.parametrize("blank_id", [0, 5])
 @pytest.mark.parametrize("transform", [lambda function: function, jax.jit, twice_mapped])
 def test_it_replaces_optax(transform, blank_id):
-    got, want = (transform(weighted(loss, blank_id=blank_id))(X, *REST) for loss in (ctc_loss, optax.ctc_loss))
+    got, reference = transform(weighted(ctc_loss, blank_id=blank_id))(X, *REST), by_optax(blank_id)
+    want = reference(X, *REST)
+    if transform is twice_mapped:
+        pairs = [[reference(x, mask, *REST[1:]) for mask in (FRAME_MASK, 0 * FRAME_MASK)] for x in (X, 2 * X)]
+        want = [[[pair[part] for pair in row] for row in pairs] for part in (0, 1)]
     assert_allclose(got[0], want[0], rtol=1e-5)
     assert_allclose(got[1], want[1], atol=1e-4)
 

@@ -10,8 +10,9 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
-from ctcfast._arguments.reduction import REDUCTIONS
-from ctcfast.torch import _groups, _linear, _products, _step, ctc_loss, linear_ctc_loss
+from ctcfast._arguments.options import REDUCTIONS
+from ctcfast.torch import _linear, _views, ctc_loss, linear_ctc_loss
+from ctcfast.torch._linear import autograd, groups, products
 
 TARGETS = torch.randint(1, 11, (7, 6), generator=torch.Generator().manual_seed(0))
 FRAMES, LENGTHS = torch.tensor([30, 9, 9, 0, 3, 22, 14]), torch.tensor([6, 2, 0, 0, 5, 6, 1])  # item 4 is impossible
@@ -24,9 +25,9 @@ fused = partial(linear_ctc_loss, zero_infinity=True)
 def small_groups(monkeypatch):
     """Of 25 rows: the first item is too long for one, and the next four share one."""
     monkeypatch.setattr(_linear, "_is_small", lambda hidden, weight: False)
-    monkeypatch.setattr(_products, "BLOCK", 4)
+    monkeypatch.setattr(products, "BLOCK", 4)
     for place in ("ON_CPU", "WITH_ONEDNN", "ON_GPU"):
-        monkeypatch.setattr(_groups, place, _groups.Budget(0, 25))
+        monkeypatch.setattr(groups, place, groups.Budget(0, 25))
 
 
 @pytest.fixture(params=["whole", "in groups"])
@@ -52,9 +53,9 @@ def device(request, monkeypatch):
     route = request.param
     if not route.endswith("whole"):
         request.getfixturevalue("small_groups")
-    monkeypatch.setattr(_products, "is_blas_slow", lambda: route == "onednn")
+    monkeypatch.setattr(products, "is_blas_slow", lambda: route == "onednn")
     if route.endswith("operators"):
-        monkeypatch.setattr(_step, "is_plain", lambda tensor: False)
+        monkeypatch.setattr(_views, "is_plain", lambda tensor: False)
     if route.startswith("emulator"):
         emulate(monkeypatch, torch.is_floating_point)
     return "cuda" if route.startswith("cuda") else "cpu"
@@ -244,10 +245,10 @@ def test_it_exports():
 @pytest.mark.parametrize(("reduction", "wanted"), [(0, [0, 0, 0]), (2, [1, 1, 1]), (1, [0, 1, 0])])
 def test_opcheck(device, reduction, wanted):
     inputs, constants = head(device), ([0, reduction, 1, 1, 0, 0], torch.float32)
-    loss = _linear.forward(*inputs, *REST, *constants, wanted)[0]
-    torch.library.opcheck(_linear.backward.operator, (loss, *inputs, *REST, *constants, wanted))
+    loss = autograd.forward(*inputs, *REST, *constants, wanted)[0]
+    torch.library.opcheck(autograd.backward.operator, (loss, *inputs, *REST, *constants, wanted))
     leaves = [x.requires_grad_() for x in inputs]
-    torch.library.opcheck(_linear.forward.operator, (*leaves, *REST, *constants, wanted))
+    torch.library.opcheck(autograd.forward.operator, (*leaves, *REST, *constants, wanted))
 
 
 def test_meta_tensors_give_shapes():
@@ -326,15 +327,15 @@ def test_only_the_frames_that_count_are_multiplied(monkeypatch, small_groups, re
             return function(*args, **kwargs)
 
     sizes = []
-    monkeypatch.setattr(_products, "is_blas_slow", lambda: False)
-    monkeypatch.setattr(_step, "is_plain", lambda tensor: True)
+    monkeypatch.setattr(products, "is_blas_slow", lambda: False)
+    monkeypatch.setattr(_views, "is_plain", lambda tensor: True)
     with Count():
         results(fused, head(), trained=(0, 1), reduction=reduction)
     assert sorted(sizes) == sorted([30, 21, 22, 14] * passes)
 
 
 def test_onednn_sees_few_shapes_with_few_spare_rows():
-    room_for = _products.OneDnnProducts(*head()[1:], 0).room_for
+    room_for = products.OneDnnProducts(*head()[1:], 0).room_for
     rooms = [room_for(rows) for rows in range(4000)]
     assert len(set(rooms)) <= 40 and rooms == sorted(rooms)
     assert all(rows <= room <= max(rows + 32, 1.125 * rows) for rows, room in enumerate(rooms))

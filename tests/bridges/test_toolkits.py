@@ -13,7 +13,7 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 from ctcfast import warpctc
-from ctcfast._arguments.reduction import REDUCTIONS
+from ctcfast._arguments.options import REDUCTIONS
 from ctcfast.torch import CTCLoss, ctc_loss
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit:DeprecationWarning")

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 import ctcfast
 from ctcfast import _cpu, warpctc
-from ctcfast.torch import CTCLoss, _operators, _step, ctc_loss
+from ctcfast.torch import CTCLoss, _operators, _views, ctc_loss
 from ctcfast.torch._device import TorchDevice
 
 TARGETS = torch.tensor([[1, 2, 2, 5, 3, 1, 4], [4, 0, 0, 0, 0, 0, 0], [3, 1, 0, 0, 0, 0, 0]])
@@ -37,7 +37,7 @@ narrow_and_wide = pytest.mark.parametrize("classes", [6, 24])
 )
 def device(request, monkeypatch):
     if request.param.endswith("operators"):  # the compiler's route
-        monkeypatch.setattr(_step, "is_plain", lambda tensor: False)
+        monkeypatch.setattr(_views, "is_plain", lambda tensor: False)
     if request.param.startswith("emulator"):
         emulate(monkeypatch, torch.is_floating_point)
     return "cuda" if request.param.startswith("cuda") else "cpu"
@@ -241,7 +241,7 @@ def test_what_is_saved_for_backward(device, request):
 def test_both_passes_take_pytorchs_thread_count(two_threads, monkeypatch, request, threads, is_plain):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(threads)
-    monkeypatch.setattr(_step, "is_plain", lambda tensor: is_plain)
+    monkeypatch.setattr(_views, "is_plain", lambda tensor: is_plain)
     loss = ctc_loss(logits(classes=9000).requires_grad_(), *REST)
     assert _cpu.last_call.threads == threads
     loss.backward(retain_graph=True)
@@ -259,6 +259,8 @@ def test_both_passes_take_pytorchs_thread_count(two_threads, monkeypatch, reques
         ({"log_probs": logits().long()}, TypeError, "log_probs must be one of"),
         ({"log_probs": logits()[None]}, ValueError, "log_probs must be"),
         ({"log_probs": logits().numpy()}, TypeError, "must be a tensor"),
+        ({"log_probs": logits().to_sparse()}, TypeError, "a tensor on cpu can't be read"),
+        ({"targets": TARGETS.bool()}, TypeError, "targets must hold integers"),
         ({"reduction": "average"}, ValueError, "reduction must be one of"),
     ],
 )

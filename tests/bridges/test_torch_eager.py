@@ -9,9 +9,10 @@ from test_torch import FLAT, FRAMES, LENGTHS, REST, TARGETS, logits, loss_and_gr
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
-from ctcfast import _cpu, _memory
-from ctcfast._arguments.reduction import REDUCTIONS
-from ctcfast.torch import _step, ctc_loss
+from ctcfast import _cpu
+from ctcfast._arguments.options import REDUCTIONS
+from ctcfast._runtime import memory
+from ctcfast.torch import _views, ctc_loss
 
 
 def raw(x, reduction="mean", rest=REST, **options):
@@ -33,7 +34,7 @@ def test_it_agrees_with_the_operators(monkeypatch, reduction, targets):
         return loss_and_grad(lambda x: raw(x, reduction, rest, blank=-1, batch_first=True, zero_infinity=True), x)
 
     got = step()
-    monkeypatch.setattr(_step, "is_plain", lambda tensor: False)
+    monkeypatch.setattr(_views, "is_plain", lambda tensor: False)
     assert_close(got, step(), rtol=1e-14, atol=0)
 
 
@@ -50,7 +51,7 @@ def test_backward_hands_over_what_forward_wrote(classes, scale):
 
 def test_no_grad_makes_no_gradient(monkeypatch):
     x = logits(classes=2000).requires_grad_()
-    monkeypatch.setattr(_memory, "empty", None)
+    monkeypatch.setattr(memory, "empty", None)
     with torch.no_grad():
         assert_close(raw(x), native(x, "mean"))
     with pytest.raises(TypeError, match="not callable"):
@@ -150,6 +151,6 @@ def test_a_hook_that_gives_back_another_tensor_is_refused():
         ((TARGETS + 2**32, FRAMES, LENGTHS), "label 4294967297"),
     ],
 )
-def test_bad_tensors_get_the_general_readers_errors(rest, message):
+def test_bad_tensors_get_the_readers_errors(rest, message):
     with pytest.raises(ValueError, match=message):
         raw(logits(), rest=rest)

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 
-from ctcfast.torch import CTCLoss, _step, ctc_loss, linear_ctc_loss
+from ctcfast.torch import CTCLoss, _views, ctc_loss, linear_ctc_loss
 
 
 def batch(seed):
@@ -81,7 +81,7 @@ def test_a_training_step_is_captured_and_replays_on_new_data():
 @pytest.mark.parametrize("route", ["eager", "operators"])
 def test_capturing_labels_that_pass_through_the_host_raises(monkeypatch, place, check_labels, loss, route):
     if route == "operators":
-        monkeypatch.setattr(_step, "is_plain", lambda tensor: False)
+        monkeypatch.setattr(_views, "is_plain", lambda tensor: False)
     logits, *rest = batch(0)
     arguments = logits.cuda(), *(tensor.to(place) for tensor in rest)
     step(*arguments, loss=loss, check_labels=check_labels)

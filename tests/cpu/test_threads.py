@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import sys
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -17,7 +18,8 @@ from numpy.testing import assert_equal
 from reference import random_item
 
 import ctcfast
-from ctcfast import _cpu, _cpu_threads, _memory
+from ctcfast import _cpu
+from ctcfast._runtime import memory, threads as thread_rules
 
 not_on_windows = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
 
@@ -29,7 +31,8 @@ def on_threads(count, *args):
 
 def with_help(x, target):
     """The result of a call in which a second thread took half of the item. A busy one may come too late for that."""
-    for _ in range(2000):
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline:
         result = ctcfast.ctc_loss_and_grad(x, target, num_threads=2)
         if _cpu.last_call.helped:
             return result
@@ -62,6 +65,16 @@ def test_calls_from_threads_that_come_and_go(two_threads):
     for _ in range(40):
         with ThreadPoolExecutor(3) as pool:
             assert_equal(list(pool.map(lambda _: on_threads(2, *item), range(3))), [(want, 2)] * 3)
+
+
+def test_a_team_may_be_smaller_than_was_asked_for(two_threads, python):
+    code = """
+        import numpy as np, ctcfast
+        batch = np.zeros((300, 16, 100), np.float32), np.tile([1, 2], (16, 30))
+        want = ctcfast.ctc_loss(*batch, num_threads=1)
+        print((ctcfast.ctc_loss(*batch, num_threads=2) == want).all(), ctcfast._cpu.last_call.threads)
+    """
+    assert python(code, env=os.environ | {"OMP_THREAD_LIMIT": "1"}).split() == ["True", "1"]
 
 
 def test_a_small_call_takes_one_thread(two_threads):
@@ -113,7 +126,7 @@ def test_the_first_libomp_that_loads_is_the_only_one(tmp_path, monkeypatch):
             raise OSError("no such file")
 
     monkeypatch.setattr(ctypes, "CDLL", load)
-    _cpu_threads.load_libomp.__wrapped__()
+    thread_rules.load_libomp.__wrapped__()
     assert tried == [tmp_path / "torch", Path(sys.base_prefix), Path("/opt/homebrew/opt/libomp")]
 
 
@@ -212,11 +225,11 @@ def test_container_quota(tmp_path, files, quota):
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert _cpu_threads.cpu_quota(tmp_path) == quota
+    assert thread_rules.cpu_quota(tmp_path) == quota
 
 
 def test_the_quota_caps_the_default_but_not_a_request(two_threads, monkeypatch):
-    monkeypatch.setattr(_cpu_threads, "cpu_quota", lambda: 1)
+    monkeypatch.setattr(thread_rules, "cpu_quota", lambda: 1)
     with threadpoolctl.threadpool_limits(2):
         assert [on_threads(count, *random_item(1200, 30, 400))[1] for count in (None, 2)] == [1, 2]
 
@@ -254,8 +267,8 @@ def test_an_abandoned_call_keeps_the_memory_that_it_works_on(monkeypatch, functi
         arrays.append(weakref.ref(array := empty(*args)))
         return array
 
-    monkeypatch.setattr(_cpu_threads, "run_interruptibly", abandon)
-    for module in (np, _memory):
+    monkeypatch.setattr(thread_rules, "run_interruptibly", abandon)
+    for module in (np, memory):
         monkeypatch.setattr(module, "empty", partial(watched, module.empty))
     targets = [] if function is ctcfast.log_softmax else [[1]]
     with contextlib.suppress(KeyboardInterrupt):

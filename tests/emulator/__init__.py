@@ -17,11 +17,15 @@ from pathlib import Path
 import numpy as np
 from builds import compiled
 
-from ctcfast.cuda._source import KERNELS, SIZES
+from ctcfast._arguments.arrays import device_finders
+from ctcfast.cuda._source import SIZES
 
 byte_bounds = getattr(np.lib, "array_utils", np).byte_bounds  # where NumPy 2 has it, or else NumPy 1
 
 HERE = Path(__file__).parent
+ROW_KERNELS = ("read_rows", "finish_rows", "write_grad", "log_softmax")
+ROW_TEAMS = ("by_warp", "by_block", "in_chunks")
+KERNELS = ("emit", "scan", "reduce", *(f"{name}_{team}" for name in ROW_KERNELS for team in ROW_TEAMS))
 FLAGS = "-std=c++17 -O1 -shared -fPIC -U_FORTIFY_SOURCE -fno-gnu-unique -fno-strict-aliasing -Wl,-Bsymbolic"
 CONTRACTION = "-march=native -fexpensive-optimizations -ffp-contract=fast"
 TRAPS = "-fsanitize=alignment,bounds,shift,signed-integer-overflow -fsanitize-undefined-trap-on-error"
@@ -66,7 +70,7 @@ class Array:
     """Like CuPy's, it can't be taken for a host array. What would take a launch or a wait on a GPU is logged."""
 
     def __init__(self, device, memory):
-        self._ctcfast_device, self._memory = device, memory
+        self._device, self._memory = device, memory
         self.shape, self.ndim, self.dtype, self.strides = memory.shape, memory.ndim, memory.dtype, memory.strides
 
     def __array__(self, *args, **options):
@@ -74,7 +78,7 @@ class Array:
 
     def _compute(self, name, function, *args, **options):
         """By NumPy, from operands that all have to be on this GPU."""
-        device = self._ctcfast_device
+        device = self._device
         assert device.active, f"{name} would run on the current GPU, which may be another"
         device.log.append(name)
         result = function(*map(self._unwrap, args), **{key: self._unwrap(value) for key, value in options.items()})
@@ -105,18 +109,21 @@ class Array:
         return self._compute("any", np.any, self, axis)
 
     def __bool__(self):
-        return bool(self._ctcfast_device.download(self))
+        return bool(self._device.download(self))
 
     def __getitem__(self, rows):
         assert isinstance(rows, slice)
-        return Array(self._ctcfast_device, self._memory[rows])
+        return Array(self._device, self._memory[rows])
 
     def reshape(self, *shape):
         memory = self._memory.reshape(*shape)
         if not memory.size or np.may_share_memory(memory, self._memory):
-            return Array(self._ctcfast_device, memory)
-        self._ctcfast_device.log.append("copy")
-        return self._ctcfast_device.put(memory)
+            return Array(self._device, memory)
+        self._device.log.append("copy")
+        return self._device.put(memory)
+
+
+device_finders.append(lambda value: value._device if isinstance(value, Array) else None)
 
 
 @dataclasses.dataclass

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal, assert_equal
 from reference import assert_accurate, random_item
 
 import ctcfast
+from ctcfast._arguments.options import DIVISORS
 from ctcfast.cuda import _call
 from ctcfast.cuda._source import source
 
@@ -106,10 +107,11 @@ def members(struct, prefix=""):
 @pytest.mark.emulator
 def test_the_host_lays_the_call_out_as_the_kernels_do():
     size, offsets = _call.layout_of_call()
+    del offsets["options"]  # both sides compile options.h
     claims = [f"sizeof(Call) == {size}"]
     for path, offset, size in members(offsets):
         claims += [f"offsetof(Call, {path}) == {offset}", f"sizeof(static_cast<Call*>(nullptr)->{path}) == {size}"]
-    claims += [f"k{name.title()} == {number}" for number, name in enumerate(_call.DIVISORS)]
+    claims += [f"kBy{name.title()} == {number}" for number, name in enumerate(DIVISORS)]
     checks = "".join(f'static_assert({claim}, "{claim}");\n' for claim in claims)
     program = for_host(source("float32")) + "#include <cstddef>\n" + checks
     command = ["g++", "-std=c++17", "-fsyntax-only", f"-I{HERE}", "-xc++", "-"]

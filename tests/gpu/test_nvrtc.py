@@ -4,8 +4,9 @@ import io
 import re
 
 import pytest
+from emulator import KERNELS
 
-from ctcfast.cuda._source import KERNELS, STORED_TYPES, source
+from ctcfast.cuda._source import STORED_TYPES, source
 
 cupy = pytest.importorskip("cupy")
 

@@ -132,9 +132,9 @@ def test_the_bridge_uploads_once_on_pytorchs_stream_and_leaves_cupys_alone(monke
 
     def keeping(make):
         """The CPU's allocator doesn't know that a stream has yet to use what is freed."""
-        return lambda given: alive.append(make(given)) or alive[-1]
+        return lambda *given: alive.append(make(*given)) or alive[-1]
 
-    device.wrap, device.allocate = keeping(device.wrap), keeping(device.allocate)
+    device.empty, device.allocate = keeping(device.empty), keeping(device.allocate)
     x, upstream = torch.from_numpy(X).requires_grad_(), torch.ones(())
     users.use()
     try:

@@ -10,7 +10,8 @@ from numpy.testing import assert_array_equal, assert_equal
 from reference import random_item
 
 import ctcfast
-from ctcfast import _cpu, _memory
+from ctcfast import _cpu
+from ctcfast._runtime import memory
 
 MIB = 2**20
 
@@ -46,7 +47,7 @@ def test_a_freed_gradient_lends_its_memory_to_the_next():
     small = [gradient(1) for _ in range(4)]
     del small  # they push out what other tests left
     address = gradient(20).ctypes.data
-    assert _memory.kept_bytes() >= 20 * MIB
+    assert memory.kept_bytes() >= 20 * MIB
     later = [gradient(size).ctypes.data for size in (19, 21)]
     assert later == [address] * 2
 
@@ -78,6 +79,6 @@ def test_a_gradient_may_live_until_the_interpreter_exits():
 
 @pytest.mark.parametrize(("size", "most"), [(40 * MIB, 4 * 46 * MIB), (400 * MIB, 1024 * MIB)])
 def test_what_is_kept_is_bounded(size, most):
-    arrays = [_memory.empty((size,), np.dtype(np.uint8)) for _ in range(6)]
+    arrays = [memory.empty((size,), np.dtype(np.uint8)) for _ in range(6)]
     del arrays
-    assert size <= _memory.kept_bytes() <= most
+    assert size <= memory.kept_bytes() <= most

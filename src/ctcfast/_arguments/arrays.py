@@ -1,20 +1,39 @@
 """The kinds of array: those on the host, and those on a GPU, which is reached through a `Device`."""
 
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import Any, Protocol, TypeGuard, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeGuard, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .slips import warn_of_mask
+from .warn import warn_of_mask
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # On any device. Of one on a GPU, a back end reads only `shape`, `ndim`, `dtype` and `strides`, in bytes.
 Array = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
 
+FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
+MAX_CLASSES = 2**31 - 1
+
+
+class Layout(NamedTuple):
+    """Which axis of the logits is which."""
+
+    frame_axis: int = 0
+    item_axis: int | None = None  # None if each array is one item
+    ragged: bool = False
+    single: bool = False  # one (T, V) item, whose results have no axis of items either
+
+
+TIME_MAJOR, BATCH_FIRST = Layout(frame_axis=0, item_axis=1), Layout(frame_axis=1, item_axis=0)
+RAGGED, SINGLE = Layout(ragged=True), Layout(single=True)
 
 CAPTURE_REFUSAL = (
     "a CUDA graph can't capture this call, since it passes values through the host, and replays would not see new "
@@ -58,19 +77,8 @@ class Device(Protocol):
         """The launches are being captured: keep `workspace` for as long as `result` lives."""
 
 
-class Tensor(Protocol):
-    """As much of PyTorch's tensor as the NumPy API reads."""
-
-    dtype: object
-    device: object
-    is_cpu: bool
-    requires_grad: bool
-
-    def detach(self) -> "Tensor": ...
-
-    def float(self) -> "Tensor": ...
-
-    def numpy(self, *, force: bool) -> Array: ...
+# Each gives the GPU of a value that is one of its library's arrays, and otherwise None. `cuda` adds CuPy's.
+device_finders: list[Callable[[object], Device | None]] = []
 
 
 def activated(device: Device | None) -> AbstractContextManager[object]:
@@ -82,26 +90,20 @@ def device_of(value: object) -> Device | None:
     if isinstance(value, np.ndarray):
         holds_arrays = value.dtype.kind == "O" and value.ndim == 1 and len(value)
         return device_of(value.item(0)) if holds_arrays else None
-    if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
-        return cupy_device(value.device.id)
     if isinstance(value, (list, tuple)):
         return device_of(value[0]) if value else None
-    return getattr(value, "_ctcfast_device", None)
+    for find in device_finders:
+        if device := find(value):
+            return device
+    return None
 
 
-@cache
-def cupy_device(index: int) -> Device:
-    from .cupy_device import CupyDevice
-
-    return CupyDevice(index)
-
-
-def check_device(value: object, name: str, device: Device | None, other: str = "logits") -> None:
-    if (found := device_of(value)) != device:
+def check_device(found: Device | None, name: str, device: Device | None, other: str = "logits") -> None:
+    if found != device:
         raise ValueError(f"{name} is on {found or 'the host'}, but {other} is on {device or 'the host'}")
 
 
-def is_tensor(value: object) -> TypeGuard[Tensor]:
+def is_tensor(value: object) -> TypeGuard["Tensor"]:
     """Whether it is PyTorch's, which is never imported for this."""
     return bool((torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor))
 
@@ -118,6 +120,12 @@ def as_numpy(value: object, name: str) -> Array:
     if isinstance(value, np.ndarray):
         warn_of_mask(value, name)
     return np.asarray(value)
+
+
+@cache
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """NumPy works `dtype.name` out anew each time, in as long as a short item's loss takes."""
+    return str(dtype.name)
 
 
 def type_of(value: object) -> str:

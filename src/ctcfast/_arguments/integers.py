@@ -3,16 +3,19 @@
 import operator
 from itertools import pairwise
 from numbers import Integral
-from typing import SupportsIndex, TypeVar
+from typing import Protocol, SupportsIndex, TypeVar
 
 import numpy as np
 
-from . import scan
 from .arrays import Array, Integers, as_numpy, to_host
 
-Sliceable = TypeVar("Sliceable", Array, list[int])
+Sliced = TypeVar("Sliced", covariant=True)
 
 _INT64 = np.iinfo(np.int64)
+
+
+class Sliceable(Protocol[Sliced]):
+    def __getitem__(self, part: slice, /) -> Sliced: ...
 
 
 def read_integer(value: SupportsIndex, name: str, error: type[Exception] = TypeError) -> int:
@@ -20,6 +23,13 @@ def read_integer(value: SupportsIndex, name: str, error: type[Exception] = TypeE
         return operator.index(value)
     except TypeError:
         raise error(f"{name} must be an integer, got {value!r}") from None
+
+
+def read_blank(blank: int, classes: int, name: str = "blank") -> int:
+    index = read_integer(blank, name)
+    if not -classes <= index < classes:
+        raise ValueError(f"{name} = {index} is out of range for logits with {classes} classes")
+    return index % classes
 
 
 def read_threads(num_threads: int | None) -> int | None:
@@ -60,11 +70,11 @@ def _not_integers(array: Array, name: str) -> TypeError:
 
 
 def as_int64(array: Array) -> Integers:
-    """The values in one contiguous row. Any that don't fit saturate, and so stay out of range."""
-    if array.dtype.char in "OLQ":  # Python's integers, or uint64
-        row = array.ravel()
-        array = row.clip(_INT64.min, _INT64.max) if row.dtype.kind == "O" else np.minimum(row, np.uint64(_INT64.max))
-    return array.astype(np.int64, order="C").ravel()
+    """A copy, in which values that don't fit saturate, and so stay out of range."""
+    row = array.ravel()
+    if row.dtype.char in "OLQ":  # Python's integers, or uint64
+        row = row.clip(_INT64.min, _INT64.max) if row.dtype.kind == "O" else np.minimum(row, np.uint64(_INT64.max))
+    return row.astype(np.int64).reshape(array.shape)
 
 
 def read_lengths(value: object, name: str) -> Array:
@@ -75,15 +85,29 @@ def read_lengths(value: object, name: str) -> Array:
     return array if array.ndim else array.reshape(1)
 
 
-def check_lengths(given: Array, limits: Integers, name: str, unit: str) -> Integers:
-    lengths = as_int64(given)
-    item = scan.first_outside(lengths, limits)
-    if item >= 0:
-        fault = "is negative" if given[item] < 0 else f"is more than the {limits[item]} {unit}"
-        raise ValueError(f"{name}[{item}] = {given[item]} {fault}")
-    return lengths
+def read_targets(targets: object, name: str) -> Array | list[Array]:
+    """A 1-D or 2-D array of integers, or a list of 1-D ones."""
+    targets = to_host(targets)
+    if not isinstance(targets, (list, tuple)):
+        targets = as_numpy(targets, name)
+    maybe_nested = not isinstance(targets, np.ndarray) or (targets.dtype.kind == "O" and targets.ndim == 1)
+    if maybe_nested and len(targets) and (isinstance(targets[0], (list, tuple)) or np.ndim(targets[0])):
+        return [_read_row(row, name, item) for item, row in enumerate(targets)]
+    array = read_integers(targets, name)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} must be (B, L), 1-D or one sequence for each item, got shape {array.shape}")
+    return array
 
 
-def split(array: Sliceable, sizes: Integers) -> list[Sliceable]:
+def _read_row(given: object, name: str, item: int) -> Array:
+    if type(given) is np.ndarray and given.ndim == 1 and given.dtype.kind in "iu":
+        return given
+    row = read_integers(to_host(given), f"{name}[{item}]")
+    if row.ndim != 1:
+        raise ValueError(f"{name}[{item}] must be a sequence of labels, got shape {row.shape}")
+    return row
+
+
+def split(array: Sliceable[Sliced], sizes: Integers) -> list[Sliced]:
     """Consecutive views of these sizes. `np.split` takes ten times as long for each."""
     return [array[begin:end] for begin, end in pairwise([0, *sizes.cumsum().tolist()])]

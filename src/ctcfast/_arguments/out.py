@@ -1,45 +1,41 @@
 """The checks on an array that is to receive the gradient."""
 
-import ctypes
-
 import numpy as np
 
-from .arrays import Array, Device, check_device
-from .batch import Batch
+from .arrays import Array, check_device, device_of
+from .views import ArrayView, Batch, view_of
 
 
-def check_out(out: Array, logits: object, batch: Batch, name: str = "out") -> Array:
-    """`out` may be the logits themselves, element for element, but may not overlap them otherwise."""
+def read_out(out: Array, logits: object, batch: Batch) -> Batch:
     if batch.layout.ragged:
-        raise ValueError(f"{name} can't be used with a ragged batch")
+        raise ValueError("out can't be used with a ragged batch")
     if isinstance(out, (list, tuple)) or not hasattr(out, "strides"):
-        raise ValueError(f"{name} must be a NumPy or CuPy array, got a {type(out).__name__}")
-    check_device(out, name, batch.device)
+        raise ValueError(f"out must be a NumPy or CuPy array, got a {type(out).__name__}")
+    check_device(device_of(out), "out", batch.device)
     if not batch.device and not (isinstance(out, np.ndarray) and out.flags.writeable):
-        raise ValueError(f"{name} must be a writable NumPy array")
+        raise ValueError("out must be a writable NumPy array")
     like = batch.arrays[0]
     if out.shape != like.shape or out.dtype != like.dtype:
-        raise ValueError(f"{name} must have shape {like.shape} and dtype {like.dtype}, got {out.shape} and {out.dtype}")
-    if 0 in out.shape:
-        return out
-    if any(stride == 0 and size > 1 for size, stride in zip(out.shape, out.strides, strict=True)):
-        raise ValueError(f"{name} must not be a broadcast array")
+        raise ValueError(f"out must have shape {like.shape} and dtype {like.dtype}, got {out.shape} and {out.dtype}")
     given = logits if isinstance(logits, np.ndarray) else like  # `like` may be a converted copy
-    written, read = _addresses(out, batch.device), _addresses(given, batch.device)
-    if out is not given and np.shares_memory(written, read) and not _coincide(written, read):
+    if batch.device:  # CuPy's own test for overlap waits for the GPU
+        check_overlap(view_of(out, batch.device), view_of(given, batch.device), "out")
+    else:
+        check_overlap(out, given, "out")
+    return batch.with_arrays([out], batch.device)
+
+
+def check_overlap(out: Array | ArrayView, logits: Array | ArrayView, name: str) -> None:
+    """`out` may be the logits themselves, element for element, but may not overlap them otherwise."""
+    if 0 in out.shape:
+        return
+    written, read = np.asarray(out), np.asarray(logits)
+    if any(stride == 0 and size > 1 for size, stride in zip(written.shape, written.strides, strict=True)):
+        raise ValueError(f"{name} must not be a broadcast array")
+    if written is not read and np.shares_memory(written, read) and not _coincide(written, read):
         raise ValueError(f"{name} must not overlap logits, unless it is logits itself")
-    return out
 
 
 def _coincide(a: Array, b: Array) -> bool:
     same_steps = all(size == 1 or i == j for size, i, j in zip(a.shape, a.strides, b.strides, strict=True))
     return a.ctypes.data == b.ctypes.data and a.itemsize == b.itemsize and same_steps
-
-
-def _addresses(array: Array, device: Device | None) -> Array:
-    """A host array at the same addresses, never to be read. CuPy's own test for overlap waits for the GPU."""
-    if device is None:
-        return array
-    first_element = (ctypes.c_char * array.dtype.itemsize).from_address(device.address(array))
-    base = np.frombuffer(memoryview(first_element), (np.void, array.dtype.itemsize))
-    return np.lib.stride_tricks.as_strided(base, array.shape, array.strides, writeable=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._arguments.slips import warn
+from .._arguments.warn import warn
 from .._extras import needs_extra
 from .chunks import Floats
 

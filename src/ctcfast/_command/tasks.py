@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._arguments.slips import warn
+from .._arguments.warn import warn
 from .._decoding.decoder import Decoder
 from .._decoding.language_model import NGramModel
 from .._extras import needs_extra

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from .._arguments.batch import Batch
+from .._arguments.views import Batch
 from ._parts import Settings
 from .hypothesis import Result, Stretch
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .. import _cpu, _cpu_threads
+from .. import _cpu
+from .._runtime.threads import may_hold_a_dead_team, run_interruptibly
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
@@ -11,7 +12,7 @@ from libcpp.string cimport string
 from libcpp.vector cimport vector
 
 cimport ctcfast.search.search as cpp
-from ctcfast._cpu cimport Call, kernels_in
+from ctcfast._cpu cimport Call, call_without_labels, kernels_for, run_on_team
 from ctcfast._decoding._parts cimport Settings
 from ctcfast.simd.kernels cimport Token
 
@@ -51,18 +52,16 @@ cdef class Search:
     cdef Beam stream
     cdef bint unfinished
     cdef cpp.Task task
-    cdef vector[int64_t] order
-    cdef vector[cpp.Outcome] outcomes
     cdef int64_t frames
     cdef readonly int threads
 
     def __init__(self, Settings settings not None, batch, bint use_softmax, size_t wanted=1):
-        self.settings, self.call = settings, Call(batch, None, use_softmax)
-        self.call.work.job.blank = settings.native.scorer.alphabet.get().blank
+        self.settings = settings
+        self.call = call_without_labels(batch, settings.native.scorer.alphabet.get().blank, use_softmax)
         self.task.settings, self.task.job, self.task.wanted = &settings.native, &self.call.work.job, wanted
-        self.task.kernels = kernels_in(self.call.dtype)
-        self.order = (-batch.frames).argsort(kind="stable").tolist()
-        self.outcomes.resize(self.order.size())
+        self.task.items, self.task.kernels = self.call.work.items.data(), kernels_for(batch.dtype == "float64")
+        self.task.order = (-batch.frames).argsort(kind="stable").tolist()
+        self.task.outcomes.resize(self.task.order.size())
         self.frames = batch.frames.sum()
 
     @property
@@ -78,16 +77,16 @@ cdef class Search:
         cdef double classes = self.call.work.job.classes, width = self.settings.native.width
         cdef double least = self.frames * (100 + 0.3 * classes)
         cdef double most = least + self.frames * 50 * width * min(classes, max(width, 16.0))
-        self.threads = <int> max(1.0, min(least / WORTH_A_THREAD, <double> self.order.size()))
+        self.threads = <int> max(1.0, min(least / WORTH_A_THREAD, <double> self.task.order.size()))
         if self.threads > 1:
             self.threads = min(self.threads, _cpu.allowed_threads(num_threads))
         is_constrained = self.settings.native.scorer.constraint.get() != NULL  # which adds hypotheses without limit
         is_long = most > WORTH_INTERRUPTING or (is_constrained and self.frames > 256)
-        if is_long or (self.threads > 1 and _cpu_threads.may_hold_a_dead_team()):
-            _cpu_threads.run_interruptibly(self.start, self.call.stop, meanwhile)
+        if is_long or (self.threads > 1 and may_hold_a_dead_team()):
+            run_interruptibly(self.start, self.call.stop, meanwhile)
         else:
             self.start()
-        return [self.outcome(item) for item in range(self.order.size())]
+        return [self.outcome(item) for item in range(self.task.order.size())]
 
     def start(self):
         cdef cpp.Beam* stream = NULL
@@ -95,14 +94,14 @@ cdef class Search:
             stream = self.stream.native.get()
         with nogil:
             if stream:
-                self.outcomes[0] = self.task.run_chunk(self.call.items[0], stream[0], self.unfinished)
-            else:
-                self.task.run_all(
-                    self.call.items.data(), self.order.data(), self.order.size(), self.threads, self.outcomes.data()
-                )
+                self.task.outcomes[0] = self.task.run_chunk(self.task.items[0], stream[0], self.unfinished)
+            elif self.threads > 1:
+                run_on_team(self.threads, cpp.take_turns, &self.task)
+            else:  # with no call into OpenMP, which a forked child can't use
+                cpp.take_turns(&self.task)
 
     cdef outcome(self, size_t item):
-        cdef cpp.Outcome* outcome = &self.outcomes[item]
+        cdef cpp.Outcome* outcome = &self.task.outcomes[item]
         cdef const cpp.Alphabet* alphabet = self.settings.native.scorer.alphabet.get()
         if outcome.fault == cpp.kBadFrame:
             raise ValueError(f"frame {outcome.frame} of item {item} holds NaN or +inf")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from .._arguments.slips import warn
+from .._arguments.warn import warn
 from .._text.letters import Letters
 from .._text.tokens import BYTE_ORDER_MARK, SENTENCEPIECE_GAP, read_strings
 from .._text.words import MODIFIER_RANGES, UNSPACED_RANGES, is_unspaced, split_words

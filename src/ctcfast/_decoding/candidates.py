@@ -4,14 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _cpu
-from .._alignment import on_host
-from .._arguments import scan
 from .._arguments.arrays import Floats
-from .._arguments.batch import count_frames, describe, read_batch
+from .._arguments.batch import on_host, read_batch
 from .._arguments.integers import read_threads
-from .._arguments.labels import Labels, pack, read_targets, split_rows
-from .._arguments.problem import Problem
-from .._arguments.reduction import read_reduction
+from .._arguments.options import Options
+from .._arguments.problem import count_frames, read_problem, read_rows
+from .._arguments.views import batch_of
 
 
 def score_candidates(
@@ -58,27 +56,17 @@ def score_candidates(
         given = f"a list of {item.size} items" if item.layout.ragged else f"shape {tuple(item.arrays[0].shape)}"
         raise ValueError(f"logits must be one (T, V) item, got {given}: call this once for each")
     item = on_host(count_frames(item, None))
-    labels = _read_candidates(candidates, item.classes, item.read_blank(blank))
+    rows = read_rows(candidates, item.classes, item.read_blank(blank), "candidates")
     read_threads(num_threads)
-    item.warn_of_probabilities()
 
     scores = item.arrays[0].astype(item.loss_dtype, copy=False)  # half types couldn't hold the log-probabilities
     if use_softmax and len(scores):
+        item.warn_of_probabilities()
         scores = _cpu.log_softmax(scores, num_threads)
     # A batch whose items all lie in the same memory. Without the softmax, each reads only its own classes.
-    shared = describe(np.broadcast_to(scores, (len(labels.lengths), *scores.shape)), True, None)
-    losses = _cpu.loss(Problem(shared, labels, read_reduction("none"), False, num_threads))
+    shared = batch_of(np.broadcast_to(scores, (rows.size, *scores.shape)), True)
+    problem = read_problem(shared, rows.labels, None, rows.lengths, Options(blank, use_softmax=False), num_threads)
+    losses = _cpu.loss(problem, shared)
     log_probabilities: Floats = 0 - losses
     # Rounding can lift a certain candidate just above 1.
     return np.minimum(log_probabilities, 0) if use_softmax else log_probabilities
-
-
-def _read_candidates(candidates: ArrayLike, classes: int, blank: int) -> Labels:
-    count = len(candidates) if isinstance(candidates, list | tuple) else 0
-    # The compiled reader is quick on long lists, but would take [3] for one candidate.
-    if count > 1 and (plain := scan.pack_plain(candidates, None, count, classes - 1, blank)):
-        return Labels(*plain, blank)
-    rows = read_targets(candidates, "candidates")
-    if not isinstance(rows, list) and rows.ndim == 1 and len(rows):
-        raise ValueError("candidates must have a sequence of labels for each candidate: put a single one in a list")
-    return pack(split_rows(rows, None, False), None, classes - 1, blank, "candidates")

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias, TypedDict, TypeVar, cast,
 from numpy.typing import ArrayLike
 
 from .._arguments.arrays import Array
-from .._arguments.batch import Batch
+from .._arguments.faults import wrong_count
 from .._arguments.integers import read_integer, read_threads
+from .._arguments.views import Batch
 from .._extras import needs_extra
 from .._text.letters import Letters
 from .._text.tokens import BYTE_ORDER_MARK, read_strings
@@ -358,7 +359,8 @@ class Decoder:
             raise ValueError("tune finds the weights of a language model, and this decoder has none")
         batch, threads = self._read(logits, input_lengths, batch_first), read_threads(num_threads)
         truth = [self._words(text) for text in read_strings(texts, "texts")]
-        batch.check_count(len(truth), "texts")
+        if len(truth) != batch.size:
+            raise wrong_count("texts", len(truth), batch)
         if not truth:
             raise ValueError("tune needs at least one item")
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._alignment import on_host
-from .._arguments.batch import Batch
+from .._arguments.batch import on_host
+from .._arguments.views import Batch
 from .._extras import needs_extra
 from .._text.letters import Letters
 from . import _parts, _search

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .. import _cpu
-from .._alignment import Alignment, on_host
-from .._arguments.arrays import Array, Integers, to_host
-from .._arguments.batch import TIME_MAJOR, Batch, count_frames, read_batch
+from .._alignment import Alignment
+from .._arguments.arrays import TIME_MAJOR, Array, Integers, to_host
+from .._arguments.batch import on_host, read_batch
 from .._arguments.integers import split
+from .._arguments.problem import count_frames
+from .._arguments.views import Batch
 
 # On a GPU, short items are joined into pieces of about this many scores, which spares each its own wait.
 PIECE = 2**17

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
-from .._arguments.reduction import check_choice
+from .._arguments.options import check_choice
 from .._text.tokens import read_strings
 from . import _parts, kenlm_binary
 

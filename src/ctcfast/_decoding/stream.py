@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _cpu
-from .._arguments.batch import Batch, count_frames, read_batch
+from .._arguments.batch import read_batch
+from .._arguments.problem import count_frames
+from .._arguments.views import Batch
 from . import _search
 from .engine import Engine
 from .hypothesis import Hypothesis, Stretch

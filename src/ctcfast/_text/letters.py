@@ -5,7 +5,7 @@ import unicodedata
 from contextlib import suppress
 from functools import cached_property
 
-from .._arguments.batch import Batch
+from .._arguments.views import Batch
 from .tokens import nfc, nfd
 from .vocabulary import Vocabulary, table_of
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from .._arguments.integers import read_integer
-from .._arguments.slips import warn
+from .._arguments.warn import warn
 
 Tokens = list[str] | dict[str, int]
 

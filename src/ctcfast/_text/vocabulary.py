@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .._arguments.arrays import Integers, to_host
 from .._arguments.integers import read_integer, read_integers
-from .._arguments.slips import warn
+from .._arguments.warn import warn
 from .files import read_file
 from .spelling import Speller
 from .table import State, StyleOptions, TokenTable

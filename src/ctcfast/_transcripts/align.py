@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from numpy.typing import ArrayLike
 
-from .._alignment import on_host, read_frame_seconds
-from .._arguments.batch import read_batch
+from .._alignment import read_frame_seconds
+from .._arguments.batch import on_host, read_batch
 from .._arguments.integers import read_threads
-from .._arguments.slips import warn
+from .._arguments.warn import warn
 from .._text.letters import Letters
 from .._text.vocabulary import Vocabulary, check_vocabulary
 from .greedy_path import GreedyPath

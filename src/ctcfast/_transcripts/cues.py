@@ -2,11 +2,12 @@
 
 import math
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate, pairwise
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
-from .._alignment import Word
+if TYPE_CHECKING:  # the records import the writers, and not the other way round
+    from .records import Segment, Transcript
 
 LINE = 42  # characters
 LONGEST = 7000  # milliseconds
@@ -17,36 +18,6 @@ LONG_PAUSE = 1500  # no cue spans one
 _COMMAS = ",;:.!?\u2026\u2013\u2014)\u3001\u3002\uff0c\uff1b\uff1a\uff01\uff1f\u060c\u061b\u061f\u0964"
 _DASHES = ("-", "\u2013", "\u2014")
 _QUOTES = "\"'\u2019\u201d\u00bb\u300d\u300f"
-
-
-class Timed(Protocol):
-    """What the writers read of a `Segment`."""
-
-    @property
-    def text(self) -> str: ...
-    @property
-    def start(self) -> float: ...
-    @property
-    def end(self) -> float: ...
-    @property
-    def score(self) -> float: ...
-    @property
-    def spoken(self) -> bool: ...
-    @property
-    def words(self) -> list[Word]: ...
-
-
-class Timeline(Protocol):
-    """The same for a `Transcript`, whose `save` calls them."""
-
-    @property
-    def segments(self) -> Sequence[Timed]: ...
-    @property
-    def words(self) -> list[Word]: ...
-    @property
-    def untranscribed(self) -> list[tuple[float, float]]: ...
-    @property
-    def duration(self) -> float: ...
 
 
 class Cue(NamedTuple):
@@ -69,12 +40,12 @@ def milliseconds(seconds: float) -> int:
     return round(seconds * 1000)
 
 
-def make_cues(transcript: Timeline) -> list[Cue]:
+def make_cues(transcript: "Transcript") -> list[Cue]:
     cues = [cue for pieces in _sentences(transcript) for cue in _cut(pieces)]
     return _paced(cues, milliseconds(transcript.duration))
 
 
-def _sentences(transcript: Timeline) -> list[list[_Piece]]:
+def _sentences(transcript: "Transcript") -> list[list[_Piece]]:
     """The pieces of each spoken segment."""
     end = milliseconds(transcript.duration)
     sentences: list[list[_Piece]] = []
@@ -104,7 +75,7 @@ def _add_timeless(sentences: list[list[_Piece]], pieces: list[_Piece], following
         sentences[-1] += [_Piece(piece.text, now, now) for piece in pieces]
 
 
-def _pieces(segment: Timed) -> Iterator[_Piece]:
+def _pieces(segment: "Segment") -> Iterator[_Piece]:
     at = 0
     for word in segment.words:
         found = max(segment.text.find(word.text, at), at)

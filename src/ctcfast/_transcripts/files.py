@@ -9,9 +9,13 @@ import tempfile
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .._extras import needs_extra
-from .cues import Timeline, make_cues, milliseconds
+from .cues import make_cues, milliseconds
+
+if TYPE_CHECKING:
+    from .records import Transcript
 
 # What some player of SRT would take for a tag, an override, a line break, an entity or a cue's times. The format has
 # no escapes, so these get their full-width forms, which look alike.
@@ -19,7 +23,7 @@ _SRT_MARKUP = re.compile(r"<(?=[^\s\d]|.*>)|[{}]|\\(?=[nNh])|&(?=#?\w+;)|(?<=--)
 _TO_FULL_WIDTH = 0xFEE0
 
 
-def save(transcript: Timeline, path: str | os.PathLike[str]) -> None:
+def save(transcript: "Transcript", path: str | os.PathLike[str]) -> None:
     """The file is written beside its place and then moved there."""
     path = Path(path)
     write = writer_for(path)
@@ -33,7 +37,7 @@ def save(transcript: Timeline, path: str | os.PathLike[str]) -> None:
         draft.replace(target)
 
 
-def writer_for(path: Path) -> Callable[[Timeline, Path], None]:
+def writer_for(path: Path) -> Callable[["Transcript", Path], None]:
     writers = {".srt": _srt, ".vtt": _vtt, ".textgrid": _textgrid, ".ctm": _ctm, ".json": _json}
     if path.suffix.lower() not in writers:
         raise ValueError(f"{path} must end in .srt, .vtt, .TextGrid, .ctm or .json")
@@ -54,7 +58,7 @@ def _rounded(seconds: float) -> float:
     return milliseconds(seconds) / 1000
 
 
-def _srt(transcript: Timeline, path: Path) -> None:
+def _srt(transcript: "Transcript", path: Path) -> None:
     with needs_extra("subtitles", "writing SRT"):
         import srt
     subtitles = []
@@ -64,7 +68,7 @@ def _srt(transcript: Timeline, path: Path) -> None:
     path.write_bytes(srt.compose(subtitles).encode())
 
 
-def _vtt(transcript: Timeline, path: Path) -> None:
+def _vtt(transcript: "Transcript", path: Path) -> None:
     with needs_extra("subtitles", "writing WebVTT"):
         import webvtt
         from webvtt.models import Timestamp
@@ -75,7 +79,7 @@ def _vtt(transcript: Timeline, path: Path) -> None:
     path.write_bytes(webvtt.WebVTT(captions=captions).content.encode())
 
 
-def _textgrid(transcript: Timeline, path: Path) -> None:
+def _textgrid(transcript: "Transcript", path: Path) -> None:
     """Praat has no interval without a length, so a word that takes no time is only in its segment's text."""
     with needs_extra("subtitles", "writing TextGrid"):
         from praatio import textgrid
@@ -93,7 +97,7 @@ def _textgrid(transcript: Timeline, path: Path) -> None:
     grid.save(str(path), "long_textgrid", includeBlankSpaces=True)
 
 
-def _ctm(transcript: Timeline, path: Path) -> None:
+def _ctm(transcript: "Transcript", path: Path) -> None:
     """A line for each word that takes time. The recording has the file's name, and is on channel 1."""
     recording = re.sub(r"[\s;]", "_", path.stem)
     lines = []
@@ -104,7 +108,7 @@ def _ctm(transcript: Timeline, path: Path) -> None:
     path.write_bytes("".join(lines).encode())
 
 
-def _json(transcript: Timeline, path: Path) -> None:
+def _json(transcript: "Transcript", path: Path) -> None:
     def timed(text: str, start: float, end: float) -> dict[str, object]:
         return {"text": text, "start": _rounded(start), "end": _rounded(end)}
 

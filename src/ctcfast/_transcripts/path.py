@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from .. import _cpu
 from .._arguments.arrays import Integers
-from .._arguments.batch import Batch
-from .._arguments.labels import min_frames
+from .._arguments.views import Batch
+from .._loss import min_frames
 from .greedy_path import GreedyPath
 from .script import WILDCARD, Script
 

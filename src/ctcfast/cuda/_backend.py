@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import cast
 
 from .._arguments.arrays import Array, Device, device_of
-from .._arguments.batch import Batch, describe
+from .._arguments.views import Batch, batch_of
 from . import _launcher
 
 
-def empty_like(batch: Batch) -> list[Array]:
+def empty_like(batch: Batch) -> Batch:
     device = cast(Device, batch.device)
     with device.activate():
-        return [device.empty(array.shape, batch.dtype) for array in batch.arrays]
+        return batch.with_arrays([device.empty(array.shape, batch.dtype) for array in batch.arrays], device)
 
 
 loss = _launcher.loss
@@ -26,7 +26,7 @@ def state_size(frames: int, items: int, classes: int, labels: int, minimum: Call
 def log_softmax(x: Array) -> Array:
     device = cast(Device, device_of(x))
     with device.activate():
-        batch = describe(x.reshape(-1, x.shape[-1]), False, device)
+        batch = batch_of(x.reshape(-1, x.shape[-1]), False, device)
         out = device.empty(batch.arrays[0].shape, batch.dtype)
-        _launcher.log_softmax(batch, out)
+        _launcher.log_softmax(batch, batch_of(out, False, device))
         return out.reshape(x.shape)

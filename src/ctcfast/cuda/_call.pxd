@@ -3,6 +3,10 @@ from libc.stdint cimport int32_t, int64_t
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
+from ctcfast._arguments.options cimport Options
+from ctcfast._arguments.problem cimport Problem
+from ctcfast._arguments.views cimport ArrayView, Batch
+
 ctypedef int64_t Address
 
 cdef struct Matrix:
@@ -24,16 +28,16 @@ cdef struct Starts:
     int64_t size
 
 cdef struct Call:
+    Options options
     Matrices logits, grad
     Numbers targets, input_lengths, target_lengths, weights
     Starts label_starts, table_starts, slot_starts
 
+    Address repeats
+    int64_t denominator
+
     int64_t items, max_frames, max_length
-    int32_t classes, blank
-    int32_t use_softmax, softmax_in_grad, writes_grad
-    int32_t summed, per_label, zero_infinity
-    int32_t divisor
-    int32_t frame_limit, loss_limit, edge_pitch, emission_size
+    int32_t classes, softmax_in_grad, writes_grad, edge_pitch, emission_size
 
     Address shifts, emissions, denominators, totals, alpha, beta, edges, finished, terms, losses, state, result
 
@@ -49,16 +53,14 @@ cdef class Packer:
     cdef int64_t upload_size
     cdef vector[pair[int64_t, int64_t]] pointers  # offsets: of a member of `call`, and in `staged` of what it leads to
 
-    cdef start(self, device, str dtype, int64_t items, int64_t classes)
-    cdef void set_matrices(self, const Matrices& logits, const Matrices& grad) noexcept
-    cdef set_reduction(self, bint summed, bint per_label, str divisor, bint zero_infinity)
-    cdef set_lengths(self, Numbers* member, const int64_t* lengths)
-    cdef set_checked_labels(self, const int32_t* labels, const int64_t* frames, const int64_t* lengths)
-    cdef void make_room_for_any_labels(self, int64_t width) noexcept
+    cdef set_rows(self, Batch logits, Batch grads)
+    cdef set_ragged_rows(self, Batch logits, Batch grads)
+    cdef set_problem(self, Problem problem)
+    cdef set_checked_labels(self, Problem problem)
+    cdef set_unchecked_labels(self, ArrayView targets, ArrayView input_lengths, ArrayView target_lengths)
+    cdef set_numbers(self, Numbers* member, ArrayView numbers, bint by_position=*)
     cdef stage(self, Address* pointer, const void* data, int64_t size)
     cdef void point_at(self, Address uploaded) noexcept
-    cdef Packer copy_after_upload(self)
 
 
-cdef Packer pack_batch(batch, list grads)
-cdef Packer pack_problem(problem, list grads, bint with_softmax)
+cdef Packer pack(Problem problem, Batch logits, Batch grads, weights)

@@ -1,85 +1,114 @@
 """The `Call` that every kernel takes, filled in. All that it needs from the host goes up together."""
 
-from typing import get_args
-
-from .._arguments.batch import MAX_FRAMES, dtype_name
-from .._arguments.labels import Labels
-from .._arguments.reduction import LOSS_LIMIT, BatchDivisor
-
 cimport numpy as cnp
 from libc.string cimport memcpy
 
+cimport ctcfast._arguments.reader as reader
+from ctcfast._arguments.views cimport BFLOAT, FLOAT, SIGNED, Logits, View, item_of, view_of
+
 cnp.import_array()
 
-DIVISORS = get_args(BatchDivisor)
-# Numbers::Type. A uint64 that isn't also an int64 reads as negative, and is out of range either way.
-NUMBER_TYPES = {
-    "int64": 0, "uint64": 0, "int32": 1, "int16": 2, "int8": 3, "uint32": 4, "uint16": 5, "uint8": 6, "bool": 6,
-    "float64": 7, "float32": 8, "float16": 9, "bfloat16": 10,
-}
-cdef int32_t INT64 = NUMBER_TYPES["int64"], INT32 = NUMBER_TYPES["int32"]
-cdef int32_t frame_limit = MAX_FRAMES, loss_limit = int(LOSS_LIMIT)
+cdef enum NumberType:  # Numbers::Type
+    INT64, INT32, INT16, INT8, UINT32, UINT16, UINT8, DOUBLE, SINGLE, HALF, BFLOAT16
 
 
-cdef inline bint lie_alike(const Matrix& a, const Matrix& b, int64_t size) noexcept:
-    """Whether both have adjacent classes, and each frame at the same distance from a multiple of 16 bytes."""
-    cdef int64_t differences = (a.data - b.data) | (a.frame_stride - b.frame_stride)
-    return a.class_stride == size and b.class_stride == size and differences % 16 == 0
+cdef Packer pack(Problem problem, Batch logits, Batch grads, weights):
+    """All but the logits may be None."""
+    cdef Packer packer = Packer.__new__(Packer)
+    packer.set_rows(logits, grads)
+    if problem is not None:
+        packer.set_problem(problem)
+    if weights is not None:  # last, so that what else is uploaded lies alike in both passes
+        place = None if type(weights) is cnp.ndarray else logits.device
+        packer.set_numbers(&packer.call.weights, view_of(weights, place))
+    return packer
 
 
 cdef class Packer:
-    """Its methods are called in their order here. It holds no array: the caller keeps those alive."""
+    """It holds no array: the caller keeps those alive."""
 
-    cdef start(self, device, str dtype, int64_t items, int64_t classes):
-        self.device, self.dtype = device, dtype
-        self.stored_size = 8 if dtype == "float64" else 4 if dtype == "float32" else 2
+    cdef set_rows(self, Batch logits, Batch grads):
+        self.device, self.dtype = logits.device, logits.dtype
+        self.stored_size = logits.native.views.bits // 8
         self.real_size = max(self.stored_size, 4)
-        self.call.items, self.call.classes = items, classes
-        self.call.frame_limit, self.call.loss_limit = frame_limit, loss_limit
-
-    cdef void set_matrices(self, const Matrices& logits, const Matrices& grad) noexcept:
-        """Without a gradient, pass the logits twice."""
-        cdef bint items_lie_alike = (logits.item_stride - grad.item_stride) % 16 == 0
-        self.call.logits, self.call.grad, self.call.max_frames = logits, grad, logits.first.frames
-        self.has_plain_rows = items_lie_alike and lie_alike(logits.first, grad.first, self.stored_size)
-
-    cdef set_reduction(self, bint summed, bint per_label, str divisor, bint zero_infinity):
-        self.call.summed, self.call.per_label, self.call.zero_infinity = summed, per_label, zero_infinity
-        self.call.divisor = DIVISORS.index(divisor)
-
-    cdef set_lengths(self, Numbers* member, const int64_t* lengths):
-        member[0] = Numbers(0, 8, 0, INT64)
-        self.stage(&member.data, lengths, 8 * self.call.items)
-
-    cdef set_checked_labels(self, const int32_t* labels, const int64_t* frames, const int64_t* lengths):
         cdef Call* call = &self.call
+        call.items, call.classes, call.writes_grad = logits.native.items, logits.native.classes, grads is not None
+        if logits.native.is_ragged:
+            return self.set_ragged_rows(logits, grads)
+        call.logits = matrices_of(logits.native)
+        call.grad = call.logits if grads is None else matrices_of(grads.native)
+        call.max_frames = call.logits.first.frames
+        cdef bint items_lie_alike = (call.logits.item_stride - call.grad.item_stride) % 16 == 0
+        self.has_plain_rows = items_lie_alike and lie_alike(call.logits.first, call.grad.first, self.stored_size)
+
+    cdef set_ragged_rows(self, Batch logits, Batch grads):
+        cdef vector[Matrix] read, written
+        self.has_plain_rows = True
+        for item in range(logits.native.items):
+            read.push_back(matrix_of(item_of(logits.native, item)))
+            written.push_back(read.back() if grads is None else matrix_of(item_of(grads.native, item)))
+            self.has_plain_rows &= lie_alike(read.back(), written.back(), self.stored_size)
+            self.call.max_frames = max(self.call.max_frames, read.back().frames)
+        self.stage(&self.call.logits.ragged, read.data(), read.size() * sizeof(Matrix))
+        if grads is not None:
+            self.stage(&self.call.grad.ragged, written.data(), written.size() * sizeof(Matrix))
+
+    cdef set_problem(self, Problem problem):
+        self.call.options, self.call.denominator = problem.native.options, <int64_t> problem.native.denominator
+        self.call.softmax_in_grad = problem.native.options.use_softmax
+        if problem.unchecked is None:
+            self.set_checked_labels(problem)
+        else:
+            self.set_unchecked_labels(problem.unchecked[0], problem.unchecked[1], problem.unchecked[2])
+
+    cdef set_checked_labels(self, Problem problem):
+        cdef Call* call = &self.call
+        cdef reader.Problem* checked = &problem.native
         cdef vector[int64_t] label_starts, table_starts, slot_starts
-        cdef int64_t item, positions, label_count = 0
+        cdef int64_t item, frames, length, positions, label_count = 0
         for item in range(call.items):
             label_starts.push_back(label_count)
             table_starts.push_back(self.cells)
             slot_starts.push_back(self.slots)
-            positions = min(lengths[item], frames[item]) + 1  # a longer target has no lattice
-            label_count += lengths[item]
-            self.cells += frames[item] * positions
-            self.slots += frames[item] * min(positions, <int64_t> call.classes)
-            call.max_length = max(call.max_length, lengths[item])
+            frames, length = checked.frames[item], checked.lengths[item]
+            positions = min(length, frames) + 1  # a longer target has no lattice
+            label_count += length
+            self.cells += frames * positions
+            self.slots += frames * min(positions, <int64_t> call.classes)
+            call.max_length = max(call.max_length, length)
         call.targets = Numbers(0, 0, 4, INT32)
-        self.stage(&call.targets.data, labels, 4 * label_count)
-        self.set_lengths(&call.input_lengths, frames)
-        self.set_lengths(&call.target_lengths, lengths)
+        call.input_lengths = call.target_lengths = Numbers(0, 8, 0, INT64)
+        self.staged.reserve(5 * label_count + 48 * call.items + 16)
+        self.stage(&call.targets.data, checked.labels.data(), 4 * label_count)
+        self.stage(&call.repeats, checked.repeats.data(), label_count)
+        self.stage(&call.input_lengths.data, checked.frames.data(), 8 * call.items)
+        self.stage(&call.target_lengths.data, checked.lengths.data(), 8 * call.items)
         self.stage(&call.label_starts.listed, label_starts.data(), 8 * call.items)
         self.stage(&call.table_starts.listed, table_starts.data(), 8 * call.items)
         self.stage(&call.slot_starts.listed, slot_starts.data(), 8 * call.items)
 
-    cdef void make_room_for_any_labels(self, int64_t width) noexcept:
-        """Of unchecked labels only the shape is known, so every item gets room for the largest."""
+    cdef set_unchecked_labels(self, ArrayView targets, ArrayView input_lengths, ArrayView target_lengths):
+        """Only their shape is known, so every item gets room for the largest."""
         cdef Call* call = &self.call
-        cdef int64_t positions = min(width, call.max_frames) + 1
-        call.max_length = width
+        self.set_numbers(&call.targets, targets, True)
+        self.set_numbers(&call.input_lengths, input_lengths)
+        self.set_numbers(&call.target_lengths, target_lengths)
+        call.max_length = targets.view.shape[2]
+        cdef int64_t positions = min(call.max_length, call.max_frames) + 1
         call.table_starts.size = call.max_frames * positions
         call.slot_starts.size = call.max_frames * min(positions, <int64_t> call.classes)
         self.cells, self.slots = call.items * call.table_starts.size, call.items * call.slot_starts.size
+
+    cdef set_numbers(self, Numbers* member, ArrayView numbers, bint by_position=False):
+        """They are on the device, or contiguous on the host. Missing leading axes repeat."""
+        cdef const View* view = &numbers.view
+        member.item_stride = view.strides[1] if by_position else view.strides[2]
+        member.position_stride = view.strides[2] if by_position else 0
+        member.type = number_type_of(view[0])
+        if numbers.device is None:
+            self.stage(&member.data, view.data, view.shape[1] * view.shape[2] * (view.bits // 8))
+        else:
+            member.data = <Address> view.data
 
     cdef stage(self, Address* pointer, const void* data, int64_t size):
         """Copies what a member of `call` will lead to. If that is nothing, the member stays null."""
@@ -94,83 +123,30 @@ cdef class Packer:
         for pointer in self.pointers:
             (<Address*> (<char*> &self.call + pointer.first))[0] = uploaded + pointer.second
 
-    cdef Packer copy_after_upload(self):
-        cdef Packer copy = Packer.__new__(Packer)
-        copy.start(self.device, self.dtype, self.call.items, self.call.classes)
-        copy.call, copy.pointers, copy.upload_size = self.call, self.pointers, self.upload_size
-        return copy
+
+cdef inline Matrix matrix_of(const View& view) noexcept:
+    return Matrix(<Address> view.data, view.strides[1], view.strides[2], view.shape[1])
 
 
-cdef Packer pack_batch(batch, list grads):
-    cdef Packer packer = Packer.__new__(Packer)
-    cdef Matrices logits
-    packer.start(batch.device, batch.dtype, batch.size, batch.classes)
-    if batch.layout.ragged:
-        set_ragged_rows(packer, batch, grads)
-    else:
-        logits = matrices_of(batch.arrays[0], batch)
-        packer.set_matrices(logits, matrices_of(grads[0], batch) if grads else logits)
-    return packer
+cdef inline Matrices matrices_of(const Logits& logits) noexcept:
+    return Matrices(matrix_of(logits.views[0]), logits.views.strides[0], 0)
 
 
-cdef Packer pack_problem(problem, list grads, bint with_softmax):
-    labels, reduction = problem.labels, problem.reduction
-    cdef Packer packer = pack_batch(problem.batch, grads)
-    cdef Call* call = &packer.call
-    packer.set_reduction(reduction.summed, reduction.per_label, reduction.divisor, reduction.zero_infinity)
-    if reduction.weights is not None:
-        set_numbers(packer, &call.weights, reduction.weights)
-    if type(labels) is Labels:
-        packer.set_checked_labels(
-            <int32_t*> cnp.PyArray_DATA(labels.values),
-            <int64_t*> cnp.PyArray_DATA(problem.batch.frames),
-            <int64_t*> cnp.PyArray_DATA(labels.lengths),
-        )
-    else:
-        set_numbers(packer, &call.targets, labels.targets, True)
-        set_numbers(packer, &call.input_lengths, labels.input_lengths)
-        set_numbers(packer, &call.target_lengths, labels.target_lengths)
-        packer.make_room_for_any_labels(labels.targets.shape[labels.targets.ndim - 1])
-    call.blank, call.writes_grad = labels.blank, grads is not None
-    call.use_softmax = problem.use_softmax
-    call.softmax_in_grad = call.use_softmax and with_softmax
-    return packer
+cdef inline bint lie_alike(const Matrix& a, const Matrix& b, int64_t size) noexcept:
+    """Whether both have adjacent classes, and each frame at the same distance from a multiple of 16 bytes."""
+    cdef int64_t differences = (a.data - b.data) | (a.frame_stride - b.frame_stride)
+    return a.class_stride == size and b.class_stride == size and differences % 16 == 0
 
 
-cdef Matrices matrices_of(array, batch) except *:
-    cdef tuple strides = array.strides
-    frame_axis, item_axis = batch.layout.frame_axis, batch.layout.item_axis
-    cdef Matrix first = Matrix(
-        batch.device.address(array), strides[frame_axis], strides[len(strides) - 1], array.shape[frame_axis]
-    )
-    return Matrices(first, 0 if item_axis is None else strides[item_axis], 0)
-
-
-cdef set_ragged_rows(Packer packer, batch, list grads):
-    cdef vector[Matrix] read, written
-    cdef bint grads_lie_apart = bool(grads) and grads is not batch.arrays
-    packer.has_plain_rows = True
-    for item, array in enumerate(batch.arrays):
-        read.push_back(matrices_of(array, batch).first)
-        written.push_back(matrices_of(grads[item], batch).first if grads_lie_apart else read.back())
-        packer.has_plain_rows &= lie_alike(read.back(), written.back(), packer.stored_size)
-        packer.call.max_frames = max(packer.call.max_frames, read.back().frames)
-    packer.stage(&packer.call.logits.ragged, read.data(), read.size() * sizeof(Matrix))
-    if grads:
-        packer.stage(&packer.call.grad.ragged, written.data(), written.size() * sizeof(Matrix))
-
-
-cdef set_numbers(Packer packer, Numbers* member, array, bint by_position=False):
-    """An array on the device, or a contiguous one on the host. Missing leading axes repeat."""
-    cdef tuple strides = array.strides
-    cdef Py_ssize_t rank = len(strides), item_axis = rank - 1 - by_position
-    if isinstance(array, cnp.ndarray):
-        packer.stage(&member.data, cnp.PyArray_DATA(array), cnp.PyArray_NBYTES(array))
-    else:
-        member.data = packer.device.address(array)
-    member.item_stride = strides[item_axis] if item_axis >= 0 else 0
-    member.position_stride = strides[rank - 1] if by_position else 0
-    member.type = NUMBER_TYPES[dtype_name(array.dtype)]
+cdef NumberType number_type_of(const View& view) noexcept:
+    """A uint64 that isn't also an int64 reads as negative, and is out of range either way."""
+    if view.kind == BFLOAT:
+        return BFLOAT16
+    if view.kind == FLOAT:
+        return DOUBLE if view.bits == 64 else SINGLE if view.bits == 32 else HALF
+    if view.kind == SIGNED or view.bits == 64:
+        return INT64 if view.bits == 64 else INT32 if view.bits == 32 else INT16 if view.bits == 16 else INT8
+    return UINT32 if view.bits == 32 else UINT16 if view.bits == 16 else UINT8
 
 
 def layout_of_call():

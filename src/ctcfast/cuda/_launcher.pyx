@@ -10,7 +10,9 @@ from ._source import SIZES, source
 from libc.stdint cimport int64_t, intptr_t
 from libcpp.vector cimport vector
 
-from ctcfast.cuda._call cimport Address, Call, Packer, pack_batch, pack_problem
+from ctcfast._arguments.problem cimport Problem
+from ctcfast._arguments.views cimport ArrayView, Batch
+from ctcfast.cuda._call cimport Address, Call, Packer, pack
 
 # Tests change these two: to sweep a narrow target in several passes, and to give each buffer guard pages of its own.
 scan_threads = SIZES["MostScanThreads"]
@@ -23,48 +25,48 @@ cdef struct Buffer:
     int64_t size
 
 
-def loss(problem, list grads=None, bint with_softmax=True):
-    return launch_loss(pack_problem(problem, grads, with_softmax))
+def loss(Problem problem, Batch logits, Batch grads=None, weights=None, bint with_softmax=True):
+    cdef Packer packer = pack(problem, logits, grads, weights)
+    packer.call.softmax_in_grad &= with_softmax
+    return launch_loss(packer)
 
 
-def loss_saving(problem, state, losses):
-    """Also fills the state, which has `state_size` numbers of the loss's dtype, and the (B,) float64 losses."""
-    cdef Packer packer = pack_problem(problem, None, True)
-    packer.call.state, packer.call.losses = packer.device.address(state), packer.device.address(losses)
-    return launch_loss(packer, True)
+def loss_saving(Problem problem, Batch logits, ArrayView state=None, ArrayView losses=None):
+    """The loss, for `write_grad` to follow. It fills the state, of `state_size` numbers, and the (B,) float64 losses.
+
+    Without those, it makes one allocation for them and for the upload, which is the second result and the state.
+    """
+    cdef Packer packer = pack(problem, logits, None, None)
+    if state is not None:
+        packer.call.state, packer.call.losses = <Address> state.view.data, <Address> losses.view.data
+        return launch_loss(packer, True), None
+    kept, start = packer.device.allocate(kept_size(packer))  # PyTorch's allocator needs no active device
+    point_at_kept(packer, start)
+    return launch_loss(packer, True, start), kept
 
 
-def write_grad(problem, grad, state, losses):
-    """From what `loss_saving` saved. The problem's weights may have changed since."""
-    cdef Packer packer = pack_problem(problem, [grad], True)
-    packer.call.state, packer.call.losses = packer.device.address(state), packer.device.address(losses)
+def write_grad(Problem problem, Batch logits, Batch grads, weights, ArrayView state, ArrayView losses=None):
+    """From what `loss_saving` saved. If that was its own allocation, the weights have to be on the GPU."""
+    cdef Packer packer = pack(problem, logits, grads, weights)
+    if losses is not None:
+        packer.call.state, packer.call.losses = <Address> state.view.data, <Address> losses.view.data
+    elif state.view.bits == 8 and state.view.shape[2] == kept_size(packer):
+        point_at_kept(packer, <Address> state.view.data)
+    else:
+        raise ValueError("the saved posteriors don't have the size that these labels need")
     with packer.device.activate():
         queue = queue_for(packer)
-        if packer.upload_size:
+        if packer.upload_size and losses is not None:
             check_capture(packer, queue)
             owner, address = packer.device.allocate(packer.upload_size)
             upload(packer, queue, address)
         launch_by_row(packer, queue, "write_grad")
 
 
-def log_softmax(batch, out):
+def log_softmax(Batch logits, Batch out):
     """Of a batch that is one item. The device has to be active."""
-    cdef Packer packer = pack_batch(batch, [out])
+    cdef Packer packer = pack(None, logits, out, None)
     launch_by_row(packer, queue_for(packer), "log_softmax")
-
-
-cdef tuple launch_keeping(Packer packer):
-    """The loss, and the owner of one allocation with all that the gradient needs: the upload, losses and state."""
-    cdef int64_t size = state_offset(packer) + packer.slots * packer.real_size
-    kept, start = packer.device.allocate(size)  # only PyTorch comes here, whose allocator needs no active device
-    point_at_kept(packer, start)
-    return launch_loss(packer, True, start), kept
-
-
-cdef launch_from_kept(Packer packer, Address kept):
-    point_at_kept(packer, kept)
-    with packer.device.activate():
-        launch_by_row(packer, queue_for(packer), "write_grad")
 
 
 cdef inline int64_t ceil_div(int64_t a, int64_t b) noexcept:
@@ -77,6 +79,10 @@ cdef inline int64_t aligned(int64_t size) noexcept:
 
 cdef inline int64_t state_offset(Packer packer) noexcept:
     return aligned(packer.upload_size) + aligned(8 * packer.call.items)
+
+
+cdef inline int64_t kept_size(Packer packer) noexcept:
+    return state_offset(packer) + packer.slots * packer.real_size
 
 
 cdef point_at_kept(Packer packer, Address kept):
@@ -145,10 +151,10 @@ cdef launch_loss(Packer packer, bint saves=False, Address upload_to=0):
         launch(packer, queue, "emit", max(ceil_div(emitting_warps, THREADS // WARP), 1), THREADS)
         if sweeps:
             launch(packer, queue, "scan", sweeps, min(wanted_threads, most_threads))
-        if both_ways or call.use_softmax:
+        if both_ways or call.options.use_softmax:
             launch_by_row(packer, queue, "finish_rows" if call.writes_grad else "read_rows")
         loss_dtype = "float64" if packer.real_size == 8 else "float32"
-        result = packer.device.empty(() if call.summed else (call.items,), loss_dtype)
+        result = packer.device.empty(() if call.options.summed else (call.items,), loss_dtype)
         call.result = packer.device.address(result)
         launch(packer, queue, "reduce", max(call.items, 1), THREADS)
         if is_capturing:
@@ -164,7 +170,7 @@ cdef allocate_workspace(Packer packer, int64_t sweeps, bint has_tables, Address*
         Buffer(upload_to, packer.upload_size),
         Buffer(&call.shifts, rows * packer.real_size),
         Buffer(&call.emissions, packer.slots * call.emission_size),
-        Buffer(&call.denominators, call.use_softmax * rows * 16),
+        Buffer(&call.denominators, call.options.use_softmax * rows * 16),
         Buffer(&call.totals, call.items * 16),
         Buffer(&call.alpha, table),
         Buffer(&call.beta, table),
@@ -180,7 +186,9 @@ cdef allocate_workspace(Packer packer, int64_t sweeps, bint has_tables, Address*
             buffers.push_back(buffer)
             total += aligned(buffer.size)
     try:
-        return allocate_apart(packer.device, buffers) if allocates_apart else carve(packer.device, buffers, total)
+        if allocates_apart:
+            return [carve(packer.device, vector[Buffer](1, buffer), buffer.size) for buffer in buffers]
+        return carve(packer.device, buffers, total)
     except MemoryError as error:
         raise MemoryError(
             f"no GPU memory for a workspace of {total:,} bytes ({call.items} items of up to {call.max_frames} frames "
@@ -188,19 +196,10 @@ cdef allocate_workspace(Packer packer, int64_t sweeps, bint has_tables, Address*
         ) from error
 
 
-cdef carve(device, vector[Buffer]& buffers, int64_t total):
+cdef carve(device, vector[Buffer] buffers, int64_t total):
     cdef Address address
     owner, address = device.allocate(total)
     for buffer in buffers:
         buffer.pointer[0] = address
         address += aligned(buffer.size)
     return owner
-
-
-cdef allocate_apart(device, vector[Buffer]& buffers):
-    owners = []
-    for buffer in buffers:
-        owner, address = device.allocate(buffer.size)
-        buffer.pointer[0] = address
-        owners.append(owner)
-    return owners

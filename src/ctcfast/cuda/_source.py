@@ -9,9 +9,6 @@ FILES = (
     "loss",
 )  # fmt: skip
 STORED_TYPES = {"float16": "__half", "bfloat16": "__nv_bfloat16", "float32": "float", "float64": "double"}
-ROW_KERNELS = ("read_rows", "finish_rows", "write_grad", "log_softmax")
-ROW_TEAMS = ("by_warp", "by_block", "in_chunks")
-KERNELS = ("emit", "scan", "reduce", *(f"{name}_{team}" for name in ROW_KERNELS for team in ROW_TEAMS))
 
 # The source has each of these as a constant, with a k before its name.
 SIZES = {
@@ -32,6 +29,7 @@ SIZES = {
 @cache
 def source(dtype: str) -> str:
     folder = files("ctcfast.cuda") / "kernels"
+    paths = [files("ctcfast._arguments") / "options.h", *(folder / f"{name}.cu" for name in FILES)]
     constants = [f"constexpr int k{name} = {size};\n" for name, size in SIZES.items()]
-    parts = [f'#line 1 "{name}.cu"\n' + (folder / f"{name}.cu").read_text() for name in FILES]
+    parts = [f'#line 1 "{path.name}"\n' + path.read_text() for path in paths]
     return "".join([f"#define CTCFAST_STORED {STORED_TYPES[dtype]}\n", *constants, *parts])

@@ -7,7 +7,8 @@ from typing import NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments.batch import read_blank
+from .._arguments.integers import read_blank
+from .._arguments.options import Options
 from .._extras import needs_extra
 from . import _host
 
@@ -87,40 +88,39 @@ def ctc_loss(
         raise TypeError(f"logits must be real, got {logits.dtype}")
     if labels.size and not jnp.issubdtype(labels.dtype, jnp.integer):
         raise TypeError(f"labels must hold integers, got {labels.dtype}")
-    blank = read_blank(blank_id, logits.shape[2], "blank_id")
+    options = Options(read_blank(blank_id, logits.shape[2], "blank_id"), zero_infinity=bool(zero_infinity))
     # Half precision is widened here, so that its gradient is rounded after the upstream gradient is applied.
     logits = logits.astype(jnp.promote_types(logits.dtype, jnp.float32))
     masks = map(jax.lax.stop_gradient, (logit_paddings, label_paddings))
-    losses = _losses(blank, logits, labels, *masks)
-    return jnp.where(losses == jnp.inf, 0, losses) if zero_infinity else losses
+    return _losses(options, logits, labels, *masks)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _losses(blank: int, *arrays: jax.Array) -> jax.Array:
-    return _compute(blank, False, *arrays)[0]
+def _losses(options: Options, *arrays: jax.Array) -> jax.Array:
+    return _compute(options, False, *arrays)[0]
 
 
 @_losses.defjvp
 def _losses_and_tangents(
-    blank: int, arrays: Sequence[jax.Array], tangents: Sequence[jax.Array]
+    options: Options, arrays: Sequence[jax.Array], tangents: Sequence[jax.Array]
 ) -> tuple[jax.Array, jax.Array]:
-    losses, grad = _losses_and_grad(blank, *arrays)
+    losses, grad = _losses_and_grad(options, *arrays)
     return losses, (grad * tangents[0]).sum((1, 2))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _losses_and_grad(blank: int, *arrays: jax.Array) -> Sequence[jax.Array]:
-    return _compute(blank, True, *arrays)
+def _losses_and_grad(options: Options, *arrays: jax.Array) -> Sequence[jax.Array]:
+    return _compute(options, True, *arrays)
 
 
 @_losses_and_grad.defjvp
-def _refuse(blank: int, arrays: Sequence[jax.Array], tangents: Sequence[jax.Array]) -> NoReturn:
+def _refuse(options: Options, arrays: Sequence[jax.Array], tangents: Sequence[jax.Array]) -> NoReturn:
     raise ValueError("ctcfast's CTC loss has no second derivative")
 
 
-def _compute(blank: int, with_grad: bool, *arrays: jax.Array) -> Sequence[jax.Array]:
+def _compute(options: Options, with_grad: bool, *arrays: jax.Array) -> Sequence[jax.Array]:
     if any(isinstance(array, jax.core.Tracer) for array in arrays):
-        return _xla.call(blank, with_grad, *arrays)
+        return _xla.call(options, with_grad, *arrays)
     # Nothing has to be compiled for concrete arrays, and an error keeps its type.
-    results = [jnp.asarray(result) for result in _host.compute(blank, with_grad, *map(np.asarray, arrays))]
+    results = [jnp.asarray(result) for result in _host.compute(options, with_grad, *map(np.asarray, arrays))]
     return _xla.typed_like(results, arrays) if _xla.is_sharded_by_type(arrays[0]) else results

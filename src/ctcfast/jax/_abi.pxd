@@ -54,16 +54,17 @@ cdef struct Buffers:
     int* kinds
     Buffer** buffers
 
-cdef struct Scalar:
+cdef struct Array:
     int dtype
-    void* value
+    size_t size
+    const void* data
 
 cdef struct Attributes:
     Header header
     int64_t size
     int* kinds
     void* names
-    Scalar** values
+    Array** values
 
 cdef struct CallFrame:
     Header header

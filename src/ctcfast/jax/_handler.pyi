@@ -1,5 +1,9 @@
 from collections.abc import Callable
 
-from .._arguments.arrays import Array
+import numpy as np
+from numpy.typing import NDArray
 
-def capsule(reader: Callable[[int, Array, Array, Array, Array], object]) -> object: ...
+from .._arguments.problem import Problem
+
+def capsule(check: Callable[..., None], major: int = ..., minor: int = ...) -> object: ...
+def request(like: Problem, threads: int) -> NDArray[np.uint8]: ...

@@ -1,162 +1,156 @@
-"""What XLA calls on the CPU. It hands XLA's buffers to the batch runner, and takes the GIL only to explain an error.
+"""What XLA calls on the CPU. It gives the reader and the batch runner views of XLA's buffers.
 
 The arguments are int32 labels, the two float32 masks, and float32 or float64 logits. All axes in front of an item's are
-its batch. The int64 attributes are `blank`, `classes` and `threads`. The results are the losses and, if it is wanted,
-the gradient. Without logits it only checks the rest, and gives an int32 0.
+its batch. The one attribute holds the bytes of a `Request`. The results are the losses and, if it is wanted, the
+gradient. Without logits it only checks the rest, and gives an int32 0. It takes the GIL only to explain an error.
 """
 
 import numpy as np
 
-from .. import _cpu
-from .._arguments.batch import MAX_CLASSES, MAX_FRAMES
-
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport int32_t, int64_t
-from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset, strcmp
+from libcpp.vector cimport vector
 
-cimport ctcfast.simd.kernels as simd
-from ctcfast._arguments.rules cimport fewest_frames, is_label
-from ctcfast._cpu cimport LOSS, Output, Work, job_for, run_batch
+cimport ctcfast._arguments.reader as reader
+from ctcfast._arguments.options cimport Options
+from ctcfast._arguments.problem cimport Problem
+from ctcfast._arguments.reduction cimport reduce
+from ctcfast._arguments.views cimport FLOAT, SIGNED, Logits, View
+from ctcfast._cpu cimport LOSS, Work, run_batch, set_grads, set_labels, set_logits, start_work
+from ctcfast._runtime.pages cimport advise, kPreferHuge
 from ctcfast.jax._abi cimport *
-from ctcfast.simd.kernels cimport Gradient, Item, Job, Matrix
 
-cdef extern from *:
-    """
-    #ifndef _WIN32
-    #include <sys/mman.h>
-    #endif
+cdef struct Request:
+    Options options
+    int64_t classes, threads
 
-    // XLA maps a large result anew for each step. Faulting it in by small pages takes five times as long as the loss.
-    static void prefer_huge_pages(char* start, size_t size) {
-    #ifdef MADV_HUGEPAGE
-      const size_t huge = 2 << 20, skipped = -(uintptr_t) start % huge;
-      if (size >= skipped + huge) madvise(start + skipped, (size - skipped) / huge * huge, MADV_HUGEPAGE);
-    #endif
-    }
-    """
-    void prefer_huge_pages(char* start, size_t size) nogil
-
-cdef int64_t most_classes = MAX_CLASSES, most_frames = MAX_FRAMES, larger_than_cache = _cpu.LARGER_THAN_CACHE
-
-cdef Job settings = job_for(0, True)
-cdef object general_reader = None
-
-cdef struct Arrays:
-    int64_t items, frames, classes, width, blank, threads
-    bint only_checks, is_double
-    char* logits
-    const int32_t* labels
-    const float* frame_mask
-    const float* label_mask
-    char* losses
-    char* grad  # or NULL
+cdef Work empty_work
+start_work(&empty_work)
+cdef object check_in_python = None
+cdef Version version
 
 
-def capsule(reader):
-    """The handler. `reader` takes the blank and the arguments as NumPy arrays, and raises what is wrong with them."""
-    global general_reader
-    general_reader = reader
+def capsule(check, int major=MAJOR_VERSION, int minor=MINOR_VERSION):
+    """The handler. `check` takes the blank and the arguments as NumPy arrays, and raises what is wrong with them."""
+    global check_in_python, version
+    check_in_python, version = check, Version(Header(sizeof(Version), NULL), major, minor)
     return PyCapsule_New(<void*> handle, NULL, NULL)
 
 
-cdef Arrays read_frame(const CallFrame* frame) noexcept nogil:
+def request(Problem like, int threads):
+    """The attribute, for a call with the options and classes of this problem."""
+    cdef Request made
+    memset(&made, 0, sizeof(Request))
+    memcpy(&made.options, &like.native.options, sizeof(Options))
+    made.classes, made.threads = like.native.classes, threads
+    return np.frombuffer((<char*> &made)[: sizeof(Request)], np.uint8)
+
+
+cdef View view_of(char* data, int rank, int kind, int bits, int64_t items, int64_t rows, int64_t width) noexcept nogil:
+    """A contiguous array, whose axes in front may have one entry."""
+    cdef View view
+    view.data, view.rank, view.kind, view.bits = data, rank, kind, bits
+    view.shape[0], view.shape[1], view.shape[2] = items, rows, width
+    view.strides[2] = bits // 8
+    view.strides[1] = width * view.strides[2] if rank > 1 else 0
+    view.strides[0] = rows * view.strides[1]
+    return view
+
+
+cdef inline int64_t width_of(const Buffer* buffer) noexcept nogil:
+    return buffer.shape[buffer.rank - 1]
+
+
+cdef int64_t count_items(const Buffer* labels) noexcept nogil:
+    cdef int64_t axis, items = 1
+    for axis in range(labels.rank - 1):
+        items *= labels.shape[axis]
+    return items
+
+
+cdef View lengths_of(const Buffer* masks, vector[int64_t]& lengths) noexcept nogil:
+    """Fills in the number of 0s in each mask of 0s and then 1s, and -1 for any other mask."""
+    cdef int64_t at, length, size = width_of(masks)
+    cdef const float* mask = <float*> masks.data
+    for item in range(lengths.size()):
+        length = 0
+        while length < size and mask[length] == 0:
+            length += 1
+        lengths[item] = length
+        for at in range(length, size):
+            if mask[at] != 1:
+                lengths[item] = -1
+        mask += size
+    return view_of(<char*> lengths.data(), 1, SIGNED, 64, 1, 1, lengths.size())
+
+
+cdef int compute(const CallFrame* frame, const Request& request) noexcept nogil:
+    """Gives XLA's code for what went wrong, or 0."""
     cdef Buffer** given = frame.arguments.buffers
     cdef Buffer** results = frame.results.buffers
-    cdef Scalar** attributes = frame.attributes.values  # in the order of their names
-    cdef int64_t axis, batch_axes = given[0].rank - 1
-    cdef Arrays arrays
-    arrays.items = 1
-    for axis in range(batch_axes):
-        arrays.items *= given[0].shape[axis]
-    arrays.width, arrays.frames = given[0].shape[batch_axes], given[1].shape[batch_axes]
-    arrays.blank, arrays.classes = (<int64_t*> attributes[0].value)[0], (<int64_t*> attributes[1].value)[0]
-    arrays.threads = (<int64_t*> attributes[2].value)[0]
-    arrays.labels = <int32_t*> given[0].data
-    arrays.frame_mask, arrays.label_mask = <float*> given[1].data, <float*> given[2].data
-    arrays.only_checks = frame.arguments.size == 3
-    arrays.logits = <char*> NULL if arrays.only_checks else given[3].data
-    arrays.is_double = not arrays.only_checks and given[3].dtype == FLOAT64
-    arrays.losses = results[0].data
-    arrays.grad = results[1].data if frame.results.size > 1 else <char*> NULL
-    return arrays
+    cdef int64_t items = count_items(given[0])
+    cdef vector[int64_t] frames, lengths
+    if not (reader.resized(frames, items) and reader.resized(lengths, items)):
+        return RESOURCE_EXHAUSTED
+    cdef View targets = view_of(given[0].data, 2, SIGNED, 32, 1, items, width_of(given[0]))
+    cdef View input_lengths = lengths_of(given[1], frames), target_lengths = lengths_of(given[2], lengths)
 
+    cdef bint only_checks = frame.arguments.size == 3
+    cdef int bits = 64 if not only_checks and given[3].dtype == FLOAT64 else 32
+    cdef char* data = <char*> NULL if only_checks else given[3].data
+    cdef View scores = view_of(data, 3, FLOAT, bits, items, width_of(given[1]), 0 if only_checks else request.classes)
+    cdef Logits logits = Logits(&scores, items, request.classes, False, False)
 
-cdef int64_t unpadded(const float* mask, int64_t size) noexcept nogil:
-    """The number of 0s in a mask of 0s and then 1s, or -1 for any other."""
-    cdef int64_t at, length = 0
-    while length < size and mask[length] == 0:
-        length += 1
-    for at in range(length, size):
-        if mask[at] != 1:
-            return -1
-    return length
-
-
-cdef Matrix item_of(const Arrays* arrays, char* data, int64_t index) noexcept nogil:
-    cdef int64_t size = 8 if arrays.is_double else 4
-    cdef int64_t row = size * arrays.classes
-    cdef simd.Dtype dtype = simd.kFloat64 if arrays.is_double else simd.kFloat32
-    return Matrix(data + index * arrays.frames * row, row, size, arrays.frames, dtype)
-
-
-cdef bint read_item(const Arrays* arrays, int64_t index, Item* item) noexcept nogil:
-    """Whether it is valid."""
-    cdef int64_t at
-    item.frames = unpadded(arrays.frame_mask + index * arrays.frames, arrays.frames)
-    item.length = unpadded(arrays.label_mask + index * arrays.width, arrays.width)
-    item.labels = arrays.labels + index * arrays.width
-    for at in range(item.length):
-        if not is_label(item.labels[at], arrays.classes - 1, arrays.blank):
-            return False
-    item.min_frames = fewest_frames(item.labels, item.length)
-    return 0 <= item.frames <= most_frames and item.length >= 0
-
-
-cdef int compute(const Arrays* arrays, Item* items, Output* outputs, double* losses) noexcept nogil:
-    """Gives XLA's code for what went wrong, or 0."""
-    cdef int64_t index
-    if not 0 <= arrays.blank < arrays.classes <= most_classes:
-        return INVALID_ARGUMENT
-    for index in range(arrays.items):
-        if not read_item(arrays, index, &items[index]):
-            return INVALID_ARGUMENT
-    if arrays.only_checks:
-        (<int32_t*> arrays.losses)[0] = 0
+    cdef reader.Problem problem
+    problem.options = request.options
+    cdef reader.Given labels = reader.Given(&targets, NULL, &input_lengths, &target_lengths)
+    cdef reader.Fault fault = reader.read(&problem, logits, labels)
+    if fault.code:
+        return RESOURCE_EXHAUSTED if strcmp(fault.code, "no memory") == 0 else INVALID_ARGUMENT
+    if only_checks:
+        (<int32_t*> results[0].data)[0] = 0
         return 0
+    cdef char* grad = results[1].data if frame.results.size > 1 else <char*> NULL
+    return 0 if run(problem, logits, results[0].data, grad, request.threads) else RESOURCE_EXHAUSTED
 
-    for index in range(arrays.items):
-        items[index].logits = item_of(arrays, arrays.logits, index)
-        if arrays.grad:
-            outputs[index].gradient = Gradient(item_of(arrays, arrays.grad, index), 1)
-    cdef Work work = Work(LOSS, settings, arrays.items, items, outputs, losses, arrays.threads, False, -1)
-    work.job.classes, work.job.blank = arrays.classes, arrays.blank
-    cdef int64_t size = item_of(arrays, arrays.logits, arrays.items).data - arrays.logits
-    if arrays.grad and size > larger_than_cache:
-        work.job.bypass_cache = True
-        prefer_huge_pages(arrays.grad, size)
+
+cdef bint run(const reader.Problem& problem, Logits logits, char* losses, char* grad, int threads) noexcept nogil:
+    """Whether there was the memory."""
+    cdef Work work = empty_work
+    cdef View written = logits.views[0]
+    work.task, work.threads = LOSS, threads
+    if not set_logits(&work, logits, problem.frames.const_data()):
+        return False
+    set_labels(&work, problem)
+    if grad:
+        written.data = grad
+        set_grads(&work, problem, Logits(&written, logits.items, logits.classes, False, False), NULL)
+        # XLA maps a large result anew for each step, and faulting in small pages takes five times as long as the loss.
+        if work.job.bypass_cache:
+            advise(grad, logits.items * written.strides[0], kPreferHuge)
     run_batch(&work)
-    for index in range(arrays.items):
-        if arrays.is_double:
-            (<double*> arrays.losses)[index] = losses[index]
-        else:
-            (<float*> arrays.losses)[index] = <float> losses[index]
-    return RESOURCE_EXHAUSTED if work.failed_item >= 0 else 0
+    reduce(problem, work.losses.data(), NULL, losses, written.bits)
+    return work.failed_item < 0
 
 
-cdef object view(const void* data, int64_t items, int64_t size, dtype):
-    return np.frombuffer((<const char*> data)[: 4 * items * size], dtype).reshape(items, size)
+cdef object as_array(const Buffer* buffer, int64_t items, dtype):
+    cdef int64_t width = width_of(buffer)
+    return np.frombuffer(buffer.data[: 4 * items * width], dtype).reshape(items, width)
 
 
-cdef void* explain(const CallFrame* frame, const Arrays* arrays, int code) noexcept with gil:
+cdef void* explain(const CallFrame* frame, const Request& request, int code) noexcept with gil:
+    cdef Buffer** given = frame.arguments.buffers
+    cdef int64_t items = count_items(given[0])
     cdef bytes message = b"no memory for the workspace of the CTC loss"
     if code == INVALID_ARGUMENT:
         try:
-            general_reader(
-                arrays.blank,
-                np.broadcast_to(np.float32(0), (arrays.items, arrays.frames, arrays.classes)),
-                view(arrays.labels, arrays.items, arrays.width, np.int32),
-                view(arrays.frame_mask, arrays.items, arrays.frames, np.float32),
-                view(arrays.label_mask, arrays.items, arrays.width, np.float32),
+            check_in_python(
+                request.options.blank,
+                np.broadcast_to(np.float32(0), (items, width_of(given[1]), request.classes)),
+                as_array(given[0], items, np.int32),
+                as_array(given[1], items, np.float32),
+                as_array(given[2], items, np.float32),
             )
         except BaseException as error:
             message = (str(error) or repr(error)).encode()
@@ -168,15 +162,9 @@ cdef void* handle(CallFrame* frame) noexcept nogil:
     """Gives an error, or NULL."""
     cdef Extension* extension = frame.header.extension
     if extension and extension.kind == METADATA_EXTENSION:  # XLA asks which layout this was built for
-        extension.metadata.version = Version(Header(sizeof(Version), NULL), MAJOR_VERSION, MINOR_VERSION)
-        extension.metadata.traits = 0
+        extension.metadata.version, extension.metadata.traits = version, 0
         return NULL
-    cdef Arrays arrays = read_frame(frame)
-    cdef Item* items = <Item*> calloc(arrays.items + 1, sizeof(Item))
-    cdef Output* outputs = <Output*> calloc(arrays.items + 1, sizeof(Output))
-    cdef double* losses = <double*> calloc(arrays.items + 1, sizeof(double))
-    cdef int code = compute(&arrays, items, outputs, losses) if items and outputs and losses else RESOURCE_EXHAUSTED
-    free(items)
-    free(outputs)
-    free(losses)
-    return explain(frame, &arrays, code) if code else NULL
+    cdef Request request
+    memcpy(&request, frame.attributes.values[0].data, sizeof(Request))
+    cdef int code = compute(frame, request)
+    return explain(frame, request, code) if code else NULL

@@ -1,24 +1,25 @@
-"""The loss of JAX's arguments through the NumPy API: for concrete arrays, and as the callback of an accelerator."""
+"""The loss of JAX's arguments as NumPy arrays: for concrete arrays, and as a compiled program's callback."""
 
 import math
 
 import numpy as np
 
-from .. import _loss
+from .. import _cpu
 from .._arguments.arrays import Array, Integers
 from .._arguments.batch import read_batch
-from .._arguments.problem import Options, read_problem
+from .._arguments.options import Options
+from .._arguments.problem import read_problem
 
 
-def compute(blank: int, with_grad: bool, *arrays: Array) -> list[Array]:
+def compute(options: Options, with_grad: bool, *arrays: Array) -> list[Array]:
     """The axes that `vmap` adds in front are folded into the batch."""
     shape, items = arrays[0].shape, arrays[0].shape[:-2]
     logits, labels, *masks = (np.asarray(a).reshape(math.prod(items), *a.shape[len(items) :]) for a in arrays)
-    batch = logits, labels, *_lengths_of(*masks)
-    if not with_grad:
-        return [_loss.ctc_loss(*batch, blank=blank, batch_first=True).reshape(items)]
-    losses, grad = _loss.ctc_loss_and_grad(*batch, blank=blank, batch_first=True)
-    return [losses.reshape(items), np.reshape(grad, shape)]
+    batch = read_batch(logits, True)
+    problem = read_problem(batch, labels, *_lengths_of(*masks), options)
+    grads = _cpu.empty_like(batch) if with_grad else None
+    losses = _cpu.loss(problem, batch, grads).reshape(items)
+    return [losses] if grads is None else [losses, grads.arrays[0].reshape(shape)]
 
 
 def check(blank: int, logits: Array, labels: Array, frame_mask: Array, label_mask: Array) -> None:

@@ -1,4 +1,4 @@
-"""The loss as a step of a compiled program: a call of the handler on the CPU, and a callback elsewhere.
+"""The loss as a step of a compiled program: a call of the handler on the CPU, and otherwise a callback.
 
 The arrays are the logits, the labels and the two masks. The results are the losses, and the gradient if it is wanted.
 """
@@ -11,28 +11,45 @@ import numpy as np
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 
-from .. import _cpu, _cpu_threads
+from .. import _cpu
+from .._arguments.arrays import Array
+from .._arguments.options import Options
+from .._arguments.problem import read_problem
+from .._arguments.views import batch_of
+from .._runtime.threads import may_hold_a_dead_team
 from . import _handler, _host
 
 Results = tuple[jax.Array, ...]
 Shardings = tuple[NamedSharding, ...]
 
 _TARGET = "ctcfast_loss"
-jax.ffi.register_ffi_target(_TARGET, _handler.capsule(_host.check), platform="cpu")
 
 
-def call(blank: int, with_grad: bool, *arrays: jax.Array) -> Results:
-    threads = 1 if _cpu_threads.may_hold_a_dead_team() else _cpu.allowed_threads(None)
+@cache
+def has_handler() -> bool:
+    """Registers it. XLA refuses a handler whose version of the interface it has dropped."""
+    try:
+        jax.devices("cpu")  # or XLA would refuse it later, and fail to start
+        jax.ffi.register_ffi_target(_TARGET, _handler.capsule(_host.check), platform="cpu")
+    except RuntimeError:
+        return False
+    return True
+
+
+def call(options: Options, with_grad: bool, *arrays: jax.Array) -> Results:
+    threads = 1 if may_hold_a_dead_team() else _cpu.allowed_threads(None)
 
     def on_cpu(logits: jax.Array, labels: jax.Array, *masks: jax.Array) -> Results:
         float_masks = (mask.astype(np.float32) for mask in masks)
-        return typed_like(_mappable(blank, with_grad, threads)(logits, _as_int32(labels), *float_masks), arrays)
+        return typed_like(_mappable(options, with_grad, threads)(logits, _as_int32(labels), *float_masks), arrays)
 
-    def elsewhere(*arrays: jax.Array) -> Results:
-        compute, types = partial(_host.compute, blank, with_grad), _result_types(arrays[0], with_grad)
+    def by_callback(*arrays: jax.Array) -> Results:
+        compute, types = partial(_host.compute, options, with_grad), _result_types(arrays[0], with_grad)
         return typed_like(jax.pure_callback(compute, types, *arrays, vmap_method="broadcast_all"), arrays)
 
-    results: Results = jax.lax.platform_dependent(*arrays, cpu=on_cpu, default=elsewhere)
+    if not has_handler():
+        return by_callback(*arrays)
+    results: Results = jax.lax.platform_dependent(*arrays, cpu=on_cpu, default=by_callback)
     return results
 
 
@@ -69,9 +86,9 @@ def typed_like(results: Sequence[jax.Array], arrays: Sequence[jax.Array]) -> Res
 
 
 @cache
-def _mappable(blank: int, with_grad: bool, threads: int) -> Callable[..., Results]:
+def _mappable(options: Options, with_grad: bool, threads: int) -> Callable[..., Results]:
     """The handler takes any number of batch axes, so `vmap` only adds one."""
-    mappable = jax.custom_batching.custom_vmap(_shardable(blank, with_grad, threads))
+    mappable = jax.custom_batching.custom_vmap(_shardable(options, with_grad, threads))
 
     @mappable.def_vmap
     def add_axis(size: int, mapped: Sequence[bool], *arrays: jax.Array) -> tuple[Results, tuple[bool, ...]]:
@@ -82,14 +99,16 @@ def _mappable(blank: int, with_grad: bool, threads: int) -> Callable[..., Result
     return mappable
 
 
-def _shardable(blank: int, with_grad: bool, threads: int) -> Callable[..., Results]:
+def _shardable(options: Options, with_grad: bool, threads: int) -> Callable[..., Results]:
     """Each device takes its own items, and gathers those that are split along another axis."""
 
-    def attributes(logits: jax.Array) -> dict[str, np.int64]:
-        return {"blank": np.int64(blank), "classes": np.int64(logits.shape[-1]), "threads": np.int64(threads)}
+    def request(logits: jax.Array) -> Array:
+        no_items = batch_of(np.empty((0, 0, logits.shape[-1]), np.float32), True)
+        return _handler.request(read_problem(no_items, [], None, None, options), threads)
 
     def handle(logits: jax.Array, *rest: jax.Array) -> Results:
-        return tuple(jax.ffi.ffi_call(_TARGET, _result_types(logits, with_grad))(*rest, logits, **attributes(logits)))
+        handler = jax.ffi.ffi_call(_TARGET, _result_types(logits, with_grad))
+        return tuple(handler(*rest, logits, request=request(logits)))
 
     def handle_shard(spec: PartitionSpec, logits: jax.Array, labels: jax.Array, *masks: jax.Array) -> Results:
         """Every device checks the whole batch's labels. If only one raised, the others would wait for it for ever."""
@@ -97,7 +116,7 @@ def _shardable(blank: int, with_grad: bool, threads: int) -> Callable[..., Resul
         for axis, names in enumerate(spec):
             if names:
                 whole = [jax.lax.all_gather(array, names, axis=axis, tiled=True) for array in whole]
-        zero = jax.ffi.ffi_call(_TARGET, jax.ShapeDtypeStruct((), np.int32))(*whole, **attributes(logits))
+        zero = jax.ffi.ffi_call(_TARGET, jax.ShapeDtypeStruct((), np.int32))(*whole, request=request(logits))
         return handle(logits, labels + zero, *masks)
 
     def of_results(mesh: Mesh, arguments: Sequence[jax.ShapeDtypeStruct], results: object) -> Shardings:

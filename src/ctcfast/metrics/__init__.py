@@ -1,20 +1,18 @@
 """Metrics and scorers for scikit-learn: truth first, batch first."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._alignment import on_host
 from .._arguments.arrays import Array, Floats, activated, to_host
-from .._arguments.batch import Batch
+from .._arguments.batch import on_host
 from .._arguments.integers import read_integer, split
-from .._arguments.labels import Labels, explain_failure
-from .._arguments.problem import Problem
-from .._arguments.reduction import Aggregate, check_choice, read_reduction
+from .._arguments.options import REDUCTIONS, Aggregate, Options, check_choice
+from .._arguments.problem import Problem, read_problem
+from .._arguments.views import Batch
 from .._decoding.decoder import Decoder
 from .._decoding.greedy import decode_batch
 from .._dispatch import backend_for
@@ -344,10 +342,10 @@ class _Scorer:
     def __repr__(self) -> str:
         return f"ctc_scorer({self._metric!r})"
 
-    def _score_decoding(self, truth: Samples, batch: Batch, labels: Labels, weights: Floats) -> float:
+    def _score_decoding(self, truth: Samples, batch: Batch, labels: Problem, weights: Floats) -> float:
         vocabulary = self._vocabulary
-        batch = replace(batch, frames=batch.frames * (weights > 0))  # an item that doesn't count may hold NaN
-        references = split(labels.values, labels.lengths)
+        batch = batch.with_frames(batch.frames * (weights > 0))  # an item that doesn't count may hold NaN
+        references = split(labels.labels, labels.lengths)
         if self._decoder is None:
             hypotheses = decode_batch(batch, labels.blank)
         else:
@@ -381,25 +379,24 @@ def _logarithm(batch: Batch) -> Batch:
             arrays = split(np.log(joined, out=joined), np.array([array.shape[0] for array in batch.arrays]))
         else:
             arrays = [np.log(batch.arrays[0], dtype=batch.loss_dtype)]
-    return replace(batch, arrays=arrays, dtype=batch.loss_dtype.__name__)
+    return batch.with_arrays(arrays, batch.device)
 
 
 def _check_aggregate(reduction: str) -> None:
-    if not read_reduction(reduction).summed:
+    if check_choice(reduction, "reduction", REDUCTIONS) == "none":
         raise ValueError("reduction can't be 'none': a metric is one number. ctcfast.ctc_loss gives each item's loss")
 
 
-def _log_loss(truth: Samples, batch: Batch, labels: Labels, weights: Floats, reduction: str, softmax: bool) -> float:
-    batch.warn_of_probabilities()
-    problem = Problem(batch, labels, read_reduction("none"), softmax)
-    losses = np.array(to_host(backend_for(batch.device).loss(problem)), np.float64)
+def _log_loss(truth: Samples, batch: Batch, labels: Problem, weights: Floats, reduction: str, softmax: bool) -> float:
+    options = Options(labels.blank, use_softmax=softmax)
+    problem = read_problem(batch, labels.labels, batch.frames, labels.lengths, options)
+    losses = np.array(to_host(backend_for(batch.device).loss(problem, batch)), np.float64)
     losses[weights == 0] = 0
     if not np.isfinite(losses).all():
         item = int(np.isfinite(losses).argmin())
         text = _samples.quote(truth[item]) if _samples.is_text(truth) else ""
-        raise ValueError(explain_failure(item, losses[item], batch, labels) + text)
-    pooling = read_reduction(reduction, weights=weights)
-    return float(pooling.apply(losses, pooling.factors(batch.frames, labels.lengths, counts=weights)))
+        raise ValueError(problem.explain_loss(item, losses[item]) + text)
+    return problem.pool(losses, reduction, weights)
 
 
 def _error_rate(y_true: object, y_pred: object, sample_weight: object, units: Callable[[str], Sequence[str]]) -> float:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments.arrays import Array, Floats, Integers, as_numpy, to_host, type_of
-from .._arguments.batch import MAX_CLASSES, Batch, count_frames, read_batch
+from .._arguments.arrays import MAX_CLASSES, Array, Floats, Integers, as_numpy, to_host, type_of
+from .._arguments.batch import read_batch
 from .._arguments.integers import split
-from .._arguments.labels import Labels, pack, read_targets, split_rows
-from .._arguments.reduction import read_weights
+from .._arguments.problem import Problem, count_frames, read_rows
+from .._arguments.views import Batch
+from .._arguments.weights import read_weights
 from .._text.tokens import BYTE_ORDER_MARK, nfc
 from .._text.vocabulary import Vocabulary, check_vocabulary, table_of
 
@@ -66,8 +67,8 @@ def read_sequences(samples: Samples, name: str, units: Callable[[str], Sequence[
             if not all(isinstance(token, str) for token in row):
                 raise TypeError(f"{name} holds sequences of strings, but item {item} is {row!r}")
         return [list(map(_normalise, row)) for row in samples]
-    labels = _read_labels(samples, name, MAX_CLASSES)
-    return split(labels.values.tolist(), labels.lengths)
+    read = read_rows(samples, MAX_CLASSES, -1, name)
+    return split(read.labels.tolist(), read.lengths)
 
 
 def _normalise(text: str) -> str:
@@ -77,7 +78,7 @@ def _normalise(text: str) -> str:
 
 def read_truth(
     samples: Samples, weights: Floats, batch: Batch, blank: int | None, vocabulary: Vocabulary | None
-) -> Labels:
+) -> Problem:
     """The checked labels of the items that count; the others have none."""
     blank = _read_blank(blank, vocabulary, batch)
     if is_text(samples):
@@ -86,12 +87,7 @@ def read_truth(
         samples = [_encode(text if weights[item] else "", item, vocabulary) for item, text in enumerate(samples)]
     elif not weights.all():
         samples = [row if weight else [] for row, weight in zip(samples, weights, strict=True)]
-    return _read_labels(samples, "y_true", batch.classes, blank)
-
-
-def _read_labels(samples: Samples, name: str, classes: int, blank: int = -1) -> Labels:
-    """A metric's labels come as one row for each item, with no lengths."""
-    return pack(split_rows(read_targets(samples, name), None, False), None, classes - 1, blank, name)
+    return read_rows(samples, batch.classes, blank, "y_true")
 
 
 def quote(text: str) -> str:

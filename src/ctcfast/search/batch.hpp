@@ -1,11 +1,10 @@
-// Runs the search over the items of a batch, on threads. Nothing here throws.
+// Runs the search over the items of a batch, on any number of threads. Nothing here throws.
 #pragma once
 
 #include <atomic>
 
 #include "beam.hpp"
 #include "foreign_model.hpp"
-#include "simd/openmp.hpp"
 
 namespace ctcfast::search {
 
@@ -23,21 +22,21 @@ struct Task {
   const Kernels* kernels;
   Job* job;
   std::size_t wanted;
-  std::atomic<Index> frames_done{0};
+  const Item* items;
+  std::vector<Index> order;       // of the items, longest first
+  std::vector<Outcome> outcomes;  // by item
+  std::atomic<Index> turns_taken{0}, frames_done{0};
 
   // Feeds a chunk to a beam that goes on afterwards.
   Outcome run_chunk(const Item& chunk, Beam& beam, bool unfinished) noexcept {
     return guarded([&] { return search(chunk, beam, unfinished); });
   }
 
-  // `order` lists the items, longest first.
-  void run_all(const Item* items, const Index* order, Index count, int threads, Outcome* outcomes) noexcept {
-    std::atomic<Index> taken{0};
-    auto take_turns = [&] {
-      for (Index turn = taken++; turn < count; turn = taken++) outcomes[order[turn]] = run_whole(items[order[turn]]);
-    };
-    if (threads == 1) return take_turns();  // with no call into OpenMP, which a forked child can't use
-    openmp::run_on_team(threads, [](void* body) { (*static_cast<decltype(take_turns)*>(body))(); }, &take_turns);
+  // Each thread of a team calls this on the same task, and searches items while any are left.
+  static void take_turns(void* shared) noexcept {
+    Task& task = *static_cast<Task*>(shared);
+    for (std::size_t turn = task.turns_taken++; turn < task.order.size(); turn = task.turns_taken++)
+      task.outcomes[task.order[turn]] = task.run_whole(task.items[task.order[turn]]);
   }
 
  private:

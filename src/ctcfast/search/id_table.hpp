@@ -1,14 +1,12 @@
 // Hashing, and the one hash table behind words, n-grams and tries.
 #pragma once
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
-
 #include <algorithm>
 #include <cstdint>
 #include <stdexcept>
 #include <vector>
+
+#include "_runtime/pages.hpp"
 
 namespace ctcfast::search {
 
@@ -29,12 +27,7 @@ inline std::uint64_t pair_of(std::uint32_t high, std::uint32_t low) { return std
 template <class T>
 void reserve_huge(std::vector<T>& array, std::size_t count) {
   array.reserve(count);
-#ifdef MADV_HUGEPAGE
-  constexpr std::uintptr_t kPage = 2 << 20;
-  const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(array.data());
-  const std::uintptr_t begin = (start + kPage - 1) & -kPage, end = (start + count * sizeof(T)) & -kPage;
-  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
-#endif
+  advise(array.data(), count * sizeof(T), kPreferHuge);
 }
 
 // Finds the entries of an array, which its owner keeps, by their hashes.

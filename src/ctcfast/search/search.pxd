@@ -121,7 +121,11 @@ cdef extern from "search/batch.hpp" namespace "ctcfast::search" nogil:
         const Settings* settings
         const Kernels* kernels
         Job* job
+        const Item* items
+        vector[int64_t] order
+        vector[Outcome] outcomes
         size_t wanted
         atomic[int64_t] frames_done
         Outcome run_chunk(const Item&, Beam&, bool)
-        void run_all(const Item*, const int64_t*, int64_t, int, Outcome*)
+
+    void take_turns "ctcfast::search::Task::take_turns" (void* task) noexcept

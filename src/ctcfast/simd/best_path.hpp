@@ -155,7 +155,7 @@ inline Status score_path(const Job& job, const Item& item, const Path& path, dou
       saw_nan |= std::isnan(log_sum);
     }
   });
-  loss = saw_nan ? NAN : !has_path || -sum > job.loss_limit ? INFINITY : -sum;
+  loss = saw_nan ? NAN : !has_path || -sum > kLossLimit ? INFINITY : -sum;
 
   for (Index i = 0; has_path && i < item.length; ++i) {
     Token& token = path.tokens[i];

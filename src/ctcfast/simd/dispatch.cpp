@@ -1,15 +1,11 @@
-// What this processor and this thread offer.
-#include <pthread.h>
-
-#include <cstdlib>
-
+// The builds of the kernels that this processor can run.
 #include "kernels.hpp"
 
 namespace ctcfast {
 
-#define DECLARE_KERNELS(isa)                                     \
-  namespace isa##_float32 { extern const Kernels kernels; }      \
-  namespace isa##_fair_float32 { extern const Kernels kernels; } \
+#define DECLARE_KERNELS(isa)                                         \
+  namespace isa##_float32 { extern const Kernels kernels; }          \
+  namespace isa##_unbiased_float32 { extern const Kernels kernels; } \
   namespace isa##_float64 { extern const Kernels kernels; }
 
 DECLARE_KERNELS(baseline)
@@ -21,30 +17,12 @@ std::vector<InstructionSet> supported_sets() {
 #ifdef CTCFAST_HAS_AVX_KERNELS
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
   // Every processor with AVX2 also has F16C.
-  sets.push_back({"avx2", avx2_float32::kernels, avx2_float64::kernels, &avx2_fair_float32::kernels});
+  sets.push_back({"avx2", avx2_float32::kernels, avx2_float64::kernels, &avx2_unbiased_float32::kernels});
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512vl"))
-    sets.push_back({"avx512", avx512_float32::kernels, avx512_float64::kernels, &avx512_fair_float32::kernels});
+    sets.push_back({"avx512", avx512_float32::kernels, avx512_float64::kernels, &avx512_unbiased_float32::kernels});
 #endif
   return sets;
-}
-
-// Ordinary items fit, so that they neither allocate nor fault pages in. Pages that are never touched cost nothing.
-// It isn't a `thread_local` object, since MinGW frees the storage of one before it runs the destructor.
-Workspace thread_workspace() {
-  constexpr Index kSize = 4 << 20;
-  static pthread_key_t key;
-  static const bool has_key = pthread_key_create(&key, std::free) == 0;
-  if (!has_key) return {};
-  void* memory = pthread_getspecific(key);
-  if (!memory) {
-    memory = std::malloc(kSize);
-    if (!memory || pthread_setspecific(key, memory) != 0) {
-      std::free(memory);
-      return {};
-    }
-  }
-  return {static_cast<char*>(memory), kSize};
 }
 
 }  // namespace ctcfast

@@ -5,7 +5,7 @@
 
 #include "scaled.hpp"
 #include "target.hpp"
-#include "traffic.hpp"
+#include "prefetch.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 

@@ -36,12 +36,12 @@ void best_of_columns(const Job& job, const Rows& rows, Span strip, Vec* columns,
 }
 
 template <class Rows>
-Index best_of_row(const Job& job, const Rows& rows, Index frame, Inflow inflow) {
+Index best_of_row(const Job& job, const Rows& rows, Index frame, RowPrefetcher prefetcher) {
   const Mask lanes = __builtin_convertvector(lane_numbers(), Mask);
   Best best;
   int steps = 0;
   rows.for_each_vector([&](Index c) CTCFAST_INLINE_LAMBDA {
-    if (steps++ % kStreams == 0) inflow.step();
+    if (steps++ % kStreams == 0) prefetcher.step();
     best.see(rows.read(frame, c), lanes + int(c));
   });
   if (any(best.nan)) return kNanFrame;
@@ -62,7 +62,7 @@ void best_of_strip(const Job& job, const Item& item, const Rows& rows, Span stri
   throw_if_stopped(job);
   if (job.classes <= kMostColumns) return best_of_columns(job, rows, strip, columns, classes);
   for (Index frame = strip.begin; frame < strip.end; ++frame)
-    classes[frame] = best_of_row(job, rows, frame, Inflow(item, job.classes, frame, false));
+    classes[frame] = best_of_row(job, rows, frame, RowPrefetcher(item, job.classes, frame, false));
 }
 
 // Receives each frame's score and probability in turn, and makes a token of each run of a label.

@@ -23,7 +23,7 @@ Status guarded(const Job& job, Arguments... arguments) try {
   return kStopped;
 }
 
-#if CTCFAST_FAIR
+#if CTCFAST_UNBIASED
 extern const Kernels kernels{guarded<loss_and_grad>, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr};
 #else
 constexpr auto kFindPath = kSingle ? nullptr : guarded<find_path, const Item&, const Path&, double&>;

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "handover.hpp"
+#include "_arguments/options.h"
+#include "_runtime/handover.hpp"
+#include "_runtime/workspace.hpp"
 
 namespace ctcfast {
 
@@ -23,14 +25,11 @@ struct Matrix {
 };
 
 // What the items of a call have in common.
-struct Job {
+struct Job : Options {
   Index classes;
-  std::int32_t blank;
-  bool use_softmax;          // the loss is that of the softmax of the logits
   bool softmax_in_grad;      // the softmax is a term of the gradient
   bool bypass_cache;         // the gradient is too large to stay in cache
   bool in_place;             // the gradient overwrites the logits
-  double loss_limit;         // a loss above this is reported as infinite
   Index budget;              // bytes that one table of checkpoints or emissions may take
   std::int32_t stop;         // another thread sets this to abandon the call
 };
@@ -40,6 +39,7 @@ struct Item {
   Matrix logits;
   Index frames;  // those that count
   const std::int32_t* labels;
+  const std::uint8_t* repeats;  // by label: whether it is the same as the one before it
   Index length, min_frames;
 };
 
@@ -92,14 +92,6 @@ struct LiveClasses {
   } frames[kBlock];
 };
 
-struct Workspace {
-  char* data;
-  Index size;
-};
-
-// Memory that the calling thread reuses from item to item and from call to call.
-Workspace thread_workspace();
-
 enum Status { kDone, kNeedsDouble, kPosteriorsInDoubt, kOutOfMemory, kStopped };
 
 // One of a group of short items, and what came of it.
@@ -125,7 +117,7 @@ struct Kernels {
 struct InstructionSet {
   const char* name;
   Kernels in_float32, in_float64;
-  const Kernels* in_fair_float32;  // only `loss`; null without fused multiply-adds
+  const Kernels* in_unbiased_float32;  // only `loss`; null without fused multiply-adds
 };
 
 // Those that this processor can run, slowest first.

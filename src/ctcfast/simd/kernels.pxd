@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector
 
 
@@ -16,11 +16,10 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         int64_t frame_stride, class_stride, frames
         Dtype dtype
 
-    struct Job:
+    struct Job:  # which starts with the options
         int64_t classes
         int32_t blank
         bint use_softmax, softmax_in_grad, bypass_cache, in_place
-        double loss_limit
         int64_t budget
         int32_t stop
 
@@ -28,6 +27,7 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         Matrix logits
         int64_t frames
         const int32_t* labels
+        const uint8_t* repeats
         int64_t length, min_frames
 
     struct Gradient:
@@ -77,24 +77,6 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
     cppclass InstructionSet:
         const char* name
         Kernels in_float32, in_float64
-        const Kernels* in_fair_float32
+        const Kernels* in_unbiased_float32
 
     vector[InstructionSet] supported_sets() except +
-
-
-cdef extern from "simd/pace.hpp" namespace "ctcfast" nogil:
-    double wall_nanoseconds()
-    double busy_nanoseconds()
-
-    cppclass Pace:
-        int allow(int, double)
-        void record(int, double)
-        void reset()
-
-
-cdef extern from "simd/openmp.hpp" namespace "ctcfast::openmp" nogil:
-    bint openmp_is_available "ctcfast::openmp::is_available" ()
-    const char* openmp_library "ctcfast::openmp::library" ()
-    int default_threads()
-    int processors()
-    void run_on_team(int threads, void (*body)(void*) noexcept nogil, void* data)

@@ -47,10 +47,10 @@ inline Status settle_loss(const Job& job, const Total& total, long double outsid
     loss = NAN;
   } else if (total.is_exact()) {
     const double found = outside - total.exponent * kLog2 - std::log(double(total.mantissa));
-    loss = found > job.loss_limit ? INFINITY : job.use_softmax && found <= 0 ? 0 : found;
+    loss = found > kLossLimit ? INFINITY : job.use_softmax && found <= 0 ? 0 : found;
   } else {
     // An inexact exponent is off by at most one rounding a frame: well under a quarter of itself.
-    if (kSingle && total.exponent > kImpossible && outside - 0.75 * kLog2 * total.exponent <= job.loss_limit)
+    if (kSingle && total.exponent > kImpossible && outside - 0.75 * kLog2 * total.exponent <= kLossLimit)
       return kNeedsDouble;
     loss = INFINITY;
   }
@@ -61,13 +61,13 @@ inline void fill_grad(const Job& job, const Gradient& grad, Span frames, Real va
   if (!frames.size()) return;
   // An item's rows can lie too far apart for the processor to fetch them ahead by itself.
   const auto ahead = [=](Index frame) { return min(frame + 8, frames.end - 1); };
-  if (Outflow::suits(job, grad.matrix)) {
+  if (StreamingWriter::suits(job, grad.matrix)) {
     const Vec* const ones = arena.filled(job.classes / kLanes + 2 * kMargin, broadcast(1)) + kMargin;
-    Outflow outflow(grad.matrix, job.classes, reinterpret_cast<const Real*>(ones));
+    StreamingWriter writer(grad.matrix, job.classes, reinterpret_cast<const Real*>(ones));
     for (Index frame = frames.begin; frame < frames.end; ++frame) {
-      outflow.prefetch_ends(ahead(frame));
-      outflow.hold(frame, broadcast(value));
-      outflow.flush();
+      writer.prefetch_ends(ahead(frame));
+      writer.hold(frame, broadcast(value));
+      writer.flush();
     }
     return;
   }

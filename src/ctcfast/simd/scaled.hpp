@@ -67,7 +67,7 @@ CTCFAST_INLINE Scaled operator*(Scaled a, Scaled b) { return {a.mantissa * b.man
 
 // A term that is too small to change a sum is always lost, unless the other term is an exact product that rounds along
 // with it. The two factors here multiply to 1 + 2^-36, so this is a + b, and it rounds up as often as it should.
-CTCFAST_INLINE Vec fair_plus(Vec a, Vec b) {
+CTCFAST_INLINE Vec unbiased_plus(Vec a, Vec b) {
   constexpr Real kUp = 1 + 0x1p-12, kDown = 1 - 0x1p-12 + 0x1p-24;
   return multiply_add(max(a, b), broadcast(kUp), min(a, b) * kUp) * kDown;
 }
@@ -75,12 +75,12 @@ CTCFAST_INLINE Vec fair_plus(Vec a, Vec b) {
 CTCFAST_INLINE Scaled operator+(Scaled a, Scaled b) {
   const Vec exponent = max(a.exponent, b.exponent);
   const Vec x = a.over(exponent), y = b.over(exponent);
-  return {kFair ? fair_plus(x, y) : plus(x, y), exponent};
+  return {kUnbiased ? unbiased_plus(x, y) : plus(x, y), exponent};
 }
 
-// Every path enters each label once, so a weight on entering changes no odds. It makes that addition a fair one for
-// the path that enters, at no cost.
-constexpr Real kEntryWeight = kSingle && kFused && !kFair ? 1 + 0x1p-12 : 1;
+// Every path enters each label once, so a weight on entering changes no odds. It makes that addition an unbiased one
+// for the path that enters, at no cost.
+constexpr Real kEntryWeight = kSingle && kFused && !kUnbiased ? 1 + 0x1p-12 : 1;
 
 // staying + kEntryWeight * entering
 CTCFAST_INLINE Scaled plus_entry(Scaled staying, Scaled entering) {

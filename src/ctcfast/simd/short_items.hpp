@@ -30,7 +30,7 @@ class ShortItems {
       frames_ = max(frames_, item.frames);
       last_ = max(last_, item.length);
       lengths_[lane] = item.length;
-      for (Index i = 1; i < item.length; ++i) repeats_[i][lane] = item.labels[i] == item.labels[i - 1] ? -1 : 0;
+      for (Index i = 1; i < item.length; ++i) repeats_[i][lane] = item.repeats[i] ? -1 : 0;
     }
     strips_ = ceil_div(frames_, kLanes);
     squares_ = arena.take<Square>(strips_ * (last_ + 1));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "emissions.hpp"
-#include "traffic.hpp"
+#include "prefetch.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
@@ -139,25 +139,25 @@ class Softmax {
     double sum;
   };
 
-  // Fills the buffer with one row's exponentials. Meanwhile the row that was there flows out, and later ones flow in.
+  // Fills the buffer with one row's exponentials. Meanwhile it writes the row that was there, and fetches later ones.
   template <class Rows>
-  CTCFAST_INLINE RowSum exp_row(const Rows& rows, Index frame, Outflow& outflow) const {
+  CTCFAST_INLINE RowSum exp_row(const Rows& rows, Index frame, StreamingWriter& writer) const {
     Real* const exps = row_buffer();
     const Index last = rows.last_vector(), unrolled_end = last - last % (kStreams * kLanes);
-    // The search for the highest takes every fourth step of the inflow, so that memory doesn't idle meanwhile.
+    // The search for the highest takes every fourth step of the prefetcher, so that memory doesn't idle meanwhile.
     constexpr Index kRound = 4 * kStreams;
-    Inflow inflow(item_, job_.classes, frame, backwards);
+    RowPrefetcher prefetcher(item_, job_.classes, frame, backwards);
     const auto vector = [&](Index i) CTCFAST_INLINE_LAMBDA {
-      if (i % kRound == 0) inflow.step();
+      if (i % kRound == 0) prefetcher.step();
       return rows.read(frame, i * kLanes);
     };
     const Real highest = lane_max(max(highest_of(job_.classes / kLanes, vector), rows.read(frame, last)));
 
-    outflow.start(item_.logits.data + frame * item_.logits.frame_stride);
+    writer.start(item_.logits.data + frame * item_.logits.frame_stride);
     const auto exp_from = [&](Index c, auto count) CTCFAST_INLINE_LAMBDA {
       Vec values[count], sum{};
       unroll<count>([&](int i) CTCFAST_INLINE_LAMBDA { values[i] = exp(rows.read(frame, c + i * kLanes) - highest); });
-      outflow.step<count>();
+      writer.step<count>();
       unroll<count>([&](int i) CTCFAST_INLINE_LAMBDA {
         store<Real>(exps + c + i * kLanes, values[i]);
         sum = i ? sum + values[i] : values[i];
@@ -169,12 +169,12 @@ class Softmax {
     CompensatedSum sum;
     Index c = 0;
     for (; c < unrolled_end; c += kStreams * kLanes) {
-      if (c % (kRound * kLanes)) inflow.step();
+      if (c % (kRound * kLanes)) prefetcher.step();
       sum.add(exp_from(c, kSeveral));
     }
-    inflow.step();
+    prefetcher.step();
     for (; c < last; c += kLanes) sum.add(exp_from(c, kOne));
-    inflow.step();
+    prefetcher.step();
     const Vec tail = exp_from(last, kOne);
     sum.add(lane_numbers() < Real(c - last) ? Vec{} : tail);
     return {highest, sum.all_lanes()};
@@ -184,31 +184,32 @@ class Softmax {
   Denominators stream_rows(Span strip, const Gradient* grad, Index present) {
     Real highest[kLanes] = {};
     double sums[kLanes] = {};
-    const bool with_softmax = !grad || job_.softmax_in_grad, flows = grad && Outflow::suits(job_, grad->matrix);
+    const bool with_softmax = !grad || job_.softmax_in_grad;
+    const bool streams = grad && StreamingWriter::suits(job_, grad->matrix);
     with_rows(item_.logits, job_.classes, [&](const auto rows) {
-      Outflow outflow(grad ? grad->matrix : item_.logits, job_.classes, row_buffer());
+      StreamingWriter writer(grad ? grad->matrix : item_.logits, job_.classes, row_buffer());
       const Present* const columns = present_;
       for (Index frame = strip.begin, lane = 0; frame < strip.end; ++frame, ++lane) {
         Real sum = 1;
         if (with_softmax) {
-          const RowSum row = exp_row(rows, frame, outflow);
+          const RowSum row = exp_row(rows, frame, writer);
           highest[lane] = row.highest;
           sum = sums[lane] = row.sum;
         } else {
-          outflow.flush();
+          writer.flush();
           std::memset(row_buffer(), 0, job_.classes * sizeof(Real));
         }
         if (!grad) continue;
         for (Index i = 0; i < present; ++i) *columns[i].entry -= columns[i].posterior[lane] * sum;
         const Real scale = Real(grad->factor) / sum;
-        if (flows) {
-          outflow.prefetch_ends(frame_ahead(item_, frame, kStreams, backwards));
-          outflow.hold(frame, broadcast(scale));
+        if (streams) {
+          writer.prefetch_ends(frame_ahead(item_, frame, kStreams, backwards));
+          writer.hold(frame, broadcast(scale));
         } else {
           write_row(grad->matrix, frame, scale);
         }
       }
-      outflow.flush();
+      writer.flush();
     });
     Denominators result{load<Real>(highest), {}};
     std::memcpy(&result.sum, sums, sizeof sums);

@@ -31,7 +31,7 @@ struct Target {
         column_of_class[label] = columns++;
       }
       column_of[i] = column_of_class[label];
-      if (i && label == item.labels[i - 1]) repeats[i / kLanes][i % kLanes] = -1;
+      if (item.repeats[i]) repeats[i / kLanes][i % kLanes] = -1;
     }
     // Beta is zero past the last label, so any emission will do there.
     for (Index i = length; i < tiles * kLanes; ++i) column_of[i] = 0, label_of[i] = job.blank;

@@ -3,7 +3,7 @@
 
 #include <exception>
 
-#include "handover.hpp"
+#include "_runtime/handover.hpp"
 #include "vector.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {

@@ -80,7 +80,7 @@ class LiveTiles {
   // and its two halves may drop a twentieth of the error that single precision is allowed.
   static Real share_to_drop(const Item& item) {
     if (item.logits.dtype == kFloat64) return 0x1p-54;
-    return kSingle && !kFair ? 0x1p-25 : 0x1p-21;
+    return kSingle && !kUnbiased ? 0x1p-25 : 0x1p-21;
   }
 
   const Vec reference_;
@@ -128,8 +128,8 @@ class Doubt {
   }
 
  private:
-  // Additions, for even odds. Fair ones only add noise, which after 32 times as many is a fifth of what is allowed.
-  static constexpr Index kHarmless = kFair ? 32 * 1280 : 1280;
+  // Additions, for even odds. Unbiased ones only add noise, which after 32 times as many is a fifth of the bound.
+  static constexpr Index kHarmless = kUnbiased ? 32 * 1280 : 1280;
   static constexpr int kRungs = 6;  // shares of 1/16 or more, 1/64, ...: as far as a float item's length can matter
   static Index labels_of(const Target& target) { return kFused ? 0 : target.length; }
 

@@ -38,7 +38,7 @@ constexpr int kVectorBytes = 16;
 #endif
 
 constexpr bool kSingle = sizeof(Real) == 4;
-constexpr bool kFair = CTCFAST_FAIR;  // single precision with slower additions, whose errors don't add up
+constexpr bool kUnbiased = CTCFAST_UNBIASED;  // single precision with slower additions, whose errors don't add up
 #ifdef __FMA__
 constexpr bool kFused = true;
 #else

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 from numpy.typing import ArrayLike
 
-from .._arguments.reduction import ReductionName
+from .._arguments.options import Options, ReductionName
 from .._extras import needs_extra
 
 with needs_extra("torch", __name__):
     import torch
     from torch import Tensor
 
-    from . import _eager, _eager_gpu, _linear, _operators, _rounding, _scripted, _step, _tensors, _transformers
+    from . import _linear, _operators, _passes, _rounding, _scripted, _transformers, _views
 
 __all__ = ["CTCLoss", "ctc_loss", "linear_ctc_loss", "patch_transformers", "transformers_loss"]
 
@@ -87,25 +87,16 @@ def ctc_loss(
     >>> logits.grad
     tensor([[[ 0.5000, -0.5000]]])
     """
-    options = blank, reduction, zero_infinity, use_softmax, batch_first
-    is_eager = not torch.compiler.is_compiling()
-    if is_eager and not use_softmax and _rounding.is_widened_log_softmax(log_probs):
-        # Normalising once more gives a gradient that survives rounding. The value stays that of the input as given.
-        given = targets, input_lengths, target_lengths, blank, reduction, zero_infinity
-        result = ctc_loss(log_probs, *given, use_softmax=True, batch_first=batch_first, check_labels=check_labels)
-        with torch.no_grad():
-            result.copy_(ctc_loss(log_probs, *given, batch_first=batch_first, check_labels=check_labels))
-        return result
-    if is_eager and _step.is_plain(log_probs):
-        if device := _tensors.device_for(log_probs):
-            loss = _eager_gpu.loss(device, log_probs, (targets, input_lengths, target_lengths), options, check_labels)
-            if loss is not None:
-                return loss
-        elif log_probs.is_cpu:
-            return _eager.loss(log_probs, targets, input_lengths, target_lengths, options)
-    _tensors.check_logits(log_probs, "log_probs")
-    labels = _tensors.to_tensors(targets=targets, input_lengths=input_lengths, target_lengths=target_lengths)
-    return _operators.loss(log_probs, labels, options, check_labels)
+    options = Options(blank, reduction, zero_infinity, use_softmax, batch_first, check_labels)
+    is_compiling = torch.compiler.is_compiling()
+    loss = _operators.loss if is_compiling or not _views.is_plain(log_probs) else _passes.loss
+    if use_softmax or is_compiling or not _rounding.is_widened_log_softmax(log_probs):
+        return loss(log_probs, targets, input_lengths, target_lengths, options)
+    # Normalising once more gives a gradient that survives rounding. The value stays that of the input as given.
+    result = loss(log_probs, targets, input_lengths, target_lengths, options._replace(use_softmax=True))
+    with torch.no_grad():
+        result.copy_(loss(log_probs, targets, input_lengths, target_lengths, options))
+    return result
 
 
 class CTCLoss(torch.nn.Module):
@@ -227,8 +218,8 @@ def linear_ctc_loss(
     tensor([[ 0.5000,  0.5000,  0.5000],
             [-0.5000, -0.5000, -0.5000]])
     """
-    options = blank, reduction, zero_infinity, True, batch_first
-    return _linear.loss(hidden, weight, bias, (targets, input_lengths, target_lengths), options, check_labels)
+    options = Options(blank, reduction, zero_infinity, True, batch_first, check_labels)
+    return _linear.loss(hidden, weight, bias, (targets, input_lengths, target_lengths), options)
 
 
 def patch_transformers(model: _Model) -> _Model:
@@ -319,5 +310,7 @@ def transformers_loss(
     dropped = (labels == ignore_index) | (labels == blank_token_id)
     # Sorting them to the end keeps the shape, which the compiler needs to know.
     targets = labels.gather(-1, dropped.to(torch.uint8).argsort(dim=-1, stable=True))
-    options = blank_token_id, reduction, zero_infinity
-    return ctc_loss(logits, targets, logit_lengths, (~dropped).sum(-1), *options, use_softmax=True, batch_first=True)
+    return ctc_loss(
+        logits, targets, logit_lengths, (~dropped).sum(-1), blank_token_id, reduction, zero_infinity,
+        use_softmax=True, batch_first=True,
+    )  # fmt: skip

@@ -7,6 +7,8 @@ from typing import Generic, NamedTuple, NoReturn, Protocol, TypeVar, cast
 import torch
 from torch import Tensor
 
+from ._private import is_under_grad, may_be_exporting, may_be_transformed
+
 Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
 Grads = tuple[Tensor | None, ...]
 
@@ -42,15 +44,6 @@ def refuse_tangents(*tensors: Tensor | None) -> None:
             raise NotImplementedError("ctcfast's CTC loss has no forward-mode derivative")
 
 
-def may_be_captured(labels: Sequence[Tensor]) -> bool:
-    """The compiler takes an operator's device from its first tensor, and would capture labels on the CPU in a CUDA
-    graph. So each operator has a twin, for labels that are all on the GPU. Exported programs never name that one.
-    """
-    # Up to PyTorch 2.10, `torch.compiler.is_exporting` is also true under `torch.compile`.
-    is_exporting = getattr(torch.compiler, "_is_exporting_flag", True)
-    return all(tensor.is_cuda for tensor in labels) and not is_exporting
-
-
 def _as_function(name: str, compute: Callable[..., Result], derivative: Derivative) -> Callable[..., Result]:
     """The `apply` of an `autograd.Function`."""
 
@@ -80,38 +73,31 @@ def _select(arguments: Sequence[object], axes: Sequence[object], index: int) -> 
 
 
 class Operator(Generic[Result]):
-    """`fake` gives results of the right shapes, for the compiler."""
+    """`fake` gives results of the right shapes, for the compiler.
+
+    That takes an operator's device from its first tensor, and would capture labels on the CPU in a CUDA graph. So the
+    operator forbids that, and has a twin for tensors that are all on the GPU. Exported programs never name the twin.
+    """
 
     def __init__(
         self, name: str, schema: str, compute: Callable[..., Result], fake: Callable[..., Result],
-        derivative: Derivative, on_gpu: bool,
+        derivative: Derivative = NO_DERIVATIVE,
     ) -> None:  # fmt: skip
-        name += "_on_gpu" if on_gpu else ""
-        define = partial(torch.library.custom_op, mutates_args=(), schema=schema)
-        if not on_gpu and hasattr(torch.Tag, "cudagraph_unsafe"):  # since PyTorch 2.8
-            define = partial(define, tags=[torch.Tag.cudagraph_unsafe])
-        self.operator = define(f"ctcfast::{name}")(compute)
-        self.operator.register_fake(fake)
-        self.operator.register_autograd(derivative.differentiate, setup_context=derivative.save)
+        def define(name: str, tags: list[torch.Tag]) -> Callable[..., Result]:
+            custom_op = partial(torch.library.custom_op, f"ctcfast::{name}", mutates_args=(), schema=schema)
+            operator = (custom_op(tags=tags) if tags else custom_op())(compute)  # PyTorch 2.4 takes none
+            operator.register_fake(fake)
+            operator.register_autograd(derivative.differentiate, setup_context=derivative.save)
+            return cast(Callable[..., Result], operator)
+
+        has_tag = hasattr(torch.Tag, "cudagraph_unsafe")  # since PyTorch 2.8
+        self.operator = define(name, [torch.Tag.cudagraph_unsafe] if has_tag else [])
+        self.twin = define(f"{name}_on_gpu", [])
         self.function = _as_function(f"ctcfast_{name}", self.operator, derivative)
 
     def __call__(self, *arguments: object) -> Result:
         """`torch.func.grad` refuses an operator's own derivative. It takes a `Function`'s, which can't be compiled."""
-        if is_transformed() and (not torch.compiler.is_compiling() or _is_under_grad()):
+        if may_be_transformed() and (not torch.compiler.is_compiling() or is_under_grad()):
             return cast(Result, torch.compiler.disable(self.function)(*arguments))
-        return cast(Result, self.operator(*arguments))
-
-
-def is_transformed() -> bool:
-    """Whether `torch.func` is at work. The compiler of PyTorch 2.4 can't trace the question itself."""
-    return torch._C._are_functorch_transforms_active()
-
-
-def _is_under_grad() -> bool:
-    functorch = torch._C._functorch
-    return any(level.key() == functorch.TransformType.Grad for level in functorch.get_interpreter_stack())
-
-
-# `torch.compiler.assume_constant_result` does this, but takes a second to import the compiler.
-for _question in (is_transformed, _is_under_grad):
-    vars(_question)["_dynamo_marked_constant"] = True
+        is_on_gpu = all(each.is_cuda for each in arguments if isinstance(each, Tensor))
+        return (self.twin if is_on_gpu and not may_be_exporting() else self.operator)(*arguments)

@@ -11,22 +11,18 @@ from typing import Protocol, cast
 import torch
 from torch import Tensor
 
-from .._arguments.slips import warn
+from .._arguments.warn import warn
+from ._private import result_dtype_of
 
 STEPS_BACK = 16  # how many of the steps nearest to the loss are searched for a softmax
 SOFTMAXES = {"LogSoftmaxBackward0", "SoftmaxBackward0"}
 COPIES = {"AliasBackward0", "CloneBackward0", "ToCopyBackward0"}
 
 
-class Metadata(Protocol):
-    dtype: torch.dtype
-
-
 class Node(Protocol):
     """A step of autograd's graph. Each kind has only some of the saved arguments."""
 
     next_functions: tuple[tuple["Node | None", int], ...]
-    _input_metadata: list[Metadata]
     _saved_result: Tensor
     _saved_dim: int
     _saved_dim0: int
@@ -71,8 +67,8 @@ def _warn_of_a_half_softmax(last: Node, passed: list[Node]) -> None:
 
 def _dtype_of_softmax(node: Node, passed: list[Node]) -> torch.dtype:
     """`passed` holds the steps that were seen on the way to it."""
-    if hasattr(node, "_input_metadata"):
-        return node._input_metadata[0].dtype
+    if dtype := result_dtype_of(node):
+        return dtype
     # PyTorch 2.4 shows only the saved result. That may be freed, or under a checkpoint have to be computed again.
     if any(step.name() == "ToCopyBackward0" for step in passed):
         with suppress(RuntimeError):

@@ -1,44 +1,25 @@
-"""PyTorch tensors as the back ends' arrays and back, without a copy."""
-
-from dataclasses import replace
+"""The bridge's arguments as tensors, in the right place. The compiler traces all of this."""
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
 
-from .._arguments.arrays import Array
-from .._arguments.batch import FLOAT_TYPES, Batch, describe
-from .._arguments.slips import warn_of_mask
-from ._device import DeviceTensor, TorchDevice, torch_device
+from .._arguments.arrays import CAPTURE_REFUSAL, FLOAT_TYPES
+from .._arguments.warn import warn_of_mask
+from ._device import TorchDevice, torch_device
 
 DTYPES = tuple(getattr(torch, name) for name in FLOAT_TYPES)
 
+Labels = tuple[ArrayLike, ArrayLike, ArrayLike]  # the targets, input_lengths and target_lengths, as they were given
 
-def device_for(tensor: torch.Tensor) -> TorchDevice | None:
+
+def device_for(tensor: Tensor) -> TorchDevice | None:
     return torch_device(tensor.get_device()) if tensor.is_cuda else None
 
 
-def as_array(tensor: torch.Tensor) -> Array:
-    """On the CPU, bfloat16 comes as int16: the kernels go by the batch's dtype."""
-    if device := device_for(tensor):
-        return device.wrap(tensor)
-    if tensor.requires_grad:
-        tensor = tensor.detach()
-    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
-
-
-def as_allocated(saved: torch.Tensor) -> torch.Tensor:
-    """Contiguous and aligned, as the kernels left it. A hook on saved tensors may give back any layout."""
-    is_usable = saved.is_contiguous() and saved.data_ptr() % 16 == 0
-    return saved if is_usable else saved.clone(memory_format=torch.contiguous_format)
-
-
-def as_tensor(result: Array) -> torch.Tensor:
-    return result.tensor if isinstance(result, DeviceTensor) else torch.from_numpy(np.asarray(result))
-
-
 def check_logits(logits: object, name: str) -> None:
-    if not isinstance(logits, torch.Tensor):
+    if not isinstance(logits, Tensor):
         raise TypeError(f"{name} must be a tensor, got a {type(logits).__name__}")
     if logits.dtype not in DTYPES:
         raise TypeError(f"{name} must be one of {', '.join(FLOAT_TYPES)}, got {logits.dtype}")
@@ -46,37 +27,27 @@ def check_logits(logits: object, name: str) -> None:
         raise ValueError(f"{name} must be (T, B, V), (B, T, V) or one (T, V) item, got shape {tuple(logits.shape)}")
 
 
-def as_batch(logits: torch.Tensor, batch_first: bool) -> Batch:
-    batch = describe(as_array(logits), batch_first, device_for(logits))
-    return replace(batch, dtype="bfloat16") if logits.dtype == torch.bfloat16 else batch
-
-
-def to_tensors(**given: ArrayLike | None) -> list[torch.Tensor]:
+def to_tensor(value: ArrayLike | None, name: str) -> Tensor:
     """Whatever the default device, a tensor stays where it is and anything else goes to the CPU."""
-    for name, value in given.items():
-        if value is None:
-            raise TypeError(f"{name} must hold integers, got None")
-        if isinstance(value, np.ndarray) and not torch.compiler.is_compiling():
-            warn_of_mask(value, name)
-    return [each if isinstance(each, torch.Tensor) else torch.as_tensor(each, device="cpu") for each in given.values()]
+    if value is None:
+        raise TypeError(f"{name} must hold integers, got None")
+    if isinstance(value, np.ndarray) and not torch.compiler.is_compiling():
+        warn_of_mask(value, name)
+    return value if isinstance(value, Tensor) else torch.as_tensor(value, device="cpu")
 
 
-def as_labels(targets: torch.Tensor, lengths: torch.Tensor) -> Array:
-    """PyTorch takes floats for labels. Whole ones are taken here too, if they are on the CPU."""
-    if not (targets.is_floating_point() and targets.is_cpu):
-        return as_array(targets)
-    values, counts = targets.detach().double().numpy(), lengths.cpu().double().numpy().ravel()
-    if values.ndim == 2 and len(values) == len(counts):
-        values = np.where(np.arange(values.shape[1]) < counts[:, None], values, 0)
-    elif values.ndim == 1:
-        values = np.where(np.arange(len(values)) < counts.sum(), values, 0)
-    is_whole = (abs(values) < 2**63) & (values == values.round())
-    if not is_whole.all():
-        raise TypeError(f"targets must hold whole numbers, got {values[~is_whole][0]}")
-    return values.astype(np.int64)
+def place_labels(labels: Labels, scores: Tensor, check_labels: bool, copy: bool) -> list[Tensor]:
+    """For an operator. A backward pass that reads them again needs a `copy`: a loader may have refilled its buffers."""
+    names = "targets", "input_lengths", "target_lengths"
+    tensors = [to_tensor(labels[at], name) for at, name in enumerate(names)]
+    if scores.is_meta:
+        return tensors
+    stays = scores.is_cuda and not check_labels
+    return [tensor if stays and tensor.is_cuda else fetch(tensor, copy) for tensor in tensors]
 
 
-def as_lengths(lengths: torch.Tensor) -> Array:
-    if lengths.dtype == torch.bfloat16:  # to be refused as floats, and not read as int16
-        lengths = lengths.float()
-    return as_array(lengths if lengths.ndim == 1 else lengths.reshape(-1))
+def fetch(tensor: Tensor, copy: bool = False) -> Tensor:
+    is_real = tensor.is_cuda and not torch.compiler.is_compiling() and torch.cuda.is_initialized()
+    if is_real and torch.cuda.is_current_stream_capturing():
+        raise RuntimeError(CAPTURE_REFUSAL)
+    return tensor.to("cpu", copy=copy)

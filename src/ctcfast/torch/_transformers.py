@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from .._arguments.reduction import ReductionName
+from .._arguments.options import ReductionName
+from ._private import uncompiled
 
 Loss = Callable[[Tensor, Tensor, Tensor, int, ReductionName, bool], Tensor]
 Output = Mapping[str, object] | tuple[object, ...]
@@ -56,8 +57,8 @@ def _unwrap(model: Module) -> Module:
     """From `DistributedDataParallel`, `torch.compile` and PEFT."""
     if isinstance(model, torch.nn.parallel.DistributedDataParallel | torch.nn.DataParallel):
         return _unwrap(model.module)
-    if hasattr(model, "_orig_mod"):
-        return _unwrap(cast(Module, model._orig_mod))
+    if uncompiled(model) is not model:
+        return _unwrap(uncompiled(model))
     if hasattr(model, "get_base_model"):
         return _unwrap(cast(Callable[[], Module], model.get_base_model)())
     return model

@@ -25,19 +25,19 @@ struct Starts {
   __device__ Index operator[](Index item) const { return listed ? listed[item] : item * size; }
 };
 
-enum Divisor : int { kOne, kItems, kFrames, kLabels };
+using namespace ctcfast;
 
-struct Call {
+struct Call : Options {
   Matrices logits, grad;
   Numbers targets, input_lengths, target_lengths, weights;
   Starts label_starts, table_starts, slot_starts;
 
+  // What the reader found. If the labels are unchecked the first is null, and the second is 0 if it depends on them.
+  const unsigned char* repeats;  // by label
+  Index denominator;
+
   Index items, max_frames, max_length;
-  int classes, blank;
-  int use_softmax, softmax_in_grad, writes_grad;
-  int summed, per_label, zero_infinity;
-  Divisor divisor;
-  int frame_limit, loss_limit, edge_pitch, emission_size;
+  int classes, softmax_in_grad, writes_grad, edge_pitch, emission_size;
 
   Real* shifts;               // (items, max_frames)
   char* emissions;            // (frames, slots) for each item, with room for `emission_size` bytes in each
@@ -57,7 +57,8 @@ struct Call {
   }
 };
 
-// Lengths and labels may be unchecked. Whatever they are, nothing that an Item gives leads out of bounds.
+// Lengths and labels may be unchecked, so this has the reader's rules again.
+// Whatever they are, nothing that an Item gives leads out of bounds.
 struct Item {
   const Call& call;
   const Index index;
@@ -69,7 +70,7 @@ struct Item {
   __device__ Item(const Call& call, Index index)
       : call(call), index(index), logits(call.logits[index]), first_label(call.label_starts[index]) {
     const Index given_frames = call.input_lengths.integer(index), given_length = call.target_lengths.integer(index);
-    lengths_valid = 0 <= given_frames && given_frames <= min(logits.frames, Index(call.frame_limit)) &&
+    lengths_valid = 0 <= given_frames && given_frames <= min(logits.frames, Index(kFrameLimit)) &&
                     0 <= given_length && given_length <= call.max_length;
     frames = lengths_valid ? given_frames : 0;
     length = lengths_valid ? min(given_length, Index(1) << 30) : 0;  // either is more than the frames
@@ -79,6 +80,12 @@ struct Item {
   __device__ unsigned label(Index position) const {
     const Index label = call.targets.integer(index, first_label + position);
     return 0 <= label && label < call.classes ? label : call.blank;
+  }
+
+  // Whether the label at a position is the same as the one before it. Beyond either end there is none.
+  __device__ bool repeats(Index position) const {
+    if (position < 1 || position >= length) return false;
+    return call.repeats ? call.repeats[first_label + position] : label(position) == label(position - 1);
   }
 
   __device__ Index frame_index(Index frame) const { return index * call.max_frames + frame; }
@@ -109,10 +116,10 @@ struct Item {
   // The derivative of the result by this item's loss. A whole warp has to ask together.
   template <class T>
   __device__ T factor() const {
-    Index count = call.divisor == kItems ? call.items : 1;
-    if (call.divisor == kFrames || call.divisor == kLabels) {
-      const Numbers lengths = call.divisor == kFrames ? call.input_lengths : call.target_lengths;
-      const Index limit = call.divisor == kFrames ? call.max_frames : call.max_length;
+    Index count = call.denominator;
+    if (!count) {
+      const Numbers lengths = call.divisor == kByFrames ? call.input_lengths : call.target_lengths;
+      const Index limit = call.divisor == kByFrames ? call.max_frames : call.max_length;
       Index sum = 0;
       for (Index item = Warp::rank(); item < call.items; item += kWarp)
         sum += max(Index(0), min(lengths.integer(item), limit));

@@ -98,7 +98,7 @@ __device__ void sweep_positions(const Item& item, int first, Cells<Real>* table,
   const int stored_frames = table && position < positions ? item.frames : 0;
 
   const int slot = slot_at<kDirection>(item, position);
-  const bool repeat = item.class_in(slot) == item.class_in(slot_at<kDirection>(item, position - 1));
+  const bool repeat = item.repeats(kDirection == kAlpha ? position : item.length - position);
   EmissionReader<kDirection, T> reader(item, slot);
   Emissions<T> next = reader.read();
   Cells<Real>* stored = table + position;

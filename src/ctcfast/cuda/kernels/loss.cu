@@ -4,7 +4,7 @@ __device__ inline double settle_loss(const Call& call, const Item& item) {
   Index bad_labels = 0, repeats = 0;
   for (Index position = Block::rank(); position < item.length; position += kThreads) {
     bad_labels += item.label(position) == call.blank;
-    repeats += position > 0 && item.label(position) == item.label(position - 1);
+    repeats += item.repeats(position);
   }
   if (!item.lengths_valid || Block::sum(bad_labels)) return not_a_number();
   if (item.frames < item.length + Block::sum(repeats)) return infinity();
@@ -26,7 +26,7 @@ __device__ inline double settle_loss(const Call& call, const Item& item) {
 
   const Scaled<double> total = call.totals[item.index];
   const double loss = fma(double(total.exponent), -0.6931471805599453, outside) - log(total.mantissa);
-  if (!item.has_paths() || loss > call.loss_limit) return infinity();
+  if (!item.has_paths() || loss > kLossLimit) return infinity();
   return call.use_softmax && loss <= 0 ? 0 : loss;
 }
 

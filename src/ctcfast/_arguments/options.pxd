@@ -1,0 +1,20 @@
+from libc.string cimport memset
+
+
+cdef extern from "_arguments/options.h" namespace "ctcfast" nogil:
+    const int kFrameLimit
+
+    enum Divisor:
+        kByOne, kByItems, kByFrames, kByLabels
+
+    struct Options:
+        int blank
+        bint use_softmax, zero_infinity, summed, per_label
+        Divisor divisor
+
+
+cdef inline read_options(Options* options, given):
+    """From the record of `options.py`. The blank and the reduction depend on the logits, and are set afterwards."""
+    memset(options, 0, sizeof(Options))  # its padding too, as JAX's programs hold its bytes
+    options.use_softmax = given.use_softmax
+    options.zero_infinity = given.zero_infinity

@@ -1,0 +1,130 @@
+"""The one reader of labels and lengths, for NumPy, CuPy, PyTorch and JAX. It touches no Python object.
+
+Only labels that stay on a GPU don't pass through it. `Item` in cuda/kernels/call.cu has the rules for those.
+"""
+
+from ctcfast._arguments.options cimport kFrameLimit
+from ctcfast._arguments.reduction cimport denominator_of
+from ctcfast._arguments.views cimport integer_at, item_of
+
+cdef Fault NO_FAULT = found(NULL, 0, 0), NO_MEMORY = found("no memory", 0, 0)
+
+
+cdef inline Fault found(const char* code, int64_t value, int64_t limit, int64_t item=0) noexcept nogil:
+    return Fault(code, value, limit, item, 0, item)
+
+
+cdef Fault read(Problem* problem, const Logits& logits, const Given& given) noexcept nogil:
+    """Fills in a problem that has its options."""
+    problem.items, problem.classes = logits.items, logits.classes
+    cdef Fault fault = read_frames(problem, logits, given.input_lengths)
+    if not fault.code:
+        fault = read_labels(problem, given, logits.is_single)
+    if not fault.code:
+        problem.denominator = denominator_of(problem[0], NULL)
+    return fault
+
+
+cdef Fault read_frames(Problem* problem, const Logits& logits, const View* given) noexcept nogil:
+    cdef int64_t item, frames, available
+    if given and given.shape[2] != logits.items:
+        return found("count of input_lengths", given.shape[2], logits.items)
+    if not resized(problem.frames, logits.items):
+        return NO_MEMORY
+    for item in range(logits.items):
+        available = item_of(logits, item).shape[1]
+        frames = integer_at(given[0], 0, item) if given else available
+        if not 0 <= frames <= available:
+            return found("input length", frames, available, item)
+        if frames > kFrameLimit:
+            return found("too many frames", frames, kFrameLimit, item)
+        problem.frames[item] = frames
+    return NO_FAULT
+
+
+cdef Fault read_labels(Problem* problem, const Given& given, bint is_single) noexcept nogil:
+    """For a problem that has its items, classes and blank."""
+    cdef const View* row_sizes = given.row_sizes
+    cdef Fault fault
+    if given.targets.rank == 1 and not row_sizes and not is_single and given.target_lengths:
+        fault = check_concatenated(given, problem.items)
+        row_sizes = given.target_lengths
+    else:
+        fault = check_rows(given, problem.items)
+    if not fault.code:
+        fault = read_lengths(problem, given.targets[0], row_sizes, given.target_lengths)
+    if not fault.code:
+        fault = pack(problem, given.targets[0], row_sizes)
+    return fault
+
+
+cdef Fault check_concatenated(const Given& given, int64_t items) noexcept nogil:
+    cdef int64_t item, length, total = 0, available = given.targets.shape[2]
+    if given.target_lengths.shape[2] != items:
+        return found("count of target_lengths", given.target_lengths.shape[2], items)
+    for item in range(items):
+        length = integer_at(given.target_lengths[0], 0, item)
+        if not 0 <= length <= available:
+            return found("concatenated length", length, available, item)
+        total += length
+    return NO_FAULT if total == available else found("sum of lengths", total, available)
+
+
+cdef Fault check_rows(const Given& given, int64_t items) noexcept nogil:
+    cdef int64_t rows = given.row_sizes.shape[2] if given.row_sizes else given.targets.shape[1]
+    if given.targets.rank == 1 and not given.row_sizes and items != 1:
+        if given.targets.shape[2]:
+            return found("one sequence", 1, items)
+        rows = 0
+    if rows != items:
+        return found("count of targets", rows, items)
+    if given.target_lengths and given.target_lengths.shape[2] != rows:
+        return found("count of rows", given.target_lengths.shape[2], rows)
+    return NO_FAULT
+
+
+cdef Fault read_lengths(Problem* problem, View targets, const View* row_sizes, const View* given) noexcept nogil:
+    """Where none are given, all of a row counts but the negative values at its end."""
+    cdef int64_t item, length, size, start = 0
+    if not resized(problem.lengths, problem.items):
+        return NO_MEMORY
+    for item in range(problem.items):
+        size = integer_at(row_sizes[0], 0, item) if row_sizes else targets.shape[2]
+        length = integer_at(given[0], 0, item) if given else size
+        if not 0 <= length <= size:
+            return found("target length", length, size, item)
+        while not given and length and integer_at(targets, item, start + length - 1) < 0:
+            length -= 1
+        problem.lengths[item] = length
+        start += size if row_sizes else 0
+    return NO_FAULT
+
+
+cdef Fault pack(Problem* problem, View targets, const View* row_sizes) noexcept nogil:
+    """Lays the labels that count end to end, and finds their repeats."""
+    cdef int64_t item, position, label, previous, repeats, total = 0, start = 0
+    cdef int64_t classes = problem.classes, blank = problem.options.blank
+    for item in range(problem.items):
+        total += problem.lengths[item]
+    if not (resized(problem.labels, total) and resized(problem.repeats, total)):
+        return NO_MEMORY
+    if not resized(problem.min_frames, problem.items):
+        return NO_MEMORY
+
+    cdef int32_t* labels = problem.labels.data()
+    cdef uint8_t* is_repeat = problem.repeats.data()
+    for item in range(problem.items):
+        previous, repeats = -1, 0
+        for position in range(problem.lengths[item]):
+            label = integer_at(targets, item, start + position)
+            if not 0 <= label < classes or label == blank:
+                return Fault("label", label, classes, item, position, start + position)
+            labels[position] = <int32_t> label
+            is_repeat[position] = label == previous
+            repeats += label == previous
+            previous = label
+        problem.min_frames[item] = problem.lengths[item] + repeats
+        labels += problem.lengths[item]
+        is_repeat += problem.lengths[item]
+        start += integer_at(row_sizes[0], 0, item) if row_sizes else 0
+    return NO_FAULT

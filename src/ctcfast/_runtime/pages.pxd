@@ -1,0 +1,5 @@
+cdef extern from "_runtime/pages.hpp" namespace "ctcfast" nogil:
+    enum Advice:
+        kPreferHuge, kOffer
+
+    void advise(void* data, size_t size, Advice)

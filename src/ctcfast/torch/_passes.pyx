@@ -1,0 +1,162 @@
+"""The eager loss: it reads the labels once, and gives `_eager`'s function the two passes of a back end."""
+
+import numpy as np
+import torch
+
+from ..cuda import _launcher
+from . import _eager, _operators
+from ._rounding import warn_of_rounding
+
+cimport numpy as cnp
+from libc.math cimport isfinite
+
+cimport ctcfast._cpu as cpu
+from ctcfast._arguments.problem cimport Problem
+from ctcfast._arguments.views cimport ArrayView, Batch, batch_like
+from ctcfast.torch._views cimport as_allocated, as_batch, empty_like, read, view
+
+SAVED_TENSOR_CHANGED = "a tensor that the CTC loss saved has changed its shape, dtype or device"
+
+cdef object is_grad_enabled = torch.is_grad_enabled, from_numpy = torch.from_numpy, apply = _eager.apply
+cdef double last_upstream = 1
+
+
+def loss(logits, targets, input_lengths, target_lengths, options):
+    cdef Batch batch = as_batch(logits, options.batch_first)
+    cdef Problem problem = read(batch, targets, input_lengths, target_lengths, options)
+    if is_half(batch):
+        warn_of_rounding(logits.dtype, options.use_softmax)
+    if not (logits.requires_grad and is_grad_enabled()):
+        return from_numpy(cpu.loss(problem, batch)) if batch.device is None else _launcher.loss(problem, batch)
+    cdef Passes passes = CpuPasses.__new__(CpuPasses) if batch.device is None else GpuPasses.__new__(GpuPasses)
+    passes.problem, passes.batch = problem, batch
+    return apply(passes, logits)
+
+
+cdef inline bint is_half(Batch batch) noexcept:
+    return batch.native.views.bits == 16
+
+
+cdef bint is_one(scalar, Problem problem) except -1:
+    """It has the loss's dtype, and is on the CPU. Its `item` would go through PyTorch's dispatcher."""
+    cdef void* value = <void*> <size_t> scalar.data_ptr()
+    return ((<double*> value)[0] if problem.dtype == "float64" else (<float*> value)[0]) == 1
+
+
+cdef Batch new_grads(Batch logits, tensor):
+    """Its one array is the gradient. Asking for that one's layout would take as long as making it."""
+    grad = empty_like(tensor)
+    if tensor.is_contiguous():
+        return batch_like(logits, grad, grad.data_ptr())
+    return logits.with_arrays([view(grad)], logits.device)
+
+
+cdef class Passes:
+    cdef Problem problem
+    cdef Batch batch  # until the forward pass has run
+
+    def backward_by_operator(self, upstream, tuple saved):
+        return None, _operators.grad_afresh(upstream, saved[0], self.labels(saved[2:]), self.problem.options)
+
+    cdef list labels(self, tuple saved):
+        """The targets and both lengths: those that stayed on the GPU as they were saved, and else the problem's."""
+        cdef Problem problem = self.problem
+        if problem.unchecked is None:
+            return [from_numpy(array).long() for array in (problem.labels, problem.frames, problem.lengths)]
+        return [from_numpy(problem.unchecked[at].array) if saved[at] is None else saved[at] for at in range(3)]
+
+    cdef Batch view_again(self, tensor):
+        """A hook on saved tensors may give back anything."""
+        cdef Batch batch = as_batch(tensor, self.problem.options.batch_first)
+        if not self.problem.fits(batch):
+            raise RuntimeError(SAVED_TENSOR_CHANGED)
+        return batch
+
+
+cdef class CpuPasses(Passes):
+    """The forward pass computes the gradient along with the loss, which leaves the other little or nothing to do.
+
+    Half precision has to be scaled before it is rounded. So the forward pass bets on the last upstream gradient, which
+    is right under a steady loss scale. Losing the bet costs time, and changes no bit.
+    """
+
+    cdef bint is_spent  # whoever gets the saved gradient may change it, so it serves once
+
+    def forward(self, tuple inputs):
+        [logits] = inputs
+        cdef Batch batch = self.batch, grads = new_grads(batch, logits)
+        self.batch = None
+        bet = np.full(batch.size, last_upstream) if is_half(batch) else None
+        result = from_numpy(cpu.loss(self.problem, batch, grads, bet, with_softmax=True, weighs_loss=False))
+        grad = (<ArrayView> grads.arrays[0]).array
+        return result, (logits, grad) if bet is None else (logits, grad, from_numpy(bet))
+
+    def backward(self, upstream, tuple saved):
+        """The gradient has the same bits however often it is asked for."""
+        global last_upstream
+        logits, bet = saved[0], saved[2] if len(saved) > 2 else None
+        cdef bint is_fresh = not self.is_spent
+        self.is_spent = True
+        grad = saved[1].data if is_fresh else empty_like(logits)
+        if is_fresh and bet is None and self.problem.native.options.summed and is_one(upstream, self.problem):
+            return None, grad
+
+        cdef cnp.ndarray weights = np.full(self.problem.size, upstream.numpy(force=True), np.float64)
+        cdef const double* weight = <double*> weights.data
+        cdef bint all_are_one = True, can_scale = True
+        for item in range(self.problem.native.items):
+            all_are_one &= weight[item] == 1
+            can_scale &= weight[item] != 0 and isfinite(weight[item])  # 0 * NaN has to be 0, as has infinity * 0
+        if bet is not None:
+            last_upstream = weight[0] if self.problem.native.items else 1
+            if not is_fresh or (bet.numpy() != weights).any():
+                self.compute_again(logits, grad, weights)
+        elif not can_scale:
+            self.compute_again(logits, grad, weights)
+        else:
+            if not is_fresh:
+                self.compute_again(logits, grad, None)
+            if not all_are_one:
+                by_item = [-1, 1, 1] if self.problem.options.batch_first else [-1, 1]
+                grad.mul_(upstream.reshape(by_item) if upstream.ndim else upstream)
+        return None, grad
+
+    cdef compute_again(self, logits, grad, weights):
+        cpu.loss(self.problem, self.view_again(logits), self.view_again(grad), weights)
+
+
+cdef class GpuPasses(Passes):
+    """The forward pass saves each frame's posteriors for the item's own classes. The other scales them as it writes."""
+
+    def forward(self, tuple inputs):
+        result, kept = _launcher.loss_saving(self.problem, self.batch)
+        self.batch = None
+        saved = [inputs[0], kept]
+        for labels in self.problem.unchecked or ():
+            saved.append(None if (<ArrayView> labels).device is None else (<ArrayView> labels).array)
+        return result, saved
+
+    def backward(self, upstream, tuple saved):
+        logits, kept, unchecked = saved[0], saved[1], saved[2:]
+        cdef Problem problem = self.problem
+        cdef Batch batch = self.view_again(logits), grads = new_grads(batch, logits)
+        try:
+            if unchecked and have_moved(unchecked, problem.unchecked):
+                targets, frames, lengths = self.labels(unchecked)
+                problem = read(batch, targets, frames, lengths, problem.options)
+            if kept.device != logits.device or (unchecked and problem.unchecked is None):
+                raise ValueError("a saved tensor has left the GPU")
+            _launcher.write_grad(problem, batch, grads, view(upstream), as_allocated(kept))
+        except (TypeError, ValueError) as error:
+            raise RuntimeError(SAVED_TENSOR_CHANGED) from error
+        return None, (<ArrayView> grads.arrays[0]).array
+
+
+cdef bint have_moved(tuple saved, tuple views) except -1:
+    """Whether labels that stayed on the GPU are no longer where they were read, as after a hook on saved tensors."""
+    cdef ArrayView then
+    for at in range(3):
+        now, then = saved[at], views[at]
+        if now is not None and (now is not then.array or now.data_ptr() != <size_t> then.view.data):
+            return True
+    return False

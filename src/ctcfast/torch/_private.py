@@ -1,0 +1,81 @@
+"""All that the bridge uses of PyTorch's private API. Where a part is missing, a slower public way takes its place."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar, cast
+
+import torch
+from torch import Tensor
+
+Asked = TypeVar("Asked", bound=Callable[[], bool])
+
+
+def _find(path: str) -> Callable[..., object] | None:
+    found: object = torch
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return cast(Callable[..., object] | None, found)
+
+
+_are_transforms_active = _find("_C._are_functorch_transforms_active")
+_list_transforms = _find("_C._functorch.get_interpreter_stack")
+forward_level = partial(getattr, torch.autograd.forward_ad, "_current_level", 0)  # negative outside forward mode
+
+# The handle of a GPU's current stream. The public way takes longer than a launch.
+current_stream = _find("_C._cuda_getCurrentRawStream") or (lambda index: torch.cuda.current_stream(index).cuda_stream)
+
+# Each tells whether a tracer, a mode or a transform has to see what is done with a tensor.
+WATCHERS = (
+    _find("_C._is_torch_function_mode_enabled"),
+    _find("_C._len_torch_dispatch_stack"),
+    _find("_C._is_tracing"),
+    _are_transforms_active,
+)
+# If we can't tell, no tensor is plain, and the operators take them all.
+PLAIN_TYPES = (Tensor, torch.nn.Parameter) if all(WATCHERS) else ()
+
+
+def _constant(question: Asked) -> Asked:
+    """As `torch.compiler.assume_constant_result`, which takes a second to import the compiler."""
+    vars(question)["_dynamo_marked_constant"] = True
+    return question
+
+
+@_constant
+def may_be_transformed() -> bool:
+    """Whether `torch.func` is at work. The compiler of PyTorch 2.4 can't trace the question itself."""
+    return _are_transforms_active is None or bool(_are_transforms_active())
+
+
+@_constant
+def is_under_grad() -> bool:
+    levels = cast("list[torch._C._functorch.CInterpreter] | None", _list_transforms and _list_transforms())
+    return any(level.key().name == "Grad" for level in levels or ())
+
+
+def may_be_exporting() -> bool:
+    """Up to PyTorch 2.10, `torch.compiler.is_exporting` is also true under `torch.compile`."""
+    return getattr(torch.compiler, "_is_exporting_flag", True)
+
+
+def quick_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:
+    """A `Function`'s own `apply` adds work for the transforms, which `_views.is_plain` has ruled out."""
+    return getattr(super(torch.autograd.Function, function), "apply", function.apply)
+
+
+def result_dtype_of(node: object) -> torch.dtype | None:
+    """Of a step of autograd's graph. PyTorch 2.4 doesn't tell."""
+    metadata = getattr(node, "_input_metadata", None)
+    return metadata[0].dtype if metadata else None
+
+
+def uncompiled(module: torch.nn.Module) -> torch.nn.Module:
+    return getattr(module, "_orig_mod", module)
+
+
+def has_onednn_linear() -> bool:
+    return hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+def onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return cast(Tensor, torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], ""))

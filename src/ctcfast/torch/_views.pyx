@@ -1,0 +1,139 @@
+"""Tensors as views for the reader and the back ends, and results as tensors, without a copy.
+
+It is compiled because it runs from a cold cache between PyTorch's calls, where Python would outlast a short loss.
+"""
+
+from math import prod
+
+import numpy as np
+import torch
+
+from .._runtime import memory
+from . import _private, _tensors
+
+cimport numpy as cnp
+
+from ctcfast._arguments.problem cimport read_problem
+from ctcfast._arguments.views cimport BFLOAT, FLOAT, View, batch_of, view_of_dlpack
+
+cnp.import_array()
+
+cdef object Tensor = torch.Tensor, to_dlpack = torch.utils.dlpack.to_dlpack, from_numpy = torch.from_numpy
+cdef object torch_empty_like = torch.empty_like, get_num_threads = torch.get_num_threads
+cdef dict numpy_dtypes = dict(zip(_tensors.DTYPES, map(np.dtype, ["float16", "int16", "float32", "float64"])))
+cdef Py_ssize_t smallest_kept = memory.SMALLEST_KEPT
+cdef tuple plain_types = _private.PLAIN_TYPES, watchers = _private.WATCHERS
+cdef object forward_level = _private.forward_level
+
+
+def is_plain(tensor):
+    """Whether this is an ordinary tensor whose memory may be read behind PyTorch's back."""
+    if type(tensor) not in plain_types:
+        return False
+    for is_watching in watchers:
+        if is_watching():
+            return False
+    try:
+        return forward_level() < 0 and tensor.data_ptr() != 0 and not tensor.is_neg()
+    except RuntimeError:  # it has no storage, as a batched gradient has none
+        return False
+
+
+cpdef ArrayView view(tensor):
+    """Of a tensor on the CPU or on a GPU."""
+    cdef ArrayView result = view_on(_tensors.device_for(tensor), tensor)
+    if result is None:
+        raise TypeError(f"ctcfast takes tensors on the CPU or on a CUDA device, got one on {tensor.device}")
+    return result
+
+
+cdef ArrayView view_on(device, tensor):
+    try:
+        capsule = to_dlpack(tensor)
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"a tensor on {tensor.device} can't be read: {error}") from None
+    return view_of_dlpack(capsule, tensor, device)
+
+
+cdef inline bint holds_floats(const View& view) noexcept:
+    return (view.kind == FLOAT or view.kind == BFLOAT) and view.bits >= 16
+
+
+cpdef Batch as_batch(logits, bint batch_first):
+    cdef ArrayView given = view(logits)
+    if not (holds_floats(given.view) and 2 <= given.view.rank <= 3):
+        _tensors.check_logits(logits, "log_probs")
+    return batch_of(given, batch_first)
+
+
+cpdef Problem read(Batch logits, targets, input_lengths, target_lengths, options):
+    """The labels are in any form that PyTorch's loss takes. Those on a GPU are fetched, unless they may stay there."""
+    cdef bint may_stay = logits.device is not None and not options.check_labels
+    frames = as_lengths(input_lengths, "input_lengths", may_stay)
+    lengths = as_lengths(target_lengths, "target_lengths", may_stay)
+    cdef ArrayView labels = as_integers(targets, "targets", may_stay)
+    if labels.device is None and holds_floats(labels.view):
+        labels = view_on(None, from_numpy(whole_numbers(labels.array, target_lengths)))
+    return read_problem(logits, labels, frames, lengths, options, get_num_threads())
+
+
+cdef ArrayView as_integers(given, str name, bint may_stay):
+    tensor = given if isinstance(given, Tensor) else _tensors.to_tensor(given, name)
+    cdef ArrayView result = view_on(_tensors.device_for(tensor) if may_stay else None, tensor)
+    return view_on(None, _tensors.fetch(tensor)) if result is None else result
+
+
+cdef as_lengths(given, str name, bint may_stay):
+    if (type(given) is list or type(given) is tuple) and given and type(given[0]) is int:
+        return given
+    cdef ArrayView lengths = as_integers(given, name, may_stay)
+    return lengths if lengths.view.rank == 1 else view_on(lengths.device, lengths.array.reshape(-1))
+
+
+cdef whole_numbers(targets, target_lengths):
+    """PyTorch takes floats for labels. Whole ones are taken here too."""
+    values = targets.detach().double().numpy()
+    counts = _tensors.to_tensor(target_lengths, "target_lengths").cpu().double().numpy().ravel()
+    if values.ndim == 2 and len(values) == len(counts):
+        values = np.where(np.arange(values.shape[1]) < counts[:, None], values, 0)
+    elif values.ndim == 1:
+        values = np.where(np.arange(len(values)) < counts.sum(), values, 0)
+    is_whole = (abs(values) < 2**63) & (values == values.round())
+    if not is_whole.all():
+        raise TypeError(f"targets must hold whole numbers, got {values[~is_whole][0]}")
+    return values.astype(np.int64)
+
+
+def as_weights(upstream, Batch logits):
+    """One number for each item, or one for all, as a back end takes them."""
+    cdef ArrayView weights = view(upstream)
+    return weights if weights.device is not None else np.full(logits.size, upstream.numpy(force=True), np.float64)
+
+
+cpdef ArrayView as_allocated(saved):
+    """A view of it, contiguous and aligned as the kernels left it. A hook on saved tensors may give back any layout."""
+    is_usable = saved.is_contiguous() and saved.data_ptr() % 16 == 0
+    return view(saved if is_usable else saved.clone(memory_format=torch.contiguous_format))
+
+
+def as_tensor(result):
+    return from_numpy(result) if type(result) is cnp.ndarray else result
+
+
+cpdef empty_like(tensor):
+    """PyTorch's allocator maps a large tensor anew each time, which takes longer than the gradient that fills it."""
+    if <Py_ssize_t> tensor.nbytes < smallest_kept or not tensor.is_cpu:
+        return torch_empty_like(tensor)
+    dtype = tensor.dtype
+    array = memory.empty(tuple(tensor.shape), numpy_dtypes[dtype])
+    if not tensor.is_contiguous():
+        strides = [stride * array.itemsize for stride in torch.empty_like(tensor, device="meta").stride()]
+        array = np.ndarray(array.shape, array.dtype, array, 0, strides)
+    return from_numpy(array).view(dtype) if dtype is torch.bfloat16 else from_numpy(array)  # which NumPy lacks
+
+
+def empty(tuple shape, dtype, device):
+    """As `empty_like`, and contiguous."""
+    if device.type != "cpu" or prod(shape) * dtype.itemsize < smallest_kept:
+        return torch.empty(shape, dtype=dtype, device=device)
+    return from_numpy(memory.empty(shape, numpy_dtypes[dtype])).view(dtype)
