@@ -15,8 +15,8 @@ from libc.string cimport memcpy
 
 from ctcfast._arguments.labels cimport view_lengths, view_targets, view_unchecked
 from ctcfast._arguments.options cimport Divisor, Options, kByItems, read_options
-from ctcfast._arguments.reader cimport Fault, Given
-from ctcfast._arguments.reduction cimport denominator_of, reduce
+from ctcfast._arguments.reader cimport Fault, Given, denominator_of
+from ctcfast._arguments.reduction cimport reduce
 from ctcfast._arguments.views cimport ArrayView, View
 
 cnp.import_array()

@@ -47,3 +47,4 @@ cdef struct Fault:
 cdef Fault read(Problem* problem, const Logits& logits, const Given& given) noexcept nogil
 cdef Fault read_frames(Problem* problem, const Logits& logits, const View* given) noexcept nogil
 cdef Fault read_labels(Problem* problem, const Given& given, bint is_single) noexcept nogil
+cdef double denominator_of(const Problem& problem, const double* counts) noexcept nogil

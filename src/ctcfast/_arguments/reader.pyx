@@ -3,8 +3,7 @@
 Only labels that stay on a GPU don't pass through it. `Item` in cuda/kernels/call.cu has the rules for those.
 """
 
-from ctcfast._arguments.options cimport kFrameLimit
-from ctcfast._arguments.reduction cimport denominator_of
+from ctcfast._arguments.options cimport kByFrames, kByItems, kByLabels, kFrameLimit
 from ctcfast._arguments.views cimport integer_at, item_of
 
 cdef Fault NO_FAULT = found(NULL, 0, 0), NO_MEMORY = found("no memory", 0, 0)
@@ -128,3 +127,18 @@ cdef Fault pack(Problem* problem, View targets, const View* row_sizes) noexcept 
         is_repeat += problem.lengths[item]
         start += integer_at(row_sizes[0], 0, item) if row_sizes else 0
     return NO_FAULT
+
+
+cdef double denominator_of(const Problem& problem, const double* counts) noexcept nogil:
+    """What the sum is divided by, if each item is in the batch so many times. Null means once."""
+    cdef double total = 0, count
+    cdef int64_t item
+    for item in range(problem.items):
+        count = counts[item] if counts else 1
+        if problem.options.divisor == kByItems:
+            total += count
+        elif problem.options.divisor == kByFrames:
+            total += count * problem.frames[item]
+        elif problem.options.divisor == kByLabels:
+            total += count * problem.lengths[item]
+    return total if total else 1

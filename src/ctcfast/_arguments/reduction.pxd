@@ -1,25 +1,9 @@
-# The one reduction. It comes down to a factor on each item's loss, which is also the factor on its gradient.
+# The one reduction. With the reader's denominator, it comes down to a factor on each item's loss and gradient.
 # A GPU can't wait for the host to add its losses up, so `Item::factor` and `reduce` take those last steps there.
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
-from ctcfast._arguments.options cimport kByFrames, kByItems, kByLabels
 from ctcfast._arguments.reader cimport Problem
-
-
-cdef inline double denominator_of(const Problem& problem, const double* counts) noexcept nogil:
-    """What the sum is divided by, if each item is in the batch so many times. Null means once."""
-    cdef double total = 0, count
-    cdef int64_t item
-    for item in range(problem.items):
-        count = counts[item] if counts else 1
-        if problem.options.divisor == kByItems:
-            total += count
-        elif problem.options.divisor == kByFrames:
-            total += count * problem.frames[item]
-        elif problem.options.divisor == kByLabels:
-            total += count * problem.lengths[item]
-    return total if total else 1
 
 
 cdef inline double factor_of(const Problem& problem, const double* weights, int64_t item) noexcept nogil:
