@@ -86,7 +86,7 @@ def error():
         in_float64 = contenders((logits.astype(float), *rest), 1)
         exact = in_float64.get("PyTorch", in_float64["ctcfast"])()
         functions = contenders((logits, *rest), 1)
-        libraries = [n for n in ("ctcfast", "PyTorch", "optax") if n in functions]
+        libraries = [n for n in ("ctcfast", "import alone", "PyTorch", "optax") if n in functions]
         errors = {f"Error of {n}": f"{abs(functions[n]() - exact).max():.0e}" for n in libraries}
         rows.append({"Shape": name} | errors)
     publish("error", table(rows))
