@@ -50,7 +50,6 @@ cdef class Search:
     cdef Settings settings
     cdef Call call
     cdef Beam stream
-    cdef bint unfinished
     cdef cpp.Task task
     cdef int64_t frames
     cdef readonly int threads
@@ -70,7 +69,7 @@ cdef class Search:
 
     def resume(self, Beam stream not None, bint unfinished):
         """Makes the batch, of one item, the stream's next chunk."""
-        self.stream, self.unfinished = stream, unfinished
+        self.stream, self.task.stream, self.task.unfinished = stream, stream.native.get(), unfinished
 
     def run(self, num_threads=None, meanwhile=None):
         """For each item, its settled tokens, and a (score, acoustic score, LM score, other tokens) for each result."""
@@ -89,13 +88,8 @@ cdef class Search:
         return [self.outcome(item) for item in range(self.task.order.size())]
 
     def start(self):
-        cdef cpp.Beam* stream = NULL
-        if self.stream is not None:
-            stream = self.stream.native.get()
         with nogil:
-            if stream:
-                self.task.outcomes[0] = self.task.run_chunk(self.task.items[0], stream[0], self.unfinished)
-            elif self.threads > 1:
+            if self.threads > 1:
                 run_on_team(self.threads, cpp.take_turns, &self.task)
             else:  # with no call into OpenMP, which a forked child can't use
                 cpp.take_turns(&self.task)

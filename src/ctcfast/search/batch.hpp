@@ -25,35 +25,37 @@ struct Task {
   const Item* items;
   std::vector<Index> order;       // of the items, longest first
   std::vector<Outcome> outcomes;  // by item
+  Beam* stream = nullptr;         // if set, the one item is a chunk for this beam, which goes on afterwards
+  bool unfinished = false;        // whether more chunks may follow
   std::atomic<Index> turns_taken{0}, frames_done{0};
-
-  // Feeds a chunk to a beam that goes on afterwards.
-  Outcome run_chunk(const Item& chunk, Beam& beam, bool unfinished) noexcept {
-    return guarded([&] { return search(chunk, beam, unfinished); });
-  }
 
   // Each thread of a team calls this on the same task, and searches items while any are left.
   static void take_turns(void* shared) noexcept {
     Task& task = *static_cast<Task*>(shared);
     for (std::size_t turn = task.turns_taken++; turn < task.order.size(); turn = task.turns_taken++)
-      task.outcomes[task.order[turn]] = task.run_whole(task.items[task.order[turn]]);
+      task.outcomes[task.order[turn]] = task.run(task.items[task.order[turn]]);
   }
 
  private:
-  Outcome run_whole(const Item& item) noexcept {
-    return guarded([&] {
-      Beam beam(*settings, wanted);
-      Outcome outcome = search(item, beam, false);
-      if (!outcome.results.empty()) return outcome;
-      // Scores of -infinity have blocked each of the ways to a match that the search kept.
-      Beam wider(Settings{settings->scorer, std::max<std::size_t>(settings->width, 1024), INFINITY},
-                 std::min(wanted, settings->width));
-      frames_done -= item.frames;
-      return search(item, wider, false);
-    });
+  Outcome run(const Item& item) noexcept try {
+    if (stream) return search(item, *stream);
+    Beam beam(*settings, wanted);
+    Outcome outcome = search(item, beam);
+    if (!outcome.results.empty()) return outcome;
+    // Scores of -infinity have blocked each of the ways to a match that the search kept.
+    Beam wider(Settings{settings->scorer, std::max<std::size_t>(settings->width, 1024), INFINITY},
+               std::min(wanted, settings->width));
+    frames_done -= item.frames;
+    return search(item, wider);
+  } catch (BadFrame bad) {
+    return {kBadFrame, bad.frame, {}, {}};
+  } catch (ModelFailed) {
+    return {kModelFailed, 0, {}, {}};
+  } catch (const std::exception&) {  // bad_alloc, or a vector's length_error
+    return {kNoMemory, 0, {}, {}};
   }
 
-  Outcome search(const Item& item, Beam& beam, bool unfinished) {
+  Outcome search(const Item& item, Beam& beam) {
     constexpr Index kReport = 256;
     Index done = 0;
     beam.read(*kernels, *job, item, [&] {
@@ -61,17 +63,6 @@ struct Task {
     });
     frames_done += done % kReport;
     return {kNoFault, 0, std::exchange(beam.settled(), {}), beam.results(unfinished)};
-  }
-
-  template <class Body>
-  static Outcome guarded(Body body) noexcept try {
-    return body();
-  } catch (BadFrame bad) {
-    return {kBadFrame, bad.frame, {}, {}};
-  } catch (ModelFailed) {
-    return {kModelFailed, 0, {}, {}};
-  } catch (const std::exception&) {  // bad_alloc, or a vector's length_error
-    return {kNoMemory, 0, {}, {}};
   }
 };
 

@@ -125,7 +125,8 @@ cdef extern from "search/batch.hpp" namespace "ctcfast::search" nogil:
         vector[int64_t] order
         vector[Outcome] outcomes
         size_t wanted
+        Beam* stream
+        bool unfinished
         atomic[int64_t] frames_done
-        Outcome run_chunk(const Item&, Beam&, bool)
 
     void take_turns "ctcfast::search::Task::take_turns" (void* task) noexcept
