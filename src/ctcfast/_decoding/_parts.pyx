@@ -184,7 +184,7 @@ cdef class Settings:
             scorer.units = (<Units> reader).native
         if hotwords is not None:
             scorer.hotwords = hotwords.native
+            scorer.hotword_weight = numbers.hotword_weight
         if constraint is not None:
             scorer.constraint = constraint.native
-        scorer.hotword_weight = numbers.hotword_weight
         self.native.width, self.native.margin = numbers.beam_width, numbers.margin

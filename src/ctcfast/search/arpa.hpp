@@ -197,7 +197,6 @@ class ArpaReader {
   }
 
   void flush() {
-    if (!batch_.size) return;
     if (const int repeated = model_->add_all(batch_); repeated >= 0)
       fail("this " + gram_name() + " is listed twice", batch_lines_[repeated]);
     batch_.size = 0;

@@ -18,13 +18,11 @@ struct Settings {
   double margin;
 
   // A hotword has to be able to make up for as much as it weighs.
-  double search_margin() const { return std::max(margin, hotword_weight()); }
+  double search_margin() const { return std::max(margin, scorer.hotword_weight); }
 
   // How far below a frame's best a class is still tried. Those further down seldom win, unless a constraint rules out
   // the likely ones.
-  double reach() const { return std::max((scorer.constraint ? 1.5 : 0.6) * margin, hotword_weight()); }
-
-  double hotword_weight() const { return scorer.hotwords ? scorer.hotword_weight : 0; }
+  double reach() const { return std::max((scorer.constraint ? 1.5 : 0.6) * margin, scorer.hotword_weight); }
 };
 
 struct Result {

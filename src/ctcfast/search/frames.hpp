@@ -36,22 +36,19 @@ class Frame {
   friend class Frames;
 
   template <class Stored>
-  Stored stored(int label) const {
+  static Stored load(const void* source) {
     Stored value;
-    std::memcpy(&value, row_ + label * class_stride_, sizeof value);
+    std::memcpy(&value, source, sizeof value);
     return value;
   }
 
-  static float from_bits(std::uint32_t bits) {
-    float value;
-    std::memcpy(&value, &bits, sizeof value);
-    return value;
-  }
+  static float from_bits(std::uint32_t bits) { return load<float>(&bits); }
 
   double raw(int label) const {
-    if (dtype_ == kFloat32) return stored<float>(label);
-    if (dtype_ == kFloat64) return stored<double>(label);
-    const std::uint32_t bits = stored<std::uint16_t>(label);
+    const char* const source = row_ + label * class_stride_;
+    if (dtype_ == kFloat32) return load<float>(source);
+    if (dtype_ == kFloat64) return load<double>(source);
+    const std::uint32_t bits = load<std::uint16_t>(source);
     if (dtype_ == kBfloat16) return from_bits(bits << 16);
     // In a float's place, a float16's bits are too small by the difference between the exponents' biases.
     const double size = from_bits((bits & 0x7fff) << 13 | ((bits & 0x7c00) == 0x7c00 ? 0x7f800000 : 0)) * 0x1p112;

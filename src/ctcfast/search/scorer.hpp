@@ -51,7 +51,7 @@ struct Scorer {
   std::shared_ptr<const Units> units;
   std::shared_ptr<const Hotwords> hotwords;
   std::shared_ptr<const Constraint> constraint;
-  double lm_weight = 0, word_bonus = 0, hotword_weight = 0;
+  double lm_weight = 0, word_bonus = 0, hotword_weight = 0;  // each stays 0 without its model or hotwords
 
   Prefix start() const {
     Prefix prefix;
