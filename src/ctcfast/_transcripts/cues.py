@@ -111,9 +111,6 @@ def _cut(pieces: list[_Piece]) -> list[Cue]:
         characters = offsets[end] - offsets[first] - pieces[first].text.startswith(" ")
         return characters if turns[end] == turns[first + 1] else max(characters, LINE + 1)
 
-    def line_breaks(first: int, end: int) -> list[int]:
-        return [at for at in range(first + 1, end) if max(width(first, at), width(at, end)) <= LINE]
-
     costs, firsts = [0.0], [0]
     for end in range(1, len(pieces) + 1):
         best, second_line = (math.inf, end - 1), end - 1
@@ -134,7 +131,8 @@ def _cut(pieces: list[_Piece]) -> list[Cue]:
         first = firsts[end]
         edges = [first, end]
         if width(first, end) > LINE:
-            uneven = {at: abs(width(first, at) - width(at, end)) / LINE for at in line_breaks(first, end)}
+            line_breaks = [at for at in range(first + 1, end) if max(width(first, at), width(at, end)) <= LINE]
+            uneven = {at: abs(width(first, at) - width(at, end)) / LINE for at in line_breaks}
             edges.insert(1, min(uneven, key=lambda at: 4 * uneven[at] ** 2 + awkwardness[at]))
         lines = ["".join(piece.text for piece in pieces[slice(*span)]).strip() for span in pairwise(edges)]
         cues.append(Cue(pieces[first].start, pieces[end - 1].end, lines))

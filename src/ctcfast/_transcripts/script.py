@@ -45,11 +45,7 @@ class Script:
     first_words: list[int] = field(default_factory=lambda: [0])
 
 
-class _Run(NamedTuple):
-    """Parts that are spelt together, and the word that each belongs to."""
-
-    parts: list[Part]
-    words: list[int]
+_Run = list[tuple[int, Part]]  # parts that are spelt together, each with the word that it belongs to
 
 
 def write_script(segments: list[Typed], readings: list[Reading], letters: Letters, reader: Reader) -> Script:
@@ -74,7 +70,7 @@ class _Writer:
         first_word, end_word = script.first_words[-1], script.first_words[-1] + word_count
         pause, was_spaced = FILLER, False
         for run in self._runs(first_word, end_word):
-            part = run.parts[0]
+            word, part = run[0]
             is_spaced = not (self._unspaced and is_unspaced(part.text[0]))
             if pause == BETWEEN_WORDS and was_spaced and is_spaced:
                 self._add(self._gap, IN_WORD)
@@ -82,7 +78,7 @@ class _Writer:
                 self._add_run(run, pause)
                 pause = BETWEEN_WORDS
             else:
-                script.wildcards.append(Wildcard(run.words[0], segment, len(script.labels), part.text))
+                script.wildcards.append(Wildcard(word, segment, len(script.labels), part.text))
                 pause = FILLER if pause == FILLER else WILDCARD
             was_spaced = is_spaced
         if pause == BETWEEN_WORDS and was_spaced and self._reader.orthography.ends_with_gap:
@@ -94,16 +90,16 @@ class _Writer:
         """Each part by itself, except that one token may hold several unspaced characters."""
         readings = enumerate(self.script.readings[first_word:end_word], first_word)
         if not self._unspaced:
-            yield from (_Run([part], [word]) for word, reading in readings for part in reading.parts)
+            yield from ([(word, part)] for word, reading in readings for part in reading.parts)
             return
         # Punctuation has no parts, but ends a run.
         parts = ((word, part) for word, reading in readings for part in reading.parts or [Part("", [])])
         for joins, group in groupby(parts, lambda each: bool(each[1].labels) and is_unspaced(each[1].text[0])):
             members = [(word, part) for word, part in group if part.text]
             if joins:
-                yield _Run([part for _, part in members], [word for word, _ in members])
+                yield members
             else:
-                yield from (_Run([part], [word]) for word, part in members)
+                yield from ([member] for member in members)
 
     def _add(self, labels: list[int], pause: int) -> None:
         if labels:
@@ -112,19 +108,19 @@ class _Writer:
 
     def _add_run(self, run: _Run, pause: int) -> None:
         script, first = self.script, len(self.script.labels)
-        if len(run.parts) == 1:
-            (part,) = run.parts
+        if len(run) == 1:
+            [(word, part)] = run
             self._add(part.labels if first else self._reader.encode(part.text, is_first=True), pause)
-            script.places.append(Place(run.words[0], first, len(script.labels)))
+            script.places.append(Place(word, first, len(script.labels)))
             return
-        labels = self._reader.encode("".join(part.text for part in run.parts), is_first=not first)
-        labels = labels or [label for part in run.parts for label in part.labels]
+        labels = self._reader.encode("".join(part.text for _, part in run), is_first=not first)
+        labels = labels or [label for _, part in run for label in part.labels]
         self._add(labels, pause)
         # Bytes say which labels a character has. A tokenizer may have changed their number, hence the scale.
         label_edges = np.cumsum([0, *(len(self._pieces[label].strip()) for label in labels)])
-        part_edges = np.array([0, *accumulate(len(utf8(part.text)) for part in run.parts)])
+        part_edges = np.array([0, *accumulate(len(utf8(part.text)) for _, part in run)])
         edges = first + np.interp(part_edges * label_edges[-1] / part_edges[-1], label_edges, range(len(label_edges)))
-        for word, (begin, end) in zip(run.words, pairwise(edges.tolist()), strict=True):
+        for (word, _), (begin, end) in zip(run, pairwise(edges.tolist()), strict=True):
             script.places.append(Place(word, begin, end))
             if begin > first and begin.is_integer():
                 script.pauses[int(begin)] = BETWEEN_WORDS

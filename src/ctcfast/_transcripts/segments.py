@@ -26,8 +26,6 @@ class Span(NamedTuple):
 def find_untranscribed(timing: Timing, greedy: GreedyPath) -> list[Span]:
     """In frames, the stretches of greedy words that no typed word touches."""
     starts, ends = greedy.tokens.start, greedy.tokens.end
-    if not len(starts):
-        return []
     word_starts, word_ends = np.append(timing.starts[timing.is_timed], np.inf), timing.ends[timing.is_timed]
     following = word_ends.searchsorted(starts, "right")  # the first typed word that ends after each token starts
     silences = (starts[1:] - ends[:-1]) * greedy.frame_seconds

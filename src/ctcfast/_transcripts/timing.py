@@ -26,31 +26,23 @@ class Timing:
         return self.starts < self.ends
 
 
-@dataclass
-class _Sums:
-    """By word, of the probabilities of its tokens' frames."""
-
-    totals: NDArray[np.float64]
-    frames: NDArray[np.float64]
-
-
 def time_words(script: Script, path: Path, greedy: GreedyPath) -> Timing:
     count = len(script.readings)
     is_silent = np.array([not reading.parts for reading in script.readings], np.float64)
     timing = Timing(np.full(count, np.inf), np.full(count, -np.inf), is_silent, path.scores.copy(), [])
-    sums = _Sums(np.zeros(count), np.zeros(count))
-    _take_labels(timing, sums, script, path)
+    frames = np.zeros(count)  # by word. Until it is divided by these, a confidence is the sum of their probabilities.
+    _take_labels(timing, frames, script, path)
     for wildcard, share in share_speech(script, path, greedy):
         if share:
-            _take_tokens(timing, sums, wildcard.word, share, greedy)
+            _take_tokens(timing, frames, wildcard.word, share, greedy)
         elif any(map(str.isalnum, wildcard.text)):  # a symbol may well be silent
             timing.with_empty_wildcards.append(wildcard.segment)
-    np.divide(sums.totals, sums.frames, out=timing.confidences, where=sums.frames > 0)
+    np.divide(timing.confidences, frames, out=timing.confidences, where=frames > 0)
     _take_marks(timing, script, greedy, PAUSE / greedy.frame_seconds)
     return timing
 
 
-def _take_labels(timing: Timing, sums: _Sums, script: Script, path: Path) -> None:
+def _take_labels(timing: Timing, frames: NDArray[np.float64], script: Script, path: Path) -> None:
     """Gives each word the frames of its labels, unless those were skipped."""
     lengths = path.ends - path.starts
     places = np.array(script.places, np.float64).reshape(-1, 3)
@@ -63,19 +55,19 @@ def _take_labels(timing: Timing, sums: _Sums, script: Script, path: Path) -> Non
     probabilities = np.exp(np.minimum(path.scores, 10))  # raw scores may be too high for a running sum
     before_frame = np.r_[0, probabilities.cumsum()]
     by_label = before_frame[path.ends] - before_frame[path.starts]
-    for by_word, values in (sums.totals, by_label), (sums.frames, lengths):
+    for by_word, values in (timing.confidences, by_label), (frames, lengths):
         before_label = np.r_[0, values.cumsum()]
         np.add.at(by_word, words, before_label[last + 1] - before_label[first])
 
 
-def _take_tokens(timing: Timing, sums: _Sums, word: int, share: range, greedy: GreedyPath) -> None:
+def _take_tokens(timing: Timing, frames: NDArray[np.float64], word: int, share: range, greedy: GreedyPath) -> None:
     """Gives a word the greedy tokens that one of its wildcards takes."""
     tokens = greedy.tokens.view(np.ndarray)[share.start : share.stop]
     start, end, lengths = tokens["start"][0], tokens["end"][-1], tokens["end"] - tokens["start"]
     timing.starts[word], timing.ends[word] = min(timing.starts[word], start), max(timing.ends[word], end)
     timing.scores[start:end] = greedy.best_scores[start:end]
-    sums.totals[word] += tokens["confidence"] @ lengths
-    sums.frames[word] += lengths.sum()
+    timing.confidences[word] += tokens["confidence"] @ lengths
+    frames[word] += lengths.sum()
 
 
 def _take_marks(timing: Timing, script: Script, greedy: GreedyPath, reach: float) -> None:
