@@ -27,10 +27,7 @@ class Letters:
         self.written = set("".join(text for label, text in enumerate(texts) if label not in self.mark_classes))
         cased = [letter for letter in self.written if letter.swapcase() != letter and len(letter.swapcase()) == 1]
         self._is_upper, self._is_lower = "".join(cased).isupper(), "".join(cased).islower()
-
-    @property
-    def has_one_case(self) -> bool:
-        return self._is_upper or self._is_lower
+        self.has_one_case = self._is_upper or self._is_lower
 
     def check_classes(self, batch: Batch) -> None:
         """Refuses logits that don't have the vocabulary's classes."""

@@ -55,10 +55,8 @@ class TokenTable:
         hint = self.blank_hint() if label == self.size and self._given_blank < 0 else ""
         raise ValueError(f"{culprit} has no token{hint}")
 
-    def text_of(self, labels: list[int], unknown: str | None = None) -> str:
-        """As `Vocabulary.decode`, with `unknown`, if given, for a class that has no token."""
-        if unknown is None:
-            return join(self.pieces_of(labels), self.merges_gaps)
+    def text_of(self, labels: list[int], unknown: str) -> str:
+        """As `Vocabulary.decode`, with `unknown` for a class that has no token."""
         stand_in = utf8(unknown)
         return join([self._printed.get(label, stand_in) for label in labels], self.merges_gaps)
 

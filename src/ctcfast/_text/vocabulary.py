@@ -14,6 +14,7 @@ from .._arguments.arrays import Integers, to_host
 from .._arguments.integers import read_integer, read_integers
 from .._arguments.warn import warn
 from .files import read_file
+from .pieces import join
 from .spelling import Speller
 from .table import State, StyleOptions, TokenTable
 from .tokenizers import read_tokenizer
@@ -282,7 +283,7 @@ class Vocabulary:
         values = array.tolist()
         while values and values[-1] < 0:
             values.pop()
-        return self._table.text_of(values)
+        return join(self._table.pieces_of(values), self._table.merges_gaps)
 
     def __len__(self) -> int:
         return self._table.size

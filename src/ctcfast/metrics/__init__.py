@@ -350,14 +350,14 @@ class _Scorer:
             hypotheses = decode_batch(batch, labels.blank)
         else:
             hypotheses = [best.labels for best in self._decoder.decode(_searchable(batch, weights, self._decoder))]
-        rate = word_error_rate if self._metric == "word_error_rate" else label_error_rate
-        if vocabulary is None or not (_samples.is_text(truth) or rate is word_error_rate):
-            return rate(references, hypotheses, sample_weight=weights)
+        by_word = self._metric == "word_error_rate"
+        if vocabulary is None or not (_samples.is_text(truth) or by_word):
+            return label_error_rate(references, hypotheses, sample_weight=weights)
         # An output layer can be wider than the vocabulary. A class without a token is one wrong character.
         table = table_of(vocabulary)
         heard = [table.text_of(sequence.tolist(), unknown="\ufffd") for sequence in hypotheses]
         said = [vocabulary.decode(sequence) for sequence in references]
-        units = partial(split_words, unspaced=table.style.unspaced) if rate is word_error_rate else str.strip
+        units = partial(split_words, unspaced=table.style.unspaced) if by_word else str.strip
         return _error_rate(said, heard, weights, units)
 
 
