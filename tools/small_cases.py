@@ -12,7 +12,7 @@ from ctcfast._arguments.batch import read_batch
 from ctcfast._arguments.options import Options
 from ctcfast._arguments.problem import read_problem
 from ctcfast._arguments.views import view_of
-from ctcfast.cuda import _backend, _launcher
+from ctcfast.cuda import _launcher
 
 if "--rehearse" in sys.argv:
     put = Emulator().put
@@ -35,7 +35,7 @@ for dtype in (np.float16, np.float32, np.float64):
 
         batch, in_two_steps = read_batch(logits, False), put(np.zeros_like(x))
         problem = read_problem(batch, targets, *lengths, Options(reduction="mean"))
-        state = np.zeros(_backend.state_size(frames, 2, classes, 2 * labels), batch.loss_dtype)
+        state = np.zeros(_launcher.state_size(frames, 2, classes, 2 * labels), batch.loss_dtype)
         saved = [view_of(put(array), batch.device) for array in (state, np.zeros(2))]
         _launcher.loss_saving(problem, batch, *saved)
         _launcher.write_grad(problem, batch, read_batch(in_two_steps, False), None, *saved)

@@ -6,7 +6,7 @@ from . import _cpu
 from ._arguments.arrays import Array, Device
 from ._arguments.problem import Problem
 from ._arguments.views import ArrayView, Batch
-from .cuda import _backend as _gpu
+from .cuda import _launcher
 
 
 class Backend(Protocol):
@@ -29,4 +29,4 @@ class Backend(Protocol):
 
 
 def backend_for(device: Device | None) -> Backend:
-    return _gpu if device else _cpu
+    return _launcher if device else _cpu

@@ -350,7 +350,7 @@ def test_onednn_sees_few_shapes_with_few_spare_rows():
         ({"weight": head()[1].T}, ValueError, r"D = 8, got shape \(8, 11\)"),
         ({"weight": head()[1].double()}, TypeError, "weight is torch.float64, but hidden is torch.float32"),
         ({"weight": head()[1][:0], "bias": None}, ValueError, "class"),
-        ({"bias": TARGETS}, TypeError, "bias must be float16, "),
+        ({"bias": TARGETS}, TypeError, "bias must be one of float16, "),
         ({"bias": torch.zeros(10)}, ValueError, "V = 11"),
         ({"bias": torch.zeros(11, device="meta")}, ValueError, "bias is on meta, but hidden is on cpu"),
         ({"targets": TARGETS.index_fill(0, torch.tensor(5), 11)}, ValueError, "label 11 at position 0 of item 5"),

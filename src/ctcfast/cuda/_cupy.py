@@ -16,16 +16,10 @@ MOST_UNPINNED_BYTES = 2**16
 
 
 @cache
-def raw_kernel(source: str, name: str) -> cupy.RawKernel:
-    """CuPy compiles a source once for each GPU, and caches the result on disk. A kernel keeps it loaded."""
-    return cupy.RawKernel(source, name)
-
-
-@cache
-def function_on(index: int, source: str, name: str) -> int:
-    """The kernel's own function on that GPU, which is the current one."""
-    function: int = raw_kernel(source, name).kernel.ptr
-    return function
+def raw_kernel(index: int, source: str, name: str) -> tuple[cupy.RawKernel, int]:
+    """A kernel, which keeps its code loaded, and its function on that GPU. The GPU has to be the current one."""
+    kernel = cupy.RawKernel(source, name)  # CuPy compiles a source once for each GPU, and caches the result on disk
+    return kernel, kernel.kernel.ptr
 
 
 class PinnedUploads:
@@ -69,7 +63,7 @@ class CupyQueue:
 
     def launch(self, kernel: str, blocks: int, threads: int, shared_bytes: int, parameters: int) -> None:
         """Calling the `RawKernel` would pack the argument again, which takes as long as all the rest of a call."""
-        function = function_on(self.index, self.source, kernel)
+        _, function = raw_kernel(self.index, self.source, kernel)
         driver.launchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes, self.stream, parameters, 0)
 
 

@@ -1,17 +1,17 @@
-"""A problem as a few launches, none of which waits for the GPU. It is compiled, as Python would outlast the kernels.
+"""The GPU back end: a problem as a few launches that wait for nothing. It is compiled, as Python would outlast them.
 
 Under autograd the upstream gradient comes later, so the loss also comes in two steps: the first saves each frame's
 posteriors for the item's own classes, and the second scales them as it writes.
 """
 
-from .._arguments.arrays import CAPTURE_REFUSAL
+from .._arguments.arrays import CAPTURE_REFUSAL, device_of
 from ._source import SIZES, source
 
 from libc.stdint cimport int64_t, intptr_t
 from libcpp.vector cimport vector
 
 from ctcfast._arguments.problem cimport Problem
-from ctcfast._arguments.views cimport ArrayView, Batch
+from ctcfast._arguments.views cimport ArrayView, Batch, batch_of
 from ctcfast.cuda._call cimport Address, Call, Packer, pack
 
 # Tests change these two: to sweep a narrow target in several passes, and to give each buffer guard pages of its own.
@@ -25,10 +25,21 @@ cdef struct Buffer:
     int64_t size
 
 
+def empty_like(Batch batch):
+    with batch.device.activate():
+        return batch.with_arrays([batch.device.empty(array.shape, batch.dtype) for array in batch.arrays], batch.device)
+
+
 def loss(Problem problem, Batch logits, Batch grads=None, weights=None, bint with_softmax=True):
     cdef Packer packer = pack(problem, logits, grads, weights)
     packer.call.softmax_in_grad &= with_softmax
     return launch_loss(packer)
+
+
+def state_size(frames, items, classes, labels, minimum=min):
+    """The posteriors that are saved for `labels` labels in all. A tracer passes a `minimum` for its symbols."""
+    rounded_frames = (frames + 15) // 16 * 16  # PyTorch's cached graphs assert this size, so it can't shrink
+    return rounded_frames * minimum(items * classes, labels + items)
 
 
 def loss_saving(Problem problem, Batch logits, ArrayView state=None, ArrayView losses=None):
@@ -63,10 +74,14 @@ def write_grad(Problem problem, Batch logits, Batch grads, weights, ArrayView st
         launch_by_row(packer, queue, "write_grad")
 
 
-def log_softmax(Batch logits, Batch out):
-    """Of a batch that is one item. The device has to be active."""
-    cdef Packer packer = pack(None, logits, out, None)
-    launch_by_row(packer, queue_for(packer), "log_softmax")
+def log_softmax(x):
+    device = device_of(x)
+    with device.activate():
+        rows = batch_of(x.reshape(-1, x.shape[x.ndim - 1]), False, device)
+        out = empty_like(rows)
+        packer = pack(None, rows, out, None)
+        launch_by_row(packer, queue_for(packer), "log_softmax")
+        return out.in_given_form().reshape(x.shape)
 
 
 cdef inline int64_t ceil_div(int64_t a, int64_t b) noexcept:

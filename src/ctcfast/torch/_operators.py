@@ -13,7 +13,6 @@ from torch import Tensor
 from .._arguments.options import Options
 from .._dispatch import backend_for
 from ..cuda import _launcher
-from ..cuda._backend import state_size
 from . import _tensors
 from ._library import Derivative, Grads, Operator, refuse_tangents
 from ._rounding import warn_of_rounding
@@ -76,7 +75,7 @@ def _new_saved(logits: Tensor, targets: Tensor, options: Options, needs_grad: bo
     items = size = 0
     if needs_grad and _tensors.device_for(logits):
         frames, items = _frames_and_items(logits, options)
-        size = state_size(frames, items, logits.shape[-1], targets.numel(), torch.sym_min)
+        size = _launcher.state_size(frames, items, logits.shape[-1], targets.numel(), torch.sym_min)
     # Short items leave part of the state unused, and an operator's outputs must be the same on every run.
     loss_dtype = torch.promote_types(logits.dtype, torch.float32)
     return logits.new_zeros(items, dtype=torch.float64), logits.new_zeros(size, dtype=loss_dtype)

@@ -18,11 +18,15 @@ def device_for(tensor: Tensor) -> TorchDevice | None:
     return torch_device(tensor.get_device()) if tensor.is_cuda else None
 
 
-def check_logits(logits: object, name: str) -> None:
-    if not isinstance(logits, Tensor):
-        raise TypeError(f"{name} must be a tensor, got a {type(logits).__name__}")
-    if logits.dtype not in DTYPES:
-        raise TypeError(f"{name} must be one of {', '.join(FLOAT_TYPES)}, got {logits.dtype}")
+def check_floats(tensor: object, name: str) -> None:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{name} must be a tensor, got a {type(tensor).__name__}")
+    if tensor.dtype not in DTYPES:
+        raise TypeError(f"{name} must be one of {', '.join(FLOAT_TYPES)}, got {tensor.dtype}")
+
+
+def check_logits(logits: Tensor, name: str) -> None:
+    check_floats(logits, name)
     if logits.ndim not in (2, 3):
         raise ValueError(f"{name} must be (T, B, V), (B, T, V) or one (T, V) item, got shape {tuple(logits.shape)}")
 

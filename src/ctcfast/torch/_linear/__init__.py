@@ -92,10 +92,7 @@ def _check_head(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> None:
 
 
 def _check_tensor(name: str, tensor: Tensor, hidden: Tensor) -> None:
-    if not isinstance(tensor, Tensor):
-        raise TypeError(f"{name} must be a tensor, got a {type(tensor).__name__}")
-    if tensor.dtype not in _tensors.DTYPES:
-        raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, got {tensor.dtype}")
+    _tensors.check_floats(tensor, name)
     if tensor.device != hidden.device:
         raise ValueError(f"{name} is on {tensor.device}, but hidden is on {hidden.device}")
     if tensor.dtype != hidden.dtype and _autocast_dtype(tensor) != _autocast_dtype(hidden):
