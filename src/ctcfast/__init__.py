@@ -9,9 +9,9 @@ from ._decoding.hypothesis import Hypothesis
 from ._decoding.language_model import NGramModel
 from ._decoding.stream import Stream
 from ._loss import ctc_loss, ctc_loss_and_grad, log_softmax, min_frames
-from ._text.vocabulary import Vocabulary
 from ._transcripts.align import align_text
 from ._transcripts.records import Segment, Transcript
+from ._vocabulary import Vocabulary
 
 __all__ = [
     "Alignment", "Decoder", "Hypothesis", "NGramModel", "Segment", "Stream", "Transcript", "Vocabulary", "Word",

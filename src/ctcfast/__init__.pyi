@@ -14,9 +14,9 @@ from ._decoding.decoder import Decoder as Decoder
 from ._decoding.hypothesis import Hypothesis as Hypothesis
 from ._decoding.language_model import NGramModel as NGramModel
 from ._decoding.stream import Stream as Stream
-from ._text.vocabulary import Vocabulary as Vocabulary
 from ._transcripts.align import align_text as align_text
 from ._transcripts.records import Segment as Segment, Transcript as Transcript
+from ._vocabulary import Vocabulary as Vocabulary
 
 _Float: TypeAlias = np.floating[Any]
 _Lengths: TypeAlias = ArrayLike | None

@@ -15,8 +15,8 @@ from ._arguments.batch import on_host, read_batch
 from ._arguments.options import Options
 from ._arguments.problem import read_problem
 from ._dispatch import backend_for
-from ._text.vocabulary import Vocabulary, check_vocabulary, table_of
 from ._text.words import locate_words
+from ._vocabulary import Vocabulary, check_vocabulary, table_of
 
 
 class Word(NamedTuple):

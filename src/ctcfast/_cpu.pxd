@@ -39,7 +39,7 @@ cdef void run_batch(Work* work) noexcept nogil
 cdef void run_on_team(int size, Body body, void* data) noexcept nogil
 cdef const Kernels* kernels_for(bint is_double) noexcept nogil
 
-cdef class Call:
+cdef class Runner:
     cdef list owners  # of all the memory that the work points to: an interrupted call can outlast its caller
     cdef Work work
     cdef bint has_labels
@@ -49,4 +49,4 @@ cdef class Call:
     cdef run(self, Task task, num_threads)
 
 cpdef loss(Problem problem, Batch logits, Batch grads=*, cnp.ndarray weights=*, bint with_softmax=*, bint weighs_loss=*)
-cdef Call call_without_labels(batch, int blank, bint use_softmax)
+cdef Runner runner_without_labels(batch, int blank, bint use_softmax)

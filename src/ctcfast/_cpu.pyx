@@ -92,7 +92,7 @@ def use_pacing(bint enabled):
     pace.reset()
 
 
-# Down to `Call`, only `start_work` touches a Python object or needs the GIL.
+# Down to `Runner`, only `start_work` touches a Python object or needs the GIL.
 
 cdef void start_work(Work* work):
     work.job.budget, work.larger_than_cache = budget, LARGER_THAN_CACHE
@@ -328,7 +328,7 @@ cdef void run_batch(Work* work) noexcept nogil:
 
 
 @cython.no_gc
-cdef class Call:
+cdef class Runner:
     """`Work`, with what it needs of Python: the owners of its memory, a count of threads, and Ctrl-C."""
 
     cdef set_paths(self, cnp.ndarray classes, cnp.ndarray scores, cnp.ndarray tokens):
@@ -376,27 +376,27 @@ cdef class Call:
         self.work.job.stop = 1
 
 
-cdef Call new_call(Batch batch, const int64_t* frames):
-    cdef Call call = Call.__new__(Call)
-    call.owners = [batch]
-    start_work(&call.work)
-    if not set_logits(&call.work, batch.native, frames):
+cdef Runner new_runner(Batch batch, const int64_t* frames):
+    cdef Runner runner = Runner.__new__(Runner)
+    runner.owners = [batch]
+    start_work(&runner.work)
+    if not set_logits(&runner.work, batch.native, frames):
         raise MemoryError(f"no memory for {batch.size} items")
-    return call
+    return runner
 
 
-cdef Call call_for(Problem problem, Batch batch):
-    cdef Call call = new_call(batch, problem.native.frames.data())
-    call.owners.append(problem)
-    call.has_labels = True
-    set_labels(&call.work, problem.native)
-    return call
+cdef Runner runner_for(Problem problem, Batch batch):
+    cdef Runner runner = new_runner(batch, problem.native.frames.data())
+    runner.owners.append(problem)
+    runner.has_labels = True
+    set_labels(&runner.work, problem.native)
+    return runner
 
 
-cdef Call call_without_labels(batch, int blank, bint use_softmax):
-    cdef Call call = new_call(batch, <int64_t*> cnp.PyArray_DATA(batch.frames))
-    call.work.job.blank, call.work.job.use_softmax = blank, use_softmax
-    return call
+cdef Runner runner_without_labels(batch, int blank, bint use_softmax):
+    cdef Runner runner = new_runner(batch, <int64_t*> cnp.PyArray_DATA(batch.frames))
+    runner.work.job.blank, runner.work.job.use_softmax = blank, use_softmax
+    return runner
 
 
 def empty_like(Batch batch):
@@ -414,17 +414,17 @@ cpdef loss(
 ):
     """As `_dispatch` says. Autograd's factors are weights that go only into the gradient."""
     cdef const double* weight = <double*> NULL if weights is None else <double*> weights.data
-    cdef Call call = call_for(problem, logits)
+    cdef Runner runner = runner_for(problem, logits)
     if grads is not None:
-        call.owners.append(grads)
-        set_grads(&call.work, problem.native, grads.native, weight)
-        call.work.job.softmax_in_grad &= with_softmax
-    call.run(LOSS, problem.num_threads)
+        runner.owners.append(grads)
+        set_grads(&runner.work, problem.native, grads.native, weight)
+        runner.work.job.softmax_in_grad &= with_softmax
+    runner.run(LOSS, problem.num_threads)
 
     cdef cnp.npy_intp size = problem.native.items
     cdef int rank = not problem.native.options.summed, bits = 64 if logits.dtype == "float64" else 32
     cdef cnp.ndarray result = cnp.PyArray_EMPTY(rank, &size, cnp.NPY_FLOAT64 if bits == 64 else cnp.NPY_FLOAT32, 0)
-    reduce(problem.native, call.work.losses.data(), weight if weighs_loss else <double*> NULL, result.data, bits)
+    reduce(problem.native, runner.work.losses.data(), weight if weighs_loss else <double*> NULL, result.data, bits)
     return result
 
 
@@ -433,10 +433,10 @@ def align(Problem problem, Batch batch):
     frames, lengths = problem.frames, problem.lengths
     path, tokens = np.empty(frames.sum(), np.int64), np.empty(problem.native.labels.size(), TOKEN)
     scores = np.empty(len(path), batch.loss_dtype)
-    call = call_for(problem, batch)
-    call.set_paths(path, scores, tokens)
-    call.run(ALIGN, problem.num_threads)
-    return zip(call.work.losses, split(path, frames), split(scores, frames), split(tokens, lengths), strict=True)
+    runner = runner_for(problem, batch)
+    runner.set_paths(path, scores, tokens)
+    runner.run(ALIGN, problem.num_threads)
+    return zip(runner.work.losses, split(path, frames), split(scores, frames), split(tokens, lengths), strict=True)
 
 
 def text_path(batch, int32_t blank, labels, pauses, scores, double skip_cost, num_threads):
@@ -445,16 +445,16 @@ def text_path(batch, int32_t blank, labels, pauses, scores, double skip_cost, nu
     pauses, scores = np.ascontiguousarray(pauses, np.uint8), np.ascontiguousarray(scores, np.float64)
     states = np.empty(scores.shape[1], np.int32)
     cdef Problem problem = read_rows([labels], batch.classes, blank, "labels")
-    call = call_without_labels(batch, blank, False)
-    call.owners += [problem, pauses, scores, states]
-    set_labels(&call.work, problem.native)
-    call.work.outputs[0].script = simd.Script(
+    runner = runner_without_labels(batch, blank, False)
+    runner.owners += [problem, pauses, scores, states]
+    set_labels(&runner.work, problem.native)
+    runner.work.outputs[0].script = simd.Script(
         <simd.Pause*> cnp.PyArray_DATA(pauses),
         <double*> cnp.PyArray_DATA(scores),
         skip_cost,
         <int32_t*> cnp.PyArray_DATA(states),
     )
-    call.run(TEXT_PATH, num_threads)
+    runner.run(TEXT_PATH, num_threads)
     return states
 
 
@@ -468,19 +468,19 @@ def log_softmax(x, num_threads=None):
     classes = x.shape[x.ndim - 1]
     out = memory.empty(x.shape, x.dtype)
     cdef Batch written = cut(out.reshape(-1, classes))
-    call = call_without_labels(cut(x.reshape(-1, classes)), 0, True)
-    call.owners.append(out)
+    runner = runner_without_labels(cut(x.reshape(-1, classes)), 0, True)
+    runner.owners.append(out)
     for index in range(written.native.items):
-        call.work.outputs[index].log_probs = matrix_of(written.native, index)
-    call.run(LOG_SOFTMAX, num_threads)
+        runner.work.outputs[index].log_probs = matrix_of(written.native, index)
+    runner.run(LOG_SOFTMAX, num_threads)
     return out
 
 
 def best_classes(batch, int32_t blank):
     """Every counted frame's best class, item after item: the lowest on a tie, the blank if all tie, and -1 for NaN."""
-    classes, call = np.empty(batch.frames.sum(), np.int64), call_without_labels(batch, blank, False)
-    call.set_paths(classes, None, None)
-    call.run(GREEDY_PATH, 1)
+    classes, runner = np.empty(batch.frames.sum(), np.int64), runner_without_labels(batch, blank, False)
+    runner.set_paths(classes, None, None)
+    runner.run(GREEDY_PATH, 1)
     return classes
 
 
@@ -488,9 +488,9 @@ def greedy_paths(batch, int32_t blank, bint use_softmax):
     """`best_classes`, their scores, and a list of each item's tokens."""
     frames = batch.frames.sum()
     classes, scores, tokens = np.empty(frames, np.int64), np.empty(frames, batch.loss_dtype), np.empty(frames, TOKEN)
-    call = call_without_labels(batch, blank, use_softmax)
-    call.set_paths(classes, scores, tokens)
-    call.run(GREEDY_PATH, 1)
+    runner = runner_without_labels(batch, blank, use_softmax)
+    runner.set_paths(classes, scores, tokens)
+    runner.run(GREEDY_PATH, 1)
     # The copies let the spare room go. NumPy copies bytes several times as fast as it does records.
-    rooms = zip(split(tokens, batch.frames), call.token_counts, strict=True)
+    rooms = zip(split(tokens, batch.frames), runner.token_counts, strict=True)
     return classes, scores, [room[:count].view(np.uint8).copy().view(TOKEN) for room, count in rooms]

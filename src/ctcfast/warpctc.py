@@ -90,7 +90,7 @@ class CTCLoss(torch.nn.Module):
         _tensors.check_logits(acts, "acts")
         reduction = "frame_mean" if self.length_average else "batch_mean" if self.size_average else "sum"
         shape_alone = batch_of(np.broadcast_to(np.float32(0), acts.shape), False)
-        problem = _views.read(shape_alone, labels, act_lens, label_lens, Options(self.blank, reduction))
+        problem = _read(shape_alone, labels, act_lens, label_lens, Options(self.blank, reduction))
         losses = ctc_loss(acts, problem.labels, problem.frames, problem.lengths, self.blank, "none", use_softmax=True)
         costs = _forgive_short_items(losses, problem)
         return costs.sum(0, keepdim=True) / problem.denominator if self.reduce else costs[:, None]
@@ -143,10 +143,10 @@ def cpu_ctc(
     for name, buffer in {"grads": grads, "costs": costs}.items():
         if not isinstance(buffer, Tensor) or not buffer.is_floating_point():
             raise TypeError(f"{name} must be a tensor of floats, got {getattr(buffer, 'dtype', buffer)}")
-    batch = _views.as_batch(acts, False)
+    batch = _views.as_batch(acts.resolve_neg(), False)
     if minibatch_size != batch.size or costs.numel() != batch.size:
         raise ValueError(f"acts has {batch.size} items, minibatch_size is {minibatch_size}, costs has {costs.numel()}")
-    problem = _views.read(batch, labels, act_lens, label_lens, Options(blank))
+    problem = _read(batch, labels, act_lens, label_lens, Options(blank))
     written = _read_grads(grads, acts) if grads.numel() else None
     losses = _views.as_tensor(backend_for(batch.device).loss(problem, batch, written))
     costs.detach().copy_(_forgive_short_items(losses, problem).reshape(costs.shape))
@@ -156,10 +156,18 @@ def cpu_ctc(
 gpu_ctc = cpu_ctc
 
 
+def _read(batch: Batch, labels: Tensor, act_lens: Tensor, label_lens: Tensor, options: Options) -> Problem:
+    names = "labels", "act_lens", "label_lens"
+    targets, frames, lengths = map(_tensors.to_tensor, (labels, act_lens, label_lens), names)
+    return _views.read(batch, targets, frames, lengths, options)
+
+
 def _read_grads(grads: Tensor, acts: Tensor) -> Batch:
     for name in ("dtype", "shape", "device"):
         if getattr(grads, name) != getattr(acts, name):
             raise ValueError(f"grads must have the {name} of acts, {getattr(acts, name)}, got {getattr(grads, name)}")
+    if grads.is_neg():
+        raise ValueError("grads can't be a negated view, such as the imaginary part of a conjugate")
     check_overlap(_views.view(grads), _views.view(acts), "grads")
     torch.autograd.graph.increment_version(grads)
     return _views.as_batch(grads, False)

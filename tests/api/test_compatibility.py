@@ -249,14 +249,9 @@ def names_in(stored):
     return {name for name in names if name.startswith("ctcfast")}
 
 
-def names_to_keep(path):
-    """Those of a stored file, except that `Vocabulary` is now stored under the name of its own module."""
-    return {name.replace("ctcfast._vocabulary.", "ctcfast._text.vocabulary.") for name in names_in(path.read_bytes())}
-
-
 @opens_numpy_2_pickles
 def test_new_pickles_use_the_same_names():
-    assert names_in(pickle.dumps(first.python_objects())) == names_to_keep(first.HERE / "objects.pickle")
+    assert names_in(pickle.dumps(first.python_objects())) == names_in((first.HERE / "objects.pickle").read_bytes())
     assert names_in(pickle.dumps(first.modules())) == {
         "ctcfast.torch.CTCLoss",
         "ctcfast.torch.transformers_loss",
@@ -268,7 +263,7 @@ def test_new_pickles_use_the_same_names():
 @pytest.mark.parametrize("make", [second.decoding, second.transcripts])
 def test_new_pickles_of_decoding_and_transcripts_use_the_same_names(load, make):
     new, old = make(), load(make.__name__)
-    assert names_in(pickle.dumps(new)) == names_to_keep(second.HERE / f"{make.__name__}.pickle")
+    assert names_in(pickle.dumps(new)) == names_in((second.HERE / f"{make.__name__}.pickle").read_bytes())
     assert [vars(each).keys() for each in new.values()] == [vars(each).keys() for each in old.values()]
 
 

@@ -153,6 +153,13 @@ def test_an_impossible_item(zero_infinity):
     assert jax.grad(lambda x: loss(x).sum())(X[:, :4]).any((1, 2)).tolist() == [False, True, True]
 
 
+def test_a_zeroed_item_has_no_gradient_whatever_is_done_with_its_loss():
+    def roots(x):
+        return jnp.sqrt(ctc_loss(x, FRAME_MASK[:, :4], LABELS, LABEL_MASK, zero_infinity=True)).sum()
+
+    assert_array_equal(jax.grad(roots)(X[:, :4])[0], 0)
+
+
 def test_errors_name_their_cause():
     for rest, message in [
         ((FRAME_MASK[:, ::-1], LABELS, LABEL_MASK), "logit_paddings must be 0s and then 1s, but item 1"),

@@ -259,7 +259,7 @@ def test_both_passes_take_pytorchs_thread_count(two_threads, monkeypatch, reques
         ({"log_probs": logits().long()}, TypeError, "log_probs must be one of"),
         ({"log_probs": logits()[None]}, ValueError, "log_probs must be"),
         ({"log_probs": logits().numpy()}, TypeError, "must be a tensor"),
-        ({"log_probs": logits().to_sparse()}, TypeError, "a tensor on cpu can't be read"),
+        ({"log_probs": logits().to_sparse()}, TypeError, "can't be read: it is torch.sparse_coo, so call its to_dense"),
         ({"targets": TARGETS.bool()}, TypeError, "targets must hold integers"),
         ({"reduction": "average"}, ValueError, "reduction must be one of"),
     ],
@@ -372,3 +372,14 @@ def test_warpctc_functions_check_their_buffers():
         warpctc.cpu_ctc(x[1:], x[:-1], FLAT, LENGTHS, FRAMES - 1, 3, torch.ones(3))
     with pytest.raises(ValueError, match="minibatch_size is 4"):
         warpctc.cpu_ctc(x, x.clone(), FLAT, LENGTHS, FRAMES, 4, torch.ones(3))
+    with pytest.raises(TypeError, match="act_lens must hold integers"):
+        warpctc.cpu_ctc(x, x.clone(), FLAT, LENGTHS, None, 3, torch.ones(3))
+
+
+def test_warpctc_with_a_negated_view():
+    x, costs = logits(), torch.empty(3, dtype=torch.float64)
+    negated = torch.complex(x, x).conj().imag
+    warpctc.cpu_ctc(negated, torch.empty(0), FLAT, LENGTHS, FRAMES, 3, costs)
+    assert_close(costs, ctc_loss(-x, *REST, reduction="none", use_softmax=True))
+    with pytest.raises(ValueError, match="grads can't be a negated view"):
+        warpctc.cpu_ctc(x, negated, FLAT, LENGTHS, FRAMES, 3, costs)

@@ -128,9 +128,10 @@ def test_a_batch_of_upstream_gradients():
     assert_close(got, want)
 
 
-def test_a_hook_that_gives_back_another_tensor_is_refused():
+@pytest.mark.parametrize("change", [lambda tensor: tensor[:5], torch.flatten, torch.Tensor.float])
+def test_a_hook_that_gives_back_another_tensor_is_refused(change):
     x = logits().requires_grad_()
-    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor[:5].detach(), lambda tensor: tensor):
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: change(tensor.detach()), lambda tensor: tensor):
         loss = raw(x)
     with pytest.raises(RuntimeError, match="has changed its shape"):
         (0 * loss).backward()

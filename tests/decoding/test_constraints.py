@@ -10,7 +10,7 @@ from texts import EXACT, assert_ranks, every_text, noise, saying
 
 import ctcfast
 from ctcfast import Decoder, Vocabulary
-from ctcfast._text.vocabulary import table_of
+from ctcfast._vocabulary import table_of
 
 PATTERNS = [r"a{2} ?b|b+a", r"^\w+ \w$", r"[^a]*", r"(?:a|ab|é|山)(?:\s+.)?", r".{2,3}?", r"(a*)*b?|^水$", r"(?i:A)\D"]
 

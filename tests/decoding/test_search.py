@@ -7,8 +7,8 @@ from texts import EXACT, assert_ranks, every_text, noise, saying, speech_like, s
 
 import ctcfast
 from ctcfast import Decoder, NGramModel, Vocabulary
-from ctcfast._text.vocabulary import table_of
 from ctcfast._text.words import split_words
+from ctcfast._vocabulary import table_of
 
 LETTERS = Vocabulary("_|ab", word_gap="|")
 VOCABULARIES = {

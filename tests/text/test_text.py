@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from ctcfast import Vocabulary, greedy_align
-from ctcfast._text.vocabulary import table_of
 from ctcfast._text.words import split_words
+from ctcfast._vocabulary import table_of
 from ctcfast.metrics import ctc_log_loss
 
 WORDS = Vocabulary(["_", "|", "a", "b", "\u00e9", "ab", "\u4e2d"], word_gap="|")

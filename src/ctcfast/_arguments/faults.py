@@ -1,5 +1,7 @@
 """The words for what the reader finds wrong."""
 
+import sys
+
 from .arrays import TIME_MAJOR
 from .views import Batch
 
@@ -52,5 +54,5 @@ def bad_label(name: str, item: int, position: int, label: int, classes: int, bla
         remedy = "pass target_lengths or pad" if takes_lengths else "pad"
         fault = f"is the blank: if it is padding, {remedy} with a negative value"
     else:
-        fault = f"is out of range for logits with {classes} classes"
+        fault = "is too large" if classes == sys.maxsize else f"is out of range for logits with {classes} classes"
     return ValueError(f"{name}: label {label} at position {position} of item {item} {fault}")

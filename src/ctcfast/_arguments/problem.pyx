@@ -58,7 +58,7 @@ cpdef Problem read_rows(rows, Py_ssize_t classes, int blank, str name):
     """Labels alone, as a sequence for each item."""
     cdef ArrayView labels = view_targets(rows, name)
     if labels.view.rank == 1 and labels.row_sizes is None and labels.view.shape[2]:
-        raise ValueError(f"{name} must have a sequence of labels for each of its items: put a single one in a list")
+        raise ValueError(f"{name} must hold sequences of labels: put a single one in a list")
     return read_labels(labels, None, False, classes, blank, name)
 
 
@@ -193,7 +193,7 @@ cdef class Problem:
         cdef Problem part = Problem.__new__(Problem)
         cdef reader.Problem* whole = &self.native
         cdef reader.Problem* native = &part.native
-        part.num_threads = self.num_threads
+        part.options, part.num_threads = self.options, self.num_threads
         native.options, native.items, native.classes, native.denominator = whole.options, end - begin, whole.classes, 1
         native.options.summed = False
         if self.unchecked is not None:

@@ -123,7 +123,8 @@ cpdef Batch batch_of(array, bint batch_first, device=None):
     if not 2 <= given.view.rank <= 3:
         raise ValueError(f"logits must be (T, B, V), (B, T, V) or one (T, V) item, got shape {tuple(array.shape)}")
     cdef Batch batch = Batch.__new__(Batch)
-    batch.describe([given], single if given.view.rank == 2 else BATCH_FIRST if batch_first else time_major, given.device)
+    layout = single if given.view.rank == 2 else BATCH_FIRST if batch_first else time_major
+    batch.describe([given], layout, given.device)
     batch.arrays[0] = array
     return batch
 

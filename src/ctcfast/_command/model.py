@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._extras import needs_extra
-from .._text.vocabulary import Vocabulary
 from .._text.words import is_unspaced
+from .._vocabulary import Vocabulary
 from .audio import Recording
 from .chunks import Floats, run_in_chunks
 

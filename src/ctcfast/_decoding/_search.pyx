@@ -12,7 +12,7 @@ from libcpp.string cimport string
 from libcpp.vector cimport vector
 
 cimport ctcfast.search.search as cpp
-from ctcfast._cpu cimport Call, call_without_labels, kernels_for, run_on_team
+from ctcfast._cpu cimport Runner, kernels_for, run_on_team, runner_without_labels
 from ctcfast._decoding._parts cimport Settings
 from ctcfast.simd.kernels cimport Token
 
@@ -48,7 +48,7 @@ cdef class Search:
     """One call. It owns all that it works on, since an interrupted call can outlast its caller."""
 
     cdef Settings settings
-    cdef Call call
+    cdef Runner runner
     cdef Beam stream
     cdef cpp.Task task
     cdef int64_t frames
@@ -56,9 +56,9 @@ cdef class Search:
 
     def __init__(self, Settings settings not None, batch, bint use_softmax, size_t wanted=1):
         self.settings = settings
-        self.call = call_without_labels(batch, settings.native.scorer.alphabet.get().blank, use_softmax)
-        self.task.settings, self.task.job, self.task.wanted = &settings.native, &self.call.work.job, wanted
-        self.task.items, self.task.kernels = self.call.work.items.data(), kernels_for(batch.dtype == "float64")
+        self.runner = runner_without_labels(batch, settings.native.scorer.alphabet.get().blank, use_softmax)
+        self.task.settings, self.task.job, self.task.wanted = &settings.native, &self.runner.work.job, wanted
+        self.task.items, self.task.kernels = self.runner.work.items.data(), kernels_for(batch.dtype == "float64")
         self.task.order = (-batch.frames).argsort(kind="stable").tolist()
         self.task.outcomes.resize(self.task.order.size())
         self.frames = batch.frames.sum()
@@ -73,7 +73,7 @@ cdef class Search:
 
     def run(self, num_threads=None, meanwhile=None):
         """For each item, its settled tokens, and a (score, acoustic score, LM score, other tokens) for each result."""
-        cdef double classes = self.call.work.job.classes, width = self.settings.native.width
+        cdef double classes = self.runner.work.job.classes, width = self.settings.native.width
         cdef double least = self.frames * (100 + 0.3 * classes)
         cdef double most = least + self.frames * 50 * width * min(classes, max(width, 16.0))
         self.threads = <int> max(1.0, min(least / WORTH_A_THREAD, <double> self.task.order.size()))
@@ -82,7 +82,7 @@ cdef class Search:
         is_constrained = self.settings.native.scorer.constraint.get() != NULL  # which adds hypotheses without limit
         is_long = most > WORTH_INTERRUPTING or (is_constrained and self.frames > 256)
         if is_long or (self.threads > 1 and may_hold_a_dead_team()):
-            run_interruptibly(self.start, self.call.stop, meanwhile)
+            run_interruptibly(self.start, self.runner.stop, meanwhile)
         else:
             self.start()
         return [self.outcome(item) for item in range(self.task.order.size())]

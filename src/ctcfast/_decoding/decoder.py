@@ -16,8 +16,8 @@ from .._arguments.views import Batch
 from .._extras import needs_extra
 from .._text.letters import Letters
 from .._text.tokens import BYTE_ORDER_MARK, read_strings
-from .._text.vocabulary import Vocabulary, check_vocabulary
 from .._text.words import split_words
+from .._vocabulary import Vocabulary, check_vocabulary
 from . import _parts, builders
 from .engine import Engine
 from .greedy import read_frames

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .._alignment import Word, timed_words
 from .._arguments.arrays import Integers
 from .._text.pieces import join
-from .._text.vocabulary import Vocabulary, table_of
+from .._vocabulary import Vocabulary, table_of
 
 # Some (label, start, end, confidence) records, and the UTF-8 that they write.
 Stretch: TypeAlias = tuple[NDArray[np.void], bytes]

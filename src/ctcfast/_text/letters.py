@@ -4,18 +4,21 @@ import re
 import unicodedata
 from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from .._arguments.views import Batch
 from .tokens import nfc, nfd
-from .vocabulary import Vocabulary, table_of
+
+if TYPE_CHECKING:
+    from .._vocabulary import Vocabulary
 
 # Tokens such as <unk>, [PAD] and <0x0A> say nothing of a vocabulary's case.
 _MARK = re.compile(r"<.+>|\[.+\]")
 
 
 class Letters:
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary, self.table = vocabulary, table_of(vocabulary)
+    def __init__(self, vocabulary: "Vocabulary") -> None:
+        self.vocabulary, self.table = vocabulary, vocabulary._table
         self.pieces, self.unspaced = self.table.pieces(), self.table.style.unspaced
         texts = [piece.decode(errors="ignore") for piece in self.pieces]
         self.characters = set("".join(texts))

@@ -9,7 +9,7 @@ from .._arguments.batch import on_host, read_batch
 from .._arguments.integers import read_threads
 from .._arguments.warn import warn
 from .._text.letters import Letters
-from .._text.vocabulary import Vocabulary, check_vocabulary
+from .._vocabulary import Vocabulary, check_vocabulary
 from .greedy_path import GreedyPath
 from .path import find_path
 from .records import Transcript

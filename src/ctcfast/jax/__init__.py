@@ -88,11 +88,13 @@ def ctc_loss(
         raise TypeError(f"logits must be real, got {logits.dtype}")
     if labels.size and not jnp.issubdtype(labels.dtype, jnp.integer):
         raise TypeError(f"labels must hold integers, got {labels.dtype}")
-    options = Options(read_blank(blank_id, logits.shape[2], "blank_id"), zero_infinity=bool(zero_infinity))
+    options = Options(read_blank(blank_id, logits.shape[2], "blank_id"))
     # Half precision is widened here, so that its gradient is rounded after the upstream gradient is applied.
     logits = logits.astype(jnp.promote_types(logits.dtype, jnp.float32))
     masks = map(jax.lax.stop_gradient, (logit_paddings, label_paddings))
-    return _losses(options, logits, labels, *masks)
+    losses = _losses(options, logits, labels, *masks)
+    # Unlike the reduction's own option, `where` also stops an upstream gradient that isn't finite.
+    return jnp.where(losses == jnp.inf, 0, losses) if zero_infinity else losses
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

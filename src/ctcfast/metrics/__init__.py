@@ -17,8 +17,8 @@ from .._decoding.decoder import Decoder
 from .._decoding.greedy import decode_batch
 from .._dispatch import backend_for
 from .._extras import needs_extra
-from .._text.vocabulary import Vocabulary, check_vocabulary, table_of
 from .._text.words import split_words
+from .._vocabulary import Vocabulary, check_vocabulary, table_of
 from . import _samples
 from ._samples import Samples
 

@@ -12,7 +12,7 @@ from .._arguments.problem import Problem, count_frames, read_rows
 from .._arguments.views import Batch
 from .._arguments.weights import read_weights
 from .._text.tokens import BYTE_ORDER_MARK, nfc
-from .._text.vocabulary import Vocabulary, check_vocabulary, table_of
+from .._vocabulary import Vocabulary, check_vocabulary, table_of
 
 Samples = Sequence[Any] | Array  # a string, or a sequence of strings or labels, for each item
 

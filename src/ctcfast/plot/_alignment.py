@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from .._alignment import Alignment, Word, read_frame_seconds
 from .._arguments.arrays import as_numpy, to_host
 from .._loss import log_softmax
-from .._text.vocabulary import Vocabulary, table_of
 from .._transcripts.records import DOUBTFUL_BELOW
+from .._vocabulary import Vocabulary, table_of
 
 DOUBTFUL_COLOUR = "#c51b1b"
 _PATH_COLOUR = "#d95f02"

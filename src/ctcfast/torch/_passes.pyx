@@ -67,7 +67,10 @@ cdef class Passes:
 
     cdef Batch view_again(self, tensor):
         """A hook on saved tensors may give back anything."""
-        cdef Batch batch = as_batch(tensor, self.problem.options.batch_first)
+        try:
+            batch = as_batch(tensor, self.problem.options.batch_first)
+        except (TypeError, ValueError) as error:
+            raise RuntimeError(SAVED_TENSOR_CHANGED) from error
         if not self.problem.fits(batch):
             raise RuntimeError(SAVED_TENSOR_CHANGED)
         return batch

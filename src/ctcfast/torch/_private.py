@@ -69,6 +69,21 @@ def result_dtype_of(node: object) -> torch.dtype | None:
     return metadata[0].dtype if metadata else None
 
 
+def saved_dtype_of(node: object) -> torch.dtype | None:
+    """Of the result that a step saved. That may be freed, or under a checkpoint have to be computed again."""
+    try:
+        return getattr(getattr(node, "_saved_result", None), "dtype", None)
+    except RuntimeError:
+        return None
+
+
+def saved_axes(node: object, rank: int) -> list[int]:
+    """Those that a step was given, or none if it doesn't tell. A negative one comes as an unsigned 64-bit number."""
+    named = (getattr(node, name, None) for name in ("_saved_dim", "_saved_dim0", "_saved_dim1"))
+    axes = getattr(node, "_saved_dims", None) or [axis for axis in named if axis is not None]
+    return [(axis - 2**64 if axis >= 2**63 else axis) % rank for axis in axes]
+
+
 def uncompiled(module: torch.nn.Module) -> torch.nn.Module:
     return getattr(module, "_orig_mod", module)
 

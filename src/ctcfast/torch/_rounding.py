@@ -4,32 +4,19 @@ The true gradient is -posterior, to which `log_softmax`'s backward pass adds the
 are nearly equal, so rounding one of them first leaves little of their difference.
 """
 
-from contextlib import suppress
 from itertools import islice
-from typing import Protocol, cast
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import Node
 
 from .._arguments.warn import warn
-from ._private import result_dtype_of
+from ._private import result_dtype_of, saved_axes, saved_dtype_of
 
 STEPS_BACK = 16  # how many of the steps nearest to the loss are searched for a softmax
 SOFTMAXES = {"LogSoftmaxBackward0", "SoftmaxBackward0"}
 COPIES = {"AliasBackward0", "CloneBackward0", "ToCopyBackward0"}
-
-
-class Node(Protocol):
-    """A step of autograd's graph. Each kind has only some of the saved arguments."""
-
-    next_functions: tuple[tuple["Node | None", int], ...]
-    _saved_result: Tensor
-    _saved_dim: int
-    _saved_dim0: int
-    _saved_dim1: int
-    _saved_dims: tuple[int, ...]
-
-    def name(self) -> str: ...
+REARRANGEMENTS = {"PermuteBackward0", "SliceBackward0", "TransposeBackward0"}
 
 
 def warn_of_rounding(dtype: torch.dtype, use_softmax: bool) -> None:
@@ -42,7 +29,7 @@ def warn_of_rounding(dtype: torch.dtype, use_softmax: bool) -> None:
 
 def is_widened_log_softmax(log_probs: Tensor) -> bool:
     """Whether they are `half.log_softmax(classes).float()`, at most rearranged. Warns if more was done to them."""
-    node = cast(Node | None, getattr(log_probs, "grad_fn", None))
+    node: Node | None = getattr(log_probs, "grad_fn", None)
     if node is None or node.name() == "LogSoftmaxBackward0" or log_probs.itemsize == 2 or not torch.is_grad_enabled():
         return False
     classes, passed = log_probs.ndim - 1, []
@@ -51,7 +38,7 @@ def is_widened_log_softmax(log_probs: Tensor) -> bool:
         node, classes = node.next_functions[0][0], before
     if node is None:
         return False
-    if node.name() == "LogSoftmaxBackward0" and classes == _axis(node._saved_dim, log_probs.ndim):
+    if node.name() == "LogSoftmaxBackward0" and saved_axes(node, log_probs.ndim) == [classes]:
         return _dtype_of_softmax(node, passed).itemsize == 2
     _warn_of_a_half_softmax(node, passed)
     return False
@@ -69,26 +56,19 @@ def _dtype_of_softmax(node: Node, passed: list[Node]) -> torch.dtype:
     """`passed` holds the steps that were seen on the way to it."""
     if dtype := result_dtype_of(node):
         return dtype
-    # PyTorch 2.4 shows only the saved result. That may be freed, or under a checkpoint have to be computed again.
-    if any(step.name() == "ToCopyBackward0" for step in passed):
-        with suppress(RuntimeError):
-            return node._saved_result.dtype
-    return torch.float32
+    was_cast = any(step.name() == "ToCopyBackward0" for step in passed)
+    return (was_cast and saved_dtype_of(node)) or torch.float32
 
 
 def _axis_before(node: Node, classes: int, ndim: int) -> int | None:
     """The axis of the classes in the step's input. None unless the step keeps each frame whole and as it is."""
     name = node.name()
-    if name == "TransposeBackward0":
-        first, second = _axis(node._saved_dim0, ndim), _axis(node._saved_dim1, ndim)
-        return {first: second, second: first}.get(classes, classes)
-    if name == "PermuteBackward0":
-        return _axis(node._saved_dims[classes], ndim)
-    if name in COPIES or (name == "SliceBackward0" and _axis(node._saved_dim, ndim) != classes):
+    if name in COPIES:
         return classes
-    return None
-
-
-def _axis(saved: int, ndim: int) -> int:
-    """Autograd gives a negative axis as an unsigned 64-bit number."""
-    return (saved - 2**64 if saved >= 2**63 else saved) % ndim
+    if name not in REARRANGEMENTS or not (axes := saved_axes(node, ndim)):
+        return None
+    if name == "TransposeBackward0":
+        return {axes[0]: axes[1], axes[1]: axes[0]}.get(classes, classes)
+    if name == "PermuteBackward0":
+        return axes[classes]
+    return None if axes == [classes] else classes

@@ -51,7 +51,8 @@ cdef ArrayView view_on(device, tensor):
     try:
         capsule = to_dlpack(tensor)
     except (BufferError, RuntimeError) as error:
-        raise TypeError(f"a tensor on {tensor.device} can't be read: {error}") from None
+        cause = error if tensor.layout is torch.strided else f"it is {tensor.layout}, so call its to_dense()"
+        raise TypeError(f"a tensor on {tensor.device} can't be read: {cause}") from None
     return view_of_dlpack(capsule, tensor, device)
 
 
@@ -92,7 +93,7 @@ cdef as_lengths(given, str name, bint may_stay):
 
 cdef whole_numbers(targets, target_lengths):
     """PyTorch takes floats for labels. Whole ones are taken here too."""
-    values = targets.detach().double().numpy()
+    values = targets.double().numpy(force=True)
     counts = _tensors.to_tensor(target_lengths, "target_lengths").cpu().double().numpy().ravel()
     if values.ndim == 2 and len(values) == len(counts):
         values = np.where(np.arange(values.shape[1]) < counts[:, None], values, 0)
