@@ -10,7 +10,7 @@ from ._alignment import Alignment as Alignment, Word as Word
 from ._arguments.arrays import Array, Floats, Integers
 from ._arguments.options import Aggregate, ReductionName
 from ._config import __version__ as __version__, show_config as show_config
-from ._decoding.decoder import Decoder as Decoder
+from ._decoding.decoder import Decoder as Decoder, _AnyArray, _Lengths, _Logits, _Ragged
 from ._decoding.hypothesis import Hypothesis as Hypothesis
 from ._decoding.language_model import NGramModel as NGramModel
 from ._decoding.stream import Stream as Stream
@@ -19,17 +19,11 @@ from ._transcripts.records import Segment as Segment, Transcript as Transcript
 from ._vocabulary import Vocabulary as Vocabulary
 
 _Float: TypeAlias = np.floating[Any]
-_Lengths: TypeAlias = ArrayLike | None
-
-class _AnyArray(Protocol):
-    def __array__(self) -> Array: ...
 
 # An array of unknown rank fits several overloads. With type variables mypy takes the first; without, it gives Any.
 _Unranked = TypeVar("_Unranked", bound=np.ndarray[tuple[Never], Any])
 _Item = TypeVar("_Item", bound=np.ndarray[tuple[int, int], Any] | Sequence[Sequence[float]])
-_Ragged = TypeVar("_Ragged", bound=Sequence[_AnyArray])
 _Batch = TypeVar("_Batch", bound=np.ndarray[tuple[int, int, int], Any] | Sequence[_AnyArray])
-_Logits = TypeVar("_Logits", bound=ArrayLike)
 
 class _CupyArray(Protocol):  # CuPy has no types, so its results are Any
     def get(self) -> Array: ...

@@ -5,9 +5,8 @@ from numpy.typing import NDArray
 
 from ._arguments.arrays import Array, Floats, Integers
 from ._arguments.problem import Problem
-from ._arguments.views import ArrayView, Batch
+from ._arguments.views import Batch, Weights
 
-_Weights = Array | ArrayView | None
 TOKEN: np.dtype[np.void]
 
 def instruction_sets() -> list[str]: ...
@@ -18,7 +17,7 @@ def openmp_library() -> str: ...
 def use_pacing(enabled: bool) -> None: ...
 def empty_like(batch: Batch) -> Batch: ...
 def loss(
-    problem: Problem, logits: Batch, grads: Batch | None = None, weights: _Weights = None, with_softmax: bool = True
+    problem: Problem, logits: Batch, grads: Batch | None = None, weights: Weights = None, with_softmax: bool = True
 ) -> Array: ...
 def align(problem: Problem, batch: Batch) -> Iterator[tuple[float, Integers, Floats, NDArray[np.void]]]: ...
 def text_path(

@@ -81,7 +81,7 @@ def test_probabilities_that_were_rounded_to_bfloat16_warn():
             ctcfast.ctc_loss(frame[None], [1])
 
 
-def test_the_slips_warn_in_pytorch():
+def test_the_mistakes_warn_in_pytorch():
     with pytest.warns(UserWarning, match="target_lengths"):
         ctcfast.torch.ctc_loss(torch.tensor(X), np.ma.masked_equal([1, 5], 5), [20], [2])
     with pytest.warns(UserWarning, match="take the log"):

@@ -16,7 +16,7 @@ from .arrays import (
     dtype_name,
     to_host,
     type_of,
-)  # fmt: skip
+)
 from .views import Batch, alike, batch_of
 
 _COMMON_DTYPES = frozenset(map(np.dtype, ("float16", "float32", "float64")))

@@ -10,6 +10,8 @@ class ArrayView:
     shape: tuple[int, ...]
     def __getitem__(self, rows: slice) -> ArrayView: ...
 
+Weights = Array | ArrayView | None
+
 class Batch:
     arrays: list[Array]
     layout: Layout

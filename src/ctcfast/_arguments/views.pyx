@@ -9,7 +9,7 @@ from .warn import warn
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport ldexp
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
 cnp.import_array()
@@ -231,25 +231,14 @@ cdef class Batch:
 
 
 cdef double score_at(const char* address, const View& view) noexcept:
-    """A float16 that isn't finite comes as a large number."""
-    cdef uint16_t half = 0
-    cdef uint32_t bits
-    cdef float narrow = 0
-    cdef double wide = 0
-    if view.bits == 64:
-        memcpy(&wide, address, 8)
-        return wide
-    if view.bits == 32:
-        memcpy(&narrow, address, 4)
-        return narrow
-    memcpy(&half, address, 2)
-    if view.kind == BFLOAT:
-        bits = <uint32_t> half << 16
-        memcpy(&narrow, &bits, 4)
-        return narrow
-    bits = half >> 10 & 31
-    wide = ldexp((half & 1023) + 1024, <int> bits - 25) if bits else ldexp(half & 1023, -24)
-    return -wide if half >> 15 else wide
+    """From the bits of any type of float. One that isn't finite comes as a large number."""
+    cdef uint64_t bits = 0, one = 1
+    memcpy(&bits, address, view.bits // 8)
+    cdef int digits = 7 if view.kind == BFLOAT else 10 if view.bits == 16 else 23 if view.bits == 32 else 52
+    cdef int bias = (1 << (view.bits - digits - 2)) - 1, exponent = (bits >> digits) & (2 * bias + 1)
+    cdef uint64_t mantissa = (bits & ((one << digits) - 1)) | (one << digits if exponent else 0)
+    cdef double size = ldexp(mantissa, max(exponent, 1) - bias - digits)
+    return -size if bits >> (view.bits - 1) else size
 
 
 def alike(list items):

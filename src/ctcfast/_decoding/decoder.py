@@ -54,7 +54,7 @@ class _AnyArray(Protocol):
     def __array__(self) -> Array: ...
 
 
-# For the overloads, which tell one item from a batch as those of `greedy_decode` do.
+# For the overloads that tell one item from a batch, here and in `__init__.pyi`.
 _Ragged = TypeVar("_Ragged", bound=Sequence[_AnyArray])
 _Logits = TypeVar("_Logits", bound=ArrayLike)
 _Lengths: TypeAlias = ArrayLike | None

@@ -1,4 +1,4 @@
-"""The `tokens` and `blank` of a vocabulary: their forms, and the slips that people make with them."""
+"""The `tokens` and `blank` of a vocabulary: their forms, and the mistakes that people make with them."""
 
 import os
 import re

@@ -2,17 +2,15 @@ from collections.abc import Callable
 
 from .._arguments.arrays import Array
 from .._arguments.problem import Problem
-from .._arguments.views import ArrayView, Batch
-
-_Weights = Array | ArrayView | None
+from .._arguments.views import ArrayView, Batch, Weights
 
 def empty_like(batch: Batch) -> Batch: ...
 def loss(
-    problem: Problem, logits: Batch, grads: Batch | None = None, weights: _Weights = None, with_softmax: bool = True
+    problem: Problem, logits: Batch, grads: Batch | None = None, weights: Weights = None, with_softmax: bool = True
 ) -> Array: ...
 def state_size(frames: int, items: int, classes: int, labels: int, minimum: Callable[[int, int], int] = ...) -> int: ...
 def loss_saving(problem: Problem, logits: Batch, state: ArrayView, losses: ArrayView) -> tuple[Array, None]: ...
 def write_grad(
-    problem: Problem, logits: Batch, grads: Batch, weights: _Weights, state: ArrayView, losses: ArrayView
+    problem: Problem, logits: Batch, grads: Batch, weights: Weights, state: ArrayView, losses: ArrayView
 ) -> None: ...
 def log_softmax(x: Array) -> Array: ...

@@ -64,17 +64,11 @@ def _backward(
     return grad
 
 
-def _frames_and_items(logits: Tensor, options: Options) -> tuple[int, int]:
-    if logits.ndim == 2:
-        return logits.shape[0], 1
-    return logits.shape[options.batch_first], logits.shape[1 - options.batch_first]
-
-
 def _new_saved(logits: Tensor, targets: Tensor, options: Options, needs_grad: bool) -> tuple[Tensor, Tensor]:
     """Room for the losses and the posteriors. The CPU takes none: it computes them as fast as it would read them."""
     items = size = 0
     if needs_grad and _tensors.device_for(logits):
-        frames, items = _frames_and_items(logits, options)
+        frames, items = _tensors.frames_and_items(logits, options.batch_first)
         size = _launcher.state_size(frames, items, logits.shape[-1], targets.numel(), torch.sym_min)
     # Short items leave part of the state unused, and an operator's outputs must be the same on every run.
     loss_dtype = torch.promote_types(logits.dtype, torch.float32)
@@ -85,7 +79,7 @@ def _fake_forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tens
     options, needs_grad = decode(encoded)
     losses, state = _new_saved(logits, targets, options, needs_grad)
     by_item = options.reduction == "none" and logits.ndim == 3
-    return state.new_empty(_frames_and_items(logits, options)[1:] if by_item else ()), losses, state
+    return state.new_empty([logits.shape[1 - options.batch_first]] if by_item else []), losses, state
 
 
 def _fake_backward(upstream: Tensor, losses: Tensor, state: Tensor, logits: Tensor, *rest: object) -> Tensor:

@@ -31,6 +31,11 @@ def check_logits(logits: Tensor, name: str) -> None:
         raise ValueError(f"{name} must be (T, B, V), (B, T, V) or one (T, V) item, got shape {tuple(logits.shape)}")
 
 
+def frames_and_items(scores: Tensor, batch_first: bool) -> tuple[int, int]:
+    axis = 1 if batch_first else 0
+    return (scores.shape[0], 1) if scores.ndim == 2 else (scores.shape[axis], scores.shape[1 - axis])
+
+
 def to_tensor(value: ArrayLike | None, name: str) -> Tensor:
     """Whatever the default device, a tensor stays where it is and anything else goes to the CPU."""
     if value is None:

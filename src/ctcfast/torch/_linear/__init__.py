@@ -68,13 +68,12 @@ def _whole_logits(
 
 def _clear_padding(hidden: Tensor, input_lengths: ArrayLike, batch_first: bool) -> Tensor:
     """Lengths that don't fit are left for the loss to refuse."""
-    frame_axis = 1 if batch_first and hidden.ndim == 3 else 0
-    frames, items = hidden.shape[frame_axis], hidden.shape[1 - frame_axis] if hidden.ndim == 3 else 1
+    frames, items = _tensors.frames_and_items(hidden, batch_first)
     lengths = _tensors.to_tensor(input_lengths, "input_lengths").reshape(-1).long()
     if len(lengths) != items or (lengths.is_cpu and bool((lengths == frames).all())):
         return hidden
     is_padding = torch.arange(frames, device=hidden.device)[:, None] >= lengths.to(hidden.device, non_blocking=True)
-    return hidden.masked_fill((is_padding.T if frame_axis else is_padding).reshape(*hidden.shape[:-1], 1), 0)
+    return hidden.masked_fill((is_padding.T if batch_first else is_padding).reshape(*hidden.shape[:-1], 1), 0)
 
 
 def _check_head(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> None:
