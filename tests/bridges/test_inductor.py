@@ -5,6 +5,7 @@ Only Inductor reuses buffers, and relies on the strides that an operator's fake 
 
 import pytest
 import torch
+from torch._inductor import config
 from torch.testing import assert_close
 
 import ctcfast.torch
@@ -26,7 +27,7 @@ def test_inductor_compiles_both_losses_into_one_graph():
     leaves = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in [(9, 2, 4), (5, 4), (5,)]]
     torch.compiler.reset()
     # A cached graph would hide a change to the operators, and probing for vector instructions takes many seconds.
-    options = {"fx_graph_cache": False, "cpp.vec_isa_ok": False}
-    got, want = torch.compile(ours, fullgraph=True, options=options)(*leaves), stock(*leaves)
-    assert_close(got, want)
-    assert_close(torch.autograd.grad(got, leaves), torch.autograd.grad(want, leaves))
+    with config.patch({"fx_graph_cache": False, "cpp.vec_isa_ok": False}):
+        got, want = torch.compile(ours, fullgraph=True)(*leaves), stock(*leaves)
+        assert_close(got, want)
+        assert_close(torch.autograd.grad(got, leaves), torch.autograd.grad(want, leaves))

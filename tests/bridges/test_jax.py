@@ -178,3 +178,19 @@ def test_errors_name_their_cause():
 def test_a_second_derivative_raises():
     with pytest.raises(ValueError, match="no second derivative"):
         jax.hessian(lambda x: ctc_loss(x, *REST).sum())(X)
+
+
+@pytest.mark.needs("jax", "0.6")  # before that, XLA takes a handler of any version
+def test_without_our_version_of_xlas_interface(python):
+    printed = python("""
+        import functools, jax, numpy as np, ctcfast.jax
+        handler = ctcfast.jax._handler
+        handler.capsule = functools.partial(handler.capsule, major=99)
+        x, rest = np.zeros((1, 2, 2), np.float32), (np.zeros((1, 2)), np.ones((1, 1), int), np.zeros((1, 1)))
+        step = jax.jit(jax.value_and_grad(lambda x: ctcfast.jax.ctc_loss(x, *rest).sum()))
+        loss, grad = step(x)
+        print(float(loss), float(grad[0, 0, 0]), "callback" in step.lower(x).as_text())
+    """)
+    loss, grad, uses_a_callback = printed.split()
+    assert (float(loss), float(grad)) == pytest.approx((-np.log(0.75), 1 / 2 - 1 / 3))
+    assert uses_a_callback == "True"

@@ -23,6 +23,8 @@ def check_floats(tensor: object, name: str) -> None:
         raise TypeError(f"{name} must be a tensor, got a {type(tensor).__name__}")
     if tensor.dtype not in DTYPES:
         raise TypeError(f"{name} must be one of {', '.join(FLOAT_TYPES)}, got {tensor.dtype}")
+    if tensor.layout is not torch.strided:
+        raise TypeError(f"{name} must be a dense tensor, got a {tensor.layout} one")
 
 
 def check_logits(logits: Tensor, name: str) -> None:

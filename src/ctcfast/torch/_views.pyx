@@ -51,8 +51,7 @@ cdef ArrayView view_on(device, tensor):
     try:
         capsule = to_dlpack(tensor)
     except (BufferError, RuntimeError) as error:
-        cause = error if tensor.layout is torch.strided else f"it is {tensor.layout}, so call its to_dense()"
-        raise TypeError(f"a tensor on {tensor.device} can't be read: {cause}") from None
+        raise TypeError(f"a {tensor.layout} tensor on {tensor.device} can't be read: {error}") from None
     return view_of_dlpack(capsule, tensor, device)
 
 

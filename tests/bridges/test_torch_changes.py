@@ -1,8 +1,4 @@
-"""What the bridges do when a library drops a private API, and when the loss gains an option."""
-
-import math
-
-import pytest
+"""What the bridge does when PyTorch drops a private API, and when the loss gains an option."""
 
 PYTORCH_SETUP = """
 import torch, torch.nn.functional as F
@@ -71,19 +67,3 @@ for given in new(reduction="sum", penalty=0.125), new(reduction="sum"):
 torch.ops.ctcfast.forward(x, *rest, [0, 1, 0, 1, 0, 0])  # as a program calls it that is older than the option
 """
     assert python(PYTORCH_SETUP + code).split() == ["0.125"] * 4 + ["0.5"] * 5
-
-
-@pytest.mark.needs("jax", "0.6")  # before that, XLA takes a handler of any version
-def test_jax_without_our_version_of_xlas_interface(python):
-    printed = python("""
-        import functools, jax, numpy as np, ctcfast.jax
-        handler = ctcfast.jax._handler
-        handler.capsule = functools.partial(handler.capsule, major=99)
-        x, rest = np.zeros((1, 2, 2), np.float32), (np.zeros((1, 2)), np.ones((1, 1), int), np.zeros((1, 1)))
-        step = jax.jit(jax.value_and_grad(lambda x: ctcfast.jax.ctc_loss(x, *rest).sum()))
-        loss, grad = step(x)
-        print(float(loss), float(grad[0, 0, 0]), "callback" in step.lower(x).as_text())
-    """)
-    loss, grad, uses_a_callback = printed.split()
-    assert (float(loss), float(grad)) == pytest.approx((-math.log(0.75), 1 / 2 - 1 / 3))
-    assert uses_a_callback == "True"
