@@ -64,6 +64,8 @@ function(add_cython_module folder name)
   Python_add_library(${name} MODULE ${abi} WITH_SOABI ${name}.cpp ${ARGN})
   target_include_directories(${name} PRIVATE ${package})
   target_link_libraries(${name} PRIVATE Python::NumPy)
+  # Between PyTorch's calls these modules run from a cold cache, where a jump through a stub is another miss.
+  target_compile_options(${name} PRIVATE $<$<PLATFORM_ID:Linux>:-fno-plt>)
   target_compile_definitions(${name} PRIVATE NPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION)
   install(TARGETS ${name} DESTINATION ctcfast/${folder})
 endfunction()

@@ -1,7 +1,6 @@
 """The CPU back end: runs a kernel over the items of a batch, on the best instruction set and on threads."""
 
 import os
-import threading
 
 import numpy as np
 
@@ -45,8 +44,12 @@ cdef double WORTH_INTERRUPTING = 30e6
 cdef enum:
     GROUP = 16  # short items that go to a kernel together: the lanes of the widest vector
 
-# The `threads` and `helped` of this thread's last `Work`. No result shows them, so tests ask here.
-last_call = threading.local()
+cdef class LastCall:  # no result shows these, so tests ask here
+    cdef public int threads
+    cdef public bint helped
+
+cdef LastCall last = LastCall()
+last_call = last
 
 cdef vector[InstructionSet] supported = simd.supported_sets()
 cdef const InstructionSet* kernels = NULL
@@ -360,7 +363,7 @@ cdef class Runner:
                 with nogil:
                     run_batch(work)
         finally:
-            last_call.threads, last_call.helped = work.threads, work.helped
+            last.threads, last.helped = work.threads, work.helped
         if work.failed_item >= 0:
             item = &work.items[work.failed_item]
             raise MemoryError(

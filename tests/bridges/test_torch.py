@@ -245,7 +245,7 @@ def test_both_passes_take_pytorchs_thread_count(two_threads, monkeypatch, reques
     loss = ctc_loss(logits(classes=9000).requires_grad_(), *REST)
     assert _cpu.last_call.threads == threads
     loss.backward(retain_graph=True)
-    del _cpu.last_call.threads
+    _cpu.last_call.threads = 0
     loss.backward()
     assert _cpu.last_call.threads == threads
 

@@ -20,9 +20,9 @@ def raw(x, reduction="mean", rest=REST, **options):
 
 
 def runs_kernels(function):
-    _cpu.last_call.threads = None
+    _cpu.last_call.threads = 0
     function()
-    return _cpu.last_call.threads is not None
+    return _cpu.last_call.threads > 0
 
 
 @pytest.mark.parametrize("reduction", REDUCTIONS)

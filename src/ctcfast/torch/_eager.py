@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-import torch
-from torch import Tensor
-from torch.autograd.function import FunctionCtx
+from torch import Tensor, is_grad_enabled
+from torch.autograd.function import Function, FunctionCtx
+from torch.compiler import is_compiling
 
 from . import _private, _views
 from ._library import Grads
@@ -30,7 +30,7 @@ class Context(FunctionCtx):
     needs_input_grad: tuple[bool, ...]
 
 
-class ctcfast_loss(torch.autograd.Function):
+class ctcfast_loss(Function):
     """A loss's `grad_fn` takes this name, by which a user can tell that a model has switched."""
 
     @staticmethod
@@ -42,7 +42,7 @@ class ctcfast_loss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Context, upstream: Tensor) -> Grads:
-        if torch.compiler.is_compiling() or torch.is_grad_enabled() or not _views.is_plain(upstream):
+        if is_compiling() or is_grad_enabled() or not _views.is_plain(upstream):
             return ctx.passes.backward_by_operator(upstream, ctx.saved_tensors)
         return ctx.passes.backward(upstream, ctx.saved_tensors)
 

@@ -44,8 +44,8 @@ cdef bint is_one(scalar, Problem problem) except -1:
 
 
 cdef Batch new_grads(Batch logits, tensor):
-    """Its one array is the gradient. Asking for that one's layout would take as long as making it."""
-    grad = empty_like(tensor)
+    """Asking for the new tensor's layout would take as long as making it."""
+    grad = empty_like(tensor) if logits.device is None else torch.empty_like(tensor)
     if tensor.is_contiguous():
         return batch_like(logits, grad, grad.data_ptr())
     return logits.with_arrays([view(grad)], logits.device)
