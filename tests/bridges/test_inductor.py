@@ -17,6 +17,7 @@ LABELS = torch.tensor([[1, 2, 2], [4, 0, 0]]), torch.tensor([9, 6]), torch.tenso
 def test_inductor_compiles_both_losses_into_one_graph(request):
     # PyTorch 2.4 links its kernels with -ffast-math, so loading one would flush denormals in all later tests.
     request.addfinalizer(lambda: torch.set_flush_denormal(False))
+
     def ours(hidden, weight, bias):
         batch_major_logits = torch.nn.functional.linear(hidden.transpose(0, 1), weight, bias)
         loss = ctcfast.torch.ctc_loss(batch_major_logits.log_softmax(2).transpose(0, 1), *LABELS)
