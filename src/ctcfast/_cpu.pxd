@@ -34,7 +34,7 @@ cdef struct Work:
 cdef void start_work(Work* work)
 cdef bint set_logits(Work* work, const Logits& logits, const int64_t* frames) noexcept nogil
 cdef void set_labels(Work* work, const reader.Problem& problem) noexcept nogil
-cdef void set_grads(Work* work, const reader.Problem&, const Logits& grads, const double* weights) noexcept nogil
+cdef void set_grads(Work*, const reader.Problem&, const Logits&, const double* weights, bint has_softmax) noexcept nogil
 cdef void run_batch(Work* work) noexcept nogil
 cdef void run_on_team(int size, Body body, void* data) noexcept nogil
 cdef const Kernels* kernels_for(bint is_double) noexcept nogil

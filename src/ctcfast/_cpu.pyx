@@ -121,7 +121,6 @@ cdef void set_labels(Work* work, const reader.Problem& problem) noexcept nogil:
     cdef int64_t index, first = 0
     cdef Item* item
     (<Options*> &work.job)[0] = problem.options
-    work.job.softmax_in_grad = problem.options.use_softmax
     for index in range(problem.items):
         item = &work.items[index]
         item.labels, item.repeats = problem.labels.const_data() + first, problem.repeats.const_data() + first
@@ -130,12 +129,13 @@ cdef void set_labels(Work* work, const reader.Problem& problem) noexcept nogil:
 
 
 cdef void set_grads(
-    Work* work, const reader.Problem& problem, const Logits& grads, const double* weights
+    Work* work, const reader.Problem& problem, const Logits& grads, const double* weights, bint has_softmax
 ) noexcept nogil:
     cdef int64_t index, size = 0
     for index in range(grads.items):
-        work.outputs[index].gradient = Gradient(matrix_of(grads, index), factor_of(problem, weights, index))
-        size += work.outputs[index].gradient.matrix.frames * grads.classes * (grads.views.bits // 8)
+        matrix = matrix_of(grads, index)
+        work.outputs[index].gradient = Gradient(matrix, factor_of(problem, weights, index), has_softmax)
+        size += matrix.frames * grads.classes * (grads.views.bits // 8)
     work.job.in_place = size and work.outputs[0].gradient.matrix.data == work.items[0].logits.data
     work.job.bypass_cache = size > work.larger_than_cache and not work.job.in_place
 
@@ -287,6 +287,7 @@ cdef void run_on_team(int size, Body body, void* data) noexcept nogil:
     """
     cdef int member
     cdef unsigned short mode = runtime.x87_mode()
+    size = runtime.possible_team_size(size)
     if not runtime.kPrangeWorks:
         runtime.start_team(body, data, size)
         return
@@ -420,8 +421,7 @@ cpdef loss(
     cdef Runner runner = runner_for(problem, logits)
     if grads is not None:
         runner.owners.append(grads)
-        set_grads(&runner.work, problem.native, grads.native, weight)
-        runner.work.job.softmax_in_grad &= with_softmax
+        set_grads(&runner.work, problem.native, grads.native, weight, with_softmax and runner.work.job.use_softmax)
     runner.run(LOSS, problem.num_threads)
 
     cdef cnp.npy_intp size = problem.native.items

@@ -81,8 +81,8 @@ def ctc_loss(
     Raises
     ------
     ValueError
-        If a label is out of range or is the blank, if a length doesn't fit its array, if the shapes disagree, or if an
-        option has a bad value. The message names the argument and the item.
+        If a label is out of range or is the blank, if a length doesn't fit its array, if the shapes disagree, if an
+        option has a bad value, or if a masked array masks something. The message names the argument and the item.
     TypeError
         If labels or lengths aren't integers, or logits aren't real numbers. It is also raised for a PyTorch tensor that
         is on a GPU or that autograd is tracking, which needs :func:`ctcfast.torch.ctc_loss`.
@@ -90,7 +90,7 @@ def ctc_loss(
     Warns
     -----
     UserWarning
-        If the logits look like probabilities, or if an argument is a masked array, whose mask is ignored.
+        If the logits look like probabilities.
 
     Examples
     --------
@@ -133,8 +133,8 @@ def ctc_loss_and_grad(
         As in :func:`ctc_loss`.
     out : array, optional
         A writable array to hold the gradient, with the gradient's shape and dtype. It may be `logits` itself, which is
-        then overwritten, but it may not overlap `logits` in any other way. It can't be used if `logits` is a sequence
-        of arrays.
+        then overwritten, but it may not overlap itself, or `logits` in any other way. It can't be used if `logits` is a
+        sequence of arrays.
 
     Returns
     -------

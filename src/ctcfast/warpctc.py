@@ -143,6 +143,11 @@ def cpu_ctc(
     for name, buffer in {"grads": grads, "costs": costs}.items():
         if not isinstance(buffer, Tensor) or not buffer.is_floating_point():
             raise TypeError(f"{name} must be a tensor of floats, got {getattr(buffer, 'dtype', buffer)}")
+    if not _tensors.has_kernels(acts):
+        grads_on_cpu = torch.empty_like(grads, device="cpu")
+        cpu_ctc(acts.detach().cpu(), grads_on_cpu, labels, label_lens, act_lens, minibatch_size, costs, blank)
+        grads.detach().copy_(grads_on_cpu)
+        return
     batch = _views.as_batch(acts.resolve_neg(), False)
     if minibatch_size != batch.size or costs.numel() != batch.size:
         raise ValueError(f"acts has {batch.size} items, minibatch_size is {minibatch_size}, costs has {costs.numel()}")

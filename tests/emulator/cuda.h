@@ -10,7 +10,6 @@
 
 #define __device__
 #define __global__
-#define __grid_constant__
 #define __launch_bounds__(...)
 #define __builtin_assume(condition)
 // Fibers share their host thread's storage, and nothing else here is thread-local, so the runtime can find it all.

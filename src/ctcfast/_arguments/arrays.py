@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeGuard, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from .warn import warn_of_mask
-
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -21,6 +19,13 @@ Integers = NDArray[np.int64]
 
 FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
 MAX_CLASSES = 2**31 - 1
+
+_MASK_REMEDIES = {
+    "logits": "pass input_lengths for padded frames, and fill masked classes with -inf",
+    "targets": "pass target_lengths, or pad with a negative value",
+    "y_true": "pad with a negative value",
+    "x": "fill masked classes with -inf",
+}
 
 
 class Layout(NamedTuple):
@@ -108,18 +113,30 @@ def is_tensor(value: object) -> TypeGuard["Tensor"]:
     return bool((torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor))
 
 
-def as_numpy(value: object, name: str) -> Array:
+def check_unmasked(value: object, name: str) -> None:
+    """Refuses a masked array that masks something, or a list that holds one. Converting it would drop the mask."""
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
+        remedy = _MASK_REMEDIES.get(name.partition("[")[0], "fill the masked entries")
+        raise ValueError(f"{name} is a masked array, and its mask can't be used: {remedy}")
+    if isinstance(value, (list, tuple)) and not {int, float}.issuperset(map(type, value)):
+        for element in value:
+            check_unmasked(element, name)
+
+
+def as_numpy(value: object, name: str, if_uneven: str = "has rows of different sizes") -> Array:
     """`np.asarray`, also for tensors that NumPy can't take as they are. It would drop a mask in silence."""
     if type(value) is np.ndarray:
         return value
     if is_tensor(value):
         lacks_a_numpy_dtype = value.dtype == sys.modules["torch"].bfloat16
         return (value.detach().float() if lacks_a_numpy_dtype else value).numpy(force=True)
+    check_unmasked(value, name)
     if isinstance(value, (list, tuple)) and value and (is_tensor(value[0]) or isinstance(value[0], np.ndarray)):
-        return np.asarray([as_numpy(element, name) for element in value])
-    if isinstance(value, np.ndarray):
-        warn_of_mask(value, name)
-    return np.asarray(value)
+        value = [as_numpy(element, name, if_uneven) for element in value]
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} {if_uneven}") from None
 
 
 @cache

@@ -26,12 +26,9 @@ def floats(value: object, name: str, device: Device | None) -> Array:
     """An array of one of FLOAT_TYPES in native byte order; the same memory if it is one already."""
     if device is not None and isinstance(value, (list, tuple, np.ndarray)):
         raise TypeError(f"{name} is a sequence of rows on the GPU: stack them")
-    try:
-        array = as_numpy(value, name) if device is None else cast(Array, value)
-        if array.dtype.kind == "O" and array.ndim:  # of numbers, or as Arrow gives it, of rows
-            array = np.array(array.tolist()) if array.size else np.empty(array.shape)
-    except ValueError:
-        raise ValueError(f"{name} has rows of different sizes") from None
+    array = as_numpy(value, name) if device is None else cast(Array, value)
+    if array.dtype.kind == "O" and array.ndim:  # of numbers, or as Arrow gives it, of rows
+        array = as_numpy(array.tolist(), name) if array.size else np.empty(array.shape)
     if array.dtype.kind == "O" and not array.ndim:
         raise TypeError(f"{name} must be an array, or a list or tuple of arrays, got {type_of(array.item())}")
     if array.dtype.kind in "iu":

@@ -52,7 +52,10 @@ def bad_label(name: str, item: int, position: int, label: int, classes: int, bla
         fault = "is negative: padding may only follow the labels" + (", past target_lengths" if takes_lengths else "")
     elif label == blank:
         remedy = "pass target_lengths or pad" if takes_lengths else "pad"
-        fault = f"is the blank: if it is padding, {remedy} with a negative value"
+        fault = (
+            f"is the blank: if it is padding, {remedy} with a negative value. If it is a tokenizer's unknown token, "
+            "which in SpeechBrain has the blank's id by default, give that token an id of its own or drop it"
+        )
     else:
         fault = "is too large" if classes == sys.maxsize else f"is out of range for logits with {classes} classes"
     return ValueError(f"{name}: label {label} at position {position} of item {item} {fault}")

@@ -40,10 +40,7 @@ def read_threads(num_threads: int | None) -> int | None:
 
 def read_integers(value: object, name: str) -> Array:
     """An array of integers in the dtype that they came in, so that an error can quote them exactly."""
-    try:
-        array = as_numpy(value, name)
-    except ValueError:
-        raise ValueError(f"{name} must hold integers, but is a nest of uneven sequences") from None
+    array = as_numpy(value, name, "must hold integers, but is a nest of uneven sequences")
     kind = array.dtype.kind
     if kind in "iu":
         return array
@@ -67,6 +64,19 @@ def _not_integers(array: Array, name: str) -> TypeError:
     if isinstance(values[at], str) and "length" not in name:
         message += "; Vocabulary.encode turns text into labels"
     return TypeError(message)
+
+
+def whole_numbers(targets: Array, lengths: Array, name: str) -> Integers:
+    """Labels that came as floats, which PyTorch's and optax's losses take. Their padding may hold anything."""
+    values = targets.astype(np.float64)
+    if values.ndim == 2 and len(values) == len(lengths):
+        values = np.where(np.arange(values.shape[1]) < lengths[:, None], values, 0)
+    elif values.ndim == 1:
+        values = np.where(np.arange(len(values)) < lengths.sum(), values, 0)
+    is_whole = (abs(values) < 2**63) & (values == values.round())
+    if not is_whole.all():
+        raise TypeError(f"{name} must hold whole numbers, got {values[~is_whole][0]}")
+    return values.astype(np.int64)
 
 
 def as_int64(array: Array) -> Integers:

@@ -9,7 +9,7 @@ cdef extern from "_arguments/options.h" namespace "ctcfast" nogil:
 
     struct Options:
         int blank
-        bint use_softmax, zero_infinity, summed, per_label
+        bint use_softmax, zero_infinity, summed, per_label, detects_rounding, after_half_softmax
         Divisor divisor
 
 
@@ -18,3 +18,4 @@ cdef inline read_options(Options* options, given):
     memset(options, 0, sizeof(Options))  # its padding too, as JAX's programs hold its bytes
     options.use_softmax = given.use_softmax
     options.zero_infinity = given.zero_infinity
+    options.after_half_softmax = given.after_half_softmax

@@ -29,6 +29,7 @@ class Options(NamedTuple):
     use_softmax: bool = True
     batch_first: bool = False
     check_labels: bool = True
+    after_half_softmax: bool = False  # not the user's to give: the PyTorch bridge finds it out
 
 
 def check_choice(value: object, name: str, choices: Collection[str]) -> str:

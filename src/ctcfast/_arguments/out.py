@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arrays import Array, check_device, device_of
+from .arrays import Array, check_device, check_unmasked, device_of
 from .views import ArrayView, Batch, view_of
 
 
@@ -14,6 +14,7 @@ def read_out(out: Array, logits: object, batch: Batch) -> Batch:
     check_device(device_of(out), "out", batch.device)
     if not batch.device and not (isinstance(out, np.ndarray) and out.flags.writeable):
         raise ValueError("out must be a writable NumPy array")
+    check_unmasked(out, "out")
     like = batch.arrays[0]
     if out.shape != like.shape or out.dtype != like.dtype:
         raise ValueError(f"out must have shape {like.shape} and dtype {like.dtype}, got {out.shape} and {out.dtype}")
@@ -30,10 +31,17 @@ def check_overlap(out: Array | ArrayView, logits: Array | ArrayView, name: str) 
     if 0 in out.shape:
         return
     written, read = np.asarray(out), np.asarray(logits)
-    if any(stride == 0 and size > 1 for size, stride in zip(written.shape, written.strides, strict=True)):
-        raise ValueError(f"{name} must not be a broadcast array")
+    if _overlaps_itself(written):
+        raise ValueError(f"{name} must not overlap itself, as a broadcast array or a sliding window does: pass a copy")
     if written is not read and np.shares_memory(written, read) and not _coincide(written, read):
         raise ValueError(f"{name} must not overlap logits, unless it is logits itself")
+
+
+def _overlaps_itself(array: Array) -> bool:
+    """Two elements that share memory can be shifted so that one is at 0 on the first axis on which they differ."""
+    if array.flags.forc:
+        return False
+    return np.shares_memory(array[:1], array[1:]) or _overlaps_itself(array[0, ...])
 
 
 def _coincide(a: Array, b: Array) -> bool:

@@ -49,8 +49,7 @@ cpdef Problem read_problem(Batch batch, targets, input_lengths, target_lengths, 
     cdef Fault fault = reader.read(native, batch.native, given(labels, frames, lengths))
     if fault.code:
         raise error_for(fault, labels, frames, lengths, batch, native.options.blank, "targets")
-    if native.items and native.frames[0]:
-        batch.warn_if_first_frame_sums_to_one()
+    batch.warn_if_first_frame_sums_to_one(native.frames.data())
     return problem
 
 

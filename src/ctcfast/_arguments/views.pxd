@@ -44,7 +44,7 @@ cdef class Batch:
 
     cdef describe(self, list arrays, layout, device)
     cpdef int read_blank(self, blank) except -1
-    cdef warn_if_first_frame_sums_to_one(self)
+    cdef warn_if_first_frame_sums_to_one(self, const int64_t* frames)
 
 cpdef ArrayView view_of(array, device=*)
 cdef ArrayView view_of_dlpack(capsule, array, device)

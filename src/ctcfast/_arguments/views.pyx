@@ -208,18 +208,21 @@ cdef class Batch:
         return read_blank(blank, self.native.classes)
 
     def warn_of_probabilities(self):
-        if self.native.items and self.frames[0]:
-            self.warn_if_first_frame_sums_to_one()
+        cdef cnp.ndarray frames = np.ascontiguousarray(self.frames, np.int64)
+        self.warn_if_first_frame_sums_to_one(<int64_t*> frames.data)
 
-    cdef warn_if_first_frame_sums_to_one(self):
+    cdef warn_if_first_frame_sums_to_one(self, const int64_t* frames):
         """Within the rounding of bfloat16. Looking at one on a GPU would wait for it."""
-        if self.device is not None or self.native.classes == 1:
+        cdef int64_t item = 0
+        while item < self.native.items and not frames[item]:
+            item += 1
+        if item == self.native.items or self.device is not None or self.native.classes == 1:
             return
-        cdef const View* first = self.native.views
+        cdef View first = item_of(self.native, item)
         cdef double score, total = 0, tolerance = 5e-3
         cdef int64_t index
         for index in range(self.native.classes):
-            score = score_at(first.data + index * first.strides[2], first[0])
+            score = score_at(first.data + index * first.strides[2], first)
             total += score
             if not (score >= 0 and total <= 1 + tolerance):
                 return

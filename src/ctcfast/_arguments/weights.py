@@ -14,12 +14,10 @@ def read_weights(given: object, size: int, device: Device | None = None, name: s
     if stays:
         check_device(device_of(weights), name, device)
     else:
-        try:
-            weights = as_numpy(to_host(given), name)
-            if weights.dtype.kind == "O":
-                weights = np.array(weights.tolist())
-        except ValueError:
-            raise ValueError(f"{name} must have one number for each of {size} items, got uneven sequences") from None
+        if_uneven = f"must have one number for each of {size} items, got uneven sequences"
+        weights = as_numpy(to_host(given), name, if_uneven)
+        if weights.dtype.kind == "O":
+            weights = as_numpy(weights.tolist(), name, if_uneven)
     if weights.dtype.kind not in "biuf" and dtype_name(weights.dtype) != "bfloat16":
         found = type_of(given) if weights.dtype.kind == "O" and not weights.ndim else weights.dtype
         raise ValueError(f"{name} must be real numbers, got {found}")

@@ -8,6 +8,10 @@ cdef extern from "_runtime/pace.hpp" namespace "ctcfast" nogil:
         void reset()
 
 
+cdef extern from "_runtime/spare_threads.hpp" namespace "ctcfast" nogil:
+    int possible_team_size(int)
+
+
 cdef extern from "_runtime/openmp.hpp" namespace "ctcfast::openmp" nogil:
     const bint kPrangeWorks
     bint is_available()

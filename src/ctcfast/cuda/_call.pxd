@@ -39,7 +39,7 @@ cdef struct Call:
     int64_t items, max_frames, max_length
     int32_t classes, softmax_in_grad, writes_grad, edge_pitch, emission_size
 
-    Address shifts, emissions, denominators, totals, alpha, beta, edges, finished, terms, losses, state, result
+    Address shifts, emissions, denominators, totals, alpha, beta, edges, finished, terms, outcomes, state, result
 
 
 cdef class Packer:

@@ -42,32 +42,32 @@ def state_size(frames, items, classes, labels, minimum=min):
     return rounded_frames * minimum(items * classes, labels + items)
 
 
-def loss_saving(Problem problem, Batch logits, ArrayView state=None, ArrayView losses=None):
-    """The loss, for `write_grad` to follow. It fills the state, of `state_size` numbers, and the (B,) float64 losses.
+def loss_saving(Problem problem, Batch logits, ArrayView state=None, ArrayView outcomes=None):
+    """The loss, for `write_grad` to follow. It fills the state, of `state_size` numbers, and B outcomes of 8 bytes.
 
     Without those, it makes one allocation for them and for the upload, which is the second result and the state.
     """
     cdef Packer packer = pack(problem, logits, None, None)
     if state is not None:
-        packer.call.state, packer.call.losses = <Address> state.view.data, <Address> losses.view.data
+        packer.call.state, packer.call.outcomes = <Address> state.view.data, <Address> outcomes.view.data
         return launch_loss(packer, True), None
     kept, start = packer.device.allocate(kept_size(packer))  # PyTorch's allocator needs no active device
     point_at_kept(packer, start)
     return launch_loss(packer, True, start), kept
 
 
-def write_grad(Problem problem, Batch logits, Batch grads, weights, ArrayView state, ArrayView losses=None):
+def write_grad(Problem problem, Batch logits, Batch grads, weights, ArrayView state, ArrayView outcomes=None):
     """From what `loss_saving` saved. If that was its own allocation, the weights have to be on the GPU."""
     cdef Packer packer = pack(problem, logits, grads, weights)
-    if losses is not None:
-        packer.call.state, packer.call.losses = <Address> state.view.data, <Address> losses.view.data
+    if outcomes is not None:
+        packer.call.state, packer.call.outcomes = <Address> state.view.data, <Address> outcomes.view.data
     elif state.view.bits == 8 and state.view.shape[2] == kept_size(packer):
         point_at_kept(packer, <Address> state.view.data)
     else:
         raise ValueError("the saved posteriors don't have the size that these labels need")
     with packer.device.activate():
         queue = queue_for(packer)
-        if packer.upload_size and losses is not None:
+        if packer.upload_size and outcomes is not None:
             check_capture(packer, queue)
             owner, address = packer.device.allocate(packer.upload_size)
             upload(packer, queue, address)
@@ -102,7 +102,7 @@ cdef inline int64_t kept_size(Packer packer) noexcept:
 
 cdef point_at_kept(Packer packer, Address kept):
     packer.point_at(kept)
-    packer.call.losses, packer.call.state = kept + aligned(packer.upload_size), kept + state_offset(packer)
+    packer.call.outcomes, packer.call.state = kept + aligned(packer.upload_size), kept + state_offset(packer)
 
 
 cdef upload(Packer packer, queue, Address destination):
@@ -181,18 +181,19 @@ cdef allocate_workspace(Packer packer, int64_t sweeps, bint has_tables, Address*
     """Gives its owner. A buffer that is empty stays null, and one that has an address keeps it."""
     cdef Call* call = &packer.call
     cdef int64_t rows = call.items * call.max_frames, table = has_tables * packer.cells * 4 * packer.real_size
+    cdef bint has_denominators = call.options.use_softmax or (call.options.detects_rounding and has_tables)
     cdef Buffer[11] everything = [
         Buffer(upload_to, packer.upload_size),
         Buffer(&call.shifts, rows * packer.real_size),
         Buffer(&call.emissions, packer.slots * call.emission_size),
-        Buffer(&call.denominators, call.options.use_softmax * rows * 16),
+        Buffer(&call.denominators, has_denominators * rows * 16),
         Buffer(&call.totals, call.items * 16),
         Buffer(&call.alpha, table),
         Buffer(&call.beta, table),
         Buffer(&call.edges, sweeps * call.edge_pitch * 16),
         Buffer(&call.finished, 4),
         Buffer(&call.terms, call.items * 8),
-        Buffer(&call.losses, call.items * 8),
+        Buffer(&call.outcomes, call.items * 8),
     ]
     cdef vector[Buffer] buffers
     cdef int64_t total = 0

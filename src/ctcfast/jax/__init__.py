@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +15,7 @@ with needs_extra("jax", __name__):
     import jax
     import jax.numpy as jnp
 
-    from . import _xla
+    from . import _curvature, _xla
 
 __all__ = ["ctc_loss"]
 
@@ -61,11 +60,11 @@ def ctc_loss(
     Raises
     ------
     ValueError
-        If the shapes disagree, if a label is out of range or is the blank, if a mask isn't zeros followed by ones, or
-        if a second derivative is taken. Under `jit` or `vmap`, an error about values comes wrapped in a
-        `JaxRuntimeError`.
+        If the shapes disagree, if a label is out of range or is the blank, or if a mask isn't zeros followed by ones.
+        Under `jit`, `grad` or another transformation, a bad label or mask raises nothing: that item's loss is NaN, and
+        its gradient is 0.
     TypeError
-        If the logits are complex, or the labels aren't integers.
+        If the logits are complex, or a label isn't a whole number.
 
     Examples
     --------
@@ -84,45 +83,52 @@ def ctc_loss(
         raise ValueError(
             f"labels and label_paddings must both be ({len(logits)}, L), got {labels.shape} and {label_paddings.shape}"
         )
-    if jnp.iscomplexobj(logits):
-        raise TypeError(f"logits must be real, got {logits.dtype}")
-    if labels.size and not jnp.issubdtype(labels.dtype, jnp.integer):
-        raise TypeError(f"labels must hold integers, got {labels.dtype}")
+    if jnp.iscomplexobj(logits) or jnp.iscomplexobj(labels):
+        raise TypeError(f"logits and labels must be real, got {logits.dtype} and {labels.dtype}")
     options = Options(read_blank(blank_id, logits.shape[2], "blank_id"))
     # Half precision is widened here, so that its gradient is rounded after the upstream gradient is applied.
     logits = logits.astype(jnp.promote_types(logits.dtype, jnp.float32))
-    masks = map(jax.lax.stop_gradient, (logit_paddings, label_paddings))
-    losses = _losses(options, logits, labels, *masks)
+    labels, *masks = map(jax.lax.stop_gradient, (labels, logit_paddings, label_paddings))
+    losses = _losses(options, _any_is_traced(logits, labels, *masks), logits, labels, *masks)
     # Unlike the reduction's own option, `where` also stops an upstream gradient that isn't finite.
     return jnp.where(losses == jnp.inf, 0, losses) if zero_infinity else losses
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _losses(options: Options, *arrays: jax.Array) -> jax.Array:
-    return _compute(options, False, *arrays)[0]
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _losses(options: Options, is_traced: bool, *arrays: jax.Array) -> jax.Array:
+    return _compute(options, is_traced, False, *arrays)[0]
 
 
 @_losses.defjvp
 def _losses_and_tangents(
-    options: Options, arrays: Sequence[jax.Array], tangents: Sequence[jax.Array]
+    options: Options, is_traced: bool, arrays: Sequence[jax.Array], tangents: Sequence[jax.Array]
 ) -> tuple[jax.Array, jax.Array]:
-    losses, grad = _losses_and_grad(options, *arrays)
+    losses, grad = _losses_and_grad(options, is_traced, *arrays)
     return losses, (grad * tangents[0]).sum((1, 2))
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _losses_and_grad(options: Options, *arrays: jax.Array) -> Sequence[jax.Array]:
-    return _compute(options, True, *arrays)
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _losses_and_grad(options: Options, is_traced: bool, *arrays: jax.Array) -> _xla.Results:
+    return _compute(options, is_traced, True, *arrays)
 
 
 @_losses_and_grad.defjvp
-def _refuse(options: Options, arrays: Sequence[jax.Array], tangents: Sequence[jax.Array]) -> NoReturn:
-    raise ValueError("ctcfast's CTC loss has no second derivative")
+def _second_derivative(
+    options: Options, is_traced: bool, arrays: Sequence[jax.Array], tangents: Sequence[jax.Array]
+) -> tuple[_xla.Results, _xla.Results]:
+    losses, grad = _losses_and_grad(options, is_traced, *arrays)
+    of_grad = _curvature.tangent_of_grad(options.blank, losses, tangents[0], *arrays)
+    return (losses, grad), ((grad * tangents[0]).sum((1, 2)), of_grad)
 
 
-def _compute(options: Options, with_grad: bool, *arrays: jax.Array) -> Sequence[jax.Array]:
-    if any(isinstance(array, jax.core.Tracer) for array in arrays):
+def _any_is_traced(*arrays: jax.Array) -> bool:
+    return any(isinstance(array, jax.core.Tracer) for array in arrays)
+
+
+def _compute(options: Options, is_traced: bool, with_grad: bool, *arrays: jax.Array) -> _xla.Results:
+    """`is_traced` is of the user's call. Under `grad` alone, the arrays are concrete by now."""
+    if _any_is_traced(*arrays):
         return _xla.call(options, with_grad, *arrays)
-    # Nothing has to be compiled for concrete arrays, and an error keeps its type.
-    results = [jnp.asarray(result) for result in _host.compute(options, with_grad, *map(np.asarray, arrays))]
-    return _xla.typed_like(results, arrays) if _xla.is_sharded_by_type(arrays[0]) else results
+    compute = _host.compute_traced if is_traced else _host.compute
+    results = tuple(map(jnp.asarray, compute(options, with_grad, *map(np.asarray, arrays))))
+    return _xla.placed_like(results, arrays[0])

@@ -8,7 +8,6 @@ cdef enum:
     MINOR_VERSION = 1
     METADATA_EXTENSION = 1
     FLOAT64 = 12
-    INVALID_ARGUMENT = 3
     RESOURCE_EXHAUSTED = 8
 
 cdef struct Header:

@@ -1,9 +1,7 @@
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
 
 from .._arguments.problem import Problem
 
-def capsule(check: Callable[..., None], major: int = ..., minor: int = ...) -> object: ...
+def capsule(major: int = ..., minor: int = ...) -> object: ...
 def request(like: Problem, threads: int) -> NDArray[np.uint8]: ...

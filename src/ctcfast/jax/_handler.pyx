@@ -2,19 +2,24 @@
 
 The arguments are int32 labels, the two float32 masks, and float32 or float64 logits. All axes in front of an item's are
 its batch. The one attribute holds the bytes of a `Request`. The results are the losses and, if it is wanted, the
-gradient. Without logits it only checks the rest, and gives an int32 0. It takes the GIL only to explain an error.
+gradient. It never takes the GIL.
+
+A bad label or mask gives its item a NaN loss and no gradient. An error would lose the buffers that were donated to the
+step, such as a model's weights, and leave other devices waiting for this one.
 """
 
 import numpy as np
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport NAN
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset, strcmp
 from libcpp.vector cimport vector
 
 cimport ctcfast._arguments.reader as reader
 from ctcfast._arguments.options cimport Options
 from ctcfast._arguments.problem cimport Problem
+from ctcfast._arguments.reader cimport resized
 from ctcfast._arguments.reduction cimport reduce
 from ctcfast._arguments.views cimport FLOAT, SIGNED, Logits, View
 from ctcfast._cpu cimport LOSS, Work, run_batch, set_grads, set_labels, set_logits, start_work
@@ -23,27 +28,26 @@ from ctcfast.jax._abi cimport *
 
 cdef struct Request:
     Options options
-    int64_t classes, threads
+    int64_t threads
 
 cdef Work empty_work
 start_work(&empty_work)
-cdef object check_in_python = None
 cdef Version version
 
 
-def capsule(check, int major=MAJOR_VERSION, int minor=MINOR_VERSION):
-    """The handler. `check` takes the blank and the arguments as NumPy arrays, and raises what is wrong with them."""
-    global check_in_python, version
-    check_in_python, version = check, Version(Header(sizeof(Version), NULL), major, minor)
+def capsule(int major=MAJOR_VERSION, int minor=MINOR_VERSION):
+    """The handler."""
+    global version
+    version = Version(Header(sizeof(Version), NULL), major, minor)
     return PyCapsule_New(<void*> handle, NULL, NULL)
 
 
 def request(Problem like, int threads):
-    """The attribute, for a call with the options and classes of this problem."""
+    """The attribute, for a call with the options of this problem."""
     cdef Request made
     memset(&made, 0, sizeof(Request))
     memcpy(&made.options, &like.native.options, sizeof(Options))
-    made.classes, made.threads = like.native.classes, threads
+    made.threads = threads
     return np.frombuffer((<char*> &made)[: sizeof(Request)], np.uint8)
 
 
@@ -69,7 +73,7 @@ cdef int64_t count_items(const Buffer* labels) noexcept nogil:
     return items
 
 
-cdef View lengths_of(const Buffer* masks, vector[int64_t]& lengths) noexcept nogil:
+cdef void count_zeros(const Buffer* masks, vector[int64_t]& lengths) noexcept nogil:
     """Fills in the number of 0s in each mask of 0s and then 1s, and -1 for any other mask."""
     cdef int64_t at, length, size = width_of(masks)
     cdef const float* mask = <float*> masks.data
@@ -82,42 +86,64 @@ cdef View lengths_of(const Buffer* masks, vector[int64_t]& lengths) noexcept nog
             if mask[at] != 1:
                 lengths[item] = -1
         mask += size
-    return view_of(<char*> lengths.data(), 1, SIGNED, 64, 1, 1, lengths.size())
 
 
-cdef int compute(const CallFrame* frame, const Request& request) noexcept nogil:
-    """Gives XLA's code for what went wrong, or 0."""
+cdef struct Items:
+    const Buffer* labels
+    Logits logits
+    vector[int64_t] frames, lengths
+    vector[uint8_t] is_bad
+
+
+cdef const char* read(reader.Problem* problem, Items* items, int64_t first, int64_t count) noexcept nogil:
+    """Gives the code of the reader's fault in these items, or NULL. The logits' shape is the same for any of them."""
+    cdef int64_t width = width_of(items.labels)
+    cdef View targets = view_of(items.labels.data + 4 * first * width, 2, SIGNED, 32, 1, count, width)
+    cdef View frames = view_of(<char*> (items.frames.data() + first), 1, SIGNED, 64, 1, 1, count)
+    cdef View lengths = view_of(<char*> (items.lengths.data() + first), 1, SIGNED, 64, 1, 1, count)
+    cdef Logits logits = items.logits
+    logits.items = count
+    return reader.read(problem, logits, reader.Given(&targets, NULL, &frames, &lengths)).code
+
+
+cdef bint read_sparing_good_items(reader.Problem* problem, Items* items) noexcept nogil:
+    """Whether there was the memory. An item that the reader refuses is marked, and read as an empty one."""
+    cdef const char* fault = read(problem, items, 0, items.logits.items)
+    if not fault:
+        return True
+    for item in range(items.logits.items):
+        fault = read(problem, items, item, 1)
+        if fault and strcmp(fault, "no memory") == 0:
+            return False
+        if fault:
+            items.is_bad[item], items.frames[item], items.lengths[item] = True, 0, 0
+    return not read(problem, items, 0, items.logits.items)
+
+
+cdef bint compute(const CallFrame* frame, const Request& request) noexcept nogil:
+    """Whether there was the memory."""
     cdef Buffer** given = frame.arguments.buffers
     cdef Buffer** results = frame.results.buffers
-    cdef int64_t items = count_items(given[0])
-    cdef vector[int64_t] frames, lengths
-    if not (reader.resized(frames, items) and reader.resized(lengths, items)):
-        return RESOURCE_EXHAUSTED
-    cdef View targets = view_of(given[0].data, 2, SIGNED, 32, 1, items, width_of(given[0]))
-    cdef View input_lengths = lengths_of(given[1], frames), target_lengths = lengths_of(given[2], lengths)
-
-    cdef bint only_checks = frame.arguments.size == 3
-    cdef int bits = 64 if not only_checks and given[3].dtype == FLOAT64 else 32
-    cdef char* data = <char*> NULL if only_checks else given[3].data
-    cdef View scores = view_of(data, 3, FLOAT, bits, items, width_of(given[1]), 0 if only_checks else request.classes)
-    cdef Logits logits = Logits(&scores, items, request.classes, False, False)
+    cdef int64_t size = count_items(given[0])
+    cdef int bits = 64 if given[3].dtype == FLOAT64 else 32
+    cdef View scores = view_of(given[3].data, 3, FLOAT, bits, size, width_of(given[1]), width_of(given[3]))
+    cdef Items items
+    items.labels, items.logits = given[0], Logits(&scores, size, width_of(given[3]), False, False)
+    if not (resized(items.frames, size) and resized(items.lengths, size) and resized(items.is_bad, size)):
+        return False
+    count_zeros(given[1], items.frames)
+    count_zeros(given[2], items.lengths)
 
     cdef reader.Problem problem
     problem.options = request.options
-    cdef reader.Given labels = reader.Given(&targets, NULL, &input_lengths, &target_lengths)
-    cdef reader.Fault fault = reader.read(&problem, logits, labels)
-    if fault.code:
-        return RESOURCE_EXHAUSTED if strcmp(fault.code, "no memory") == 0 else INVALID_ARGUMENT
-    if only_checks:
-        (<int32_t*> results[0].data)[0] = 0
-        return 0
     cdef char* grad = results[1].data if frame.results.size > 1 else <char*> NULL
-    return 0 if run(problem, logits, results[0].data, grad, request.threads) else RESOURCE_EXHAUSTED
+    return read_sparing_good_items(&problem, &items) and run(problem, items, results[0].data, grad, request.threads)
 
 
-cdef bint run(const reader.Problem& problem, Logits logits, char* losses, char* grad, int threads) noexcept nogil:
+cdef bint run(const reader.Problem& problem, const Items& items, char* losses, char* grad, int threads) noexcept nogil:
     """Whether there was the memory."""
     cdef Work work = empty_work
+    cdef Logits logits = items.logits
     cdef View written = logits.views[0]
     work.task, work.threads = LOSS, threads
     if not set_logits(&work, logits, problem.frames.const_data()):
@@ -125,37 +151,16 @@ cdef bint run(const reader.Problem& problem, Logits logits, char* losses, char* 
     set_labels(&work, problem)
     if grad:
         written.data = grad
-        set_grads(&work, problem, Logits(&written, logits.items, logits.classes, False, False), NULL)
+        set_grads(&work, problem, Logits(&written, logits.items, logits.classes, False, False), NULL, True)
         # XLA maps a large result anew for each step, and faulting in small pages takes five times as long as the loss.
         if work.job.bypass_cache:
             advise(grad, logits.items * written.strides[0], kPreferHuge)
     run_batch(&work)
+    for item in range(logits.items):
+        if items.is_bad[item]:
+            work.losses[item] = NAN
     reduce(problem, work.losses.data(), NULL, losses, written.bits)
     return work.failed_item < 0
-
-
-cdef object as_array(const Buffer* buffer, int64_t items, dtype):
-    cdef int64_t width = width_of(buffer)
-    return np.frombuffer(buffer.data[: 4 * items * width], dtype).reshape(items, width)
-
-
-cdef void* explain(const CallFrame* frame, const Request& request, int code) noexcept with gil:
-    cdef Buffer** given = frame.arguments.buffers
-    cdef int64_t items = count_items(given[0])
-    cdef bytes message = b"no memory for the workspace of the CTC loss"
-    if code == INVALID_ARGUMENT:
-        try:
-            check_in_python(
-                request.options.blank,
-                np.broadcast_to(np.float32(0), (items, width_of(given[1]), request.classes)),
-                as_array(given[0], items, np.int32),
-                as_array(given[1], items, np.float32),
-                as_array(given[2], items, np.float32),
-            )
-        except BaseException as error:
-            message = (str(error) or repr(error)).encode()
-    cdef ErrorArguments arguments = ErrorArguments(Header(sizeof(ErrorArguments), NULL), message, code)
-    return frame.api.create_error(&arguments)
 
 
 cdef void* handle(CallFrame* frame) noexcept nogil:
@@ -166,5 +171,8 @@ cdef void* handle(CallFrame* frame) noexcept nogil:
         return NULL
     cdef Request request
     memcpy(&request, frame.attributes.values[0].data, sizeof(Request))
-    cdef int code = compute(frame, request)
-    return explain(frame, request, code) if code else NULL
+    if compute(frame, request):
+        return NULL
+    cdef const char* message = "no memory for the workspace of the CTC loss"
+    cdef ErrorArguments arguments = ErrorArguments(Header(sizeof(ErrorArguments), NULL), message, RESOURCE_EXHAUSTED)
+    return frame.api.create_error(&arguments)

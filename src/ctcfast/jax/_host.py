@@ -7,27 +7,46 @@ import numpy as np
 from .. import _cpu
 from .._arguments.arrays import Array, Integers
 from .._arguments.batch import read_batch
+from .._arguments.integers import whole_numbers
 from .._arguments.options import Options
-from .._arguments.problem import read_problem
+from .._arguments.problem import Problem, read_problem
+from .._arguments.views import Batch
 
 
-def compute(options: Options, with_grad: bool, *arrays: Array) -> list[Array]:
-    """The axes that `vmap` adds in front are folded into the batch."""
-    shape, items = arrays[0].shape, arrays[0].shape[:-2]
-    logits, labels, *masks = (np.asarray(a).reshape(math.prod(items), *a.shape[len(items) :]) for a in arrays)
+def compute(options: Options, with_grad: bool, logits: Array, *rest: Array) -> list[Array]:
     batch = read_batch(logits, True)
-    problem = read_problem(batch, labels, *_lengths_of(*masks), options)
     grads = _cpu.empty_like(batch) if with_grad else None
-    losses = _cpu.loss(problem, batch, grads).reshape(items)
-    return [losses] if grads is None else [losses, grads.arrays[0].reshape(shape)]
+    losses = _cpu.loss(_read(options, batch, *rest), batch, grads)
+    return [losses] if grads is None else [losses, grads.arrays[0]]
 
 
-def check(blank: int, logits: Array, labels: Array, frame_mask: Array, label_mask: Array) -> None:
-    read_problem(read_batch(logits, True), labels, *_lengths_of(frame_mask, label_mask), Options(blank))
+def compute_traced(options: Options, with_grad: bool, *arrays: Array) -> list[Array]:
+    """As the handler does: the axes that `vmap` adds are folded into the batch, and a bad item's loss is NaN."""
+    items = arrays[0].shape[:-2]
+    folded = [np.asarray(array).reshape(math.prod(items), *array.shape[len(items) :]) for array in arrays]
+    try:
+        results = compute(options, with_grad, *folded)
+    except (TypeError, ValueError):
+        logits, labels, *masks = folded
+        is_bad = np.array([_is_bad(options, *(array[at, None] for array in folded)) for at in range(len(logits))])
+        results = compute(options, with_grad, logits, labels, *(np.where(is_bad[:, None], 1, mask) for mask in masks))
+        results[0][is_bad] = np.nan
+    return [result.reshape(*items, *result.shape[1:]) for result in results]
 
 
-def _lengths_of(frame_mask: Array, label_mask: Array) -> tuple[Integers, Integers]:
-    return _lengths(frame_mask, "logit_paddings"), _lengths(label_mask, "label_paddings")
+def _is_bad(options: Options, logits: Array, *rest: Array) -> bool:
+    try:
+        _read(options, read_batch(logits, True), *rest)
+    except (TypeError, ValueError):
+        return True
+    return False
+
+
+def _read(options: Options, batch: Batch, labels: Array, frame_mask: Array, label_mask: Array) -> Problem:
+    frames, lengths = _lengths(frame_mask, "logit_paddings"), _lengths(label_mask, "label_paddings")
+    if labels.dtype.kind not in "iu":
+        labels = whole_numbers(labels, lengths, "labels")
+    return read_problem(batch, labels, frames, lengths, options)
 
 
 def _lengths(paddings: Array, name: str) -> Integers:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
@@ -30,7 +31,7 @@ def has_handler() -> bool:
     """Registers it. XLA refuses a handler whose version of the interface it has dropped."""
     try:
         jax.devices("cpu")  # or XLA would refuse it later, and fail to start
-        jax.ffi.register_ffi_target(_TARGET, _handler.capsule(_host.check), platform="cpu")
+        jax.ffi.register_ffi_target(_TARGET, _handler.capsule(), platform="cpu")
     except RuntimeError:
         return False
     return True
@@ -41,11 +42,11 @@ def call(options: Options, with_grad: bool, *arrays: jax.Array) -> Results:
 
     def on_cpu(logits: jax.Array, labels: jax.Array, *masks: jax.Array) -> Results:
         float_masks = (mask.astype(np.float32) for mask in masks)
-        return typed_like(_mappable(options, with_grad, threads)(logits, _as_int32(labels), *float_masks), arrays)
+        return _typed_like(_mappable(options, with_grad, threads)(logits, _as_int32(labels), *float_masks), arrays)
 
     def by_callback(*arrays: jax.Array) -> Results:
-        compute, types = partial(_host.compute, options, with_grad), _result_types(arrays[0], with_grad)
-        return typed_like(jax.pure_callback(compute, types, *arrays, vmap_method="broadcast_all"), arrays)
+        compute, types = partial(_host.compute_traced, options, with_grad), _result_types(arrays[0], with_grad)
+        return _typed_like(jax.pure_callback(compute, types, *arrays, vmap_method="broadcast_all"), arrays)
 
     if not has_handler():
         return by_callback(*arrays)
@@ -54,8 +55,10 @@ def call(options: Options, with_grad: bool, *arrays: jax.Array) -> Results:
 
 
 def _as_int32(labels: jax.Array) -> jax.Array:
-    """Any that don't fit saturate, and so stay out of range."""
-    if labels.size and not np.can_cast(labels.dtype, np.int32):
+    """Any that don't fit saturate, and so stay out of range. So do fractions."""
+    if jnp.issubdtype(labels.dtype, jnp.floating):
+        labels = jnp.where((labels == labels.round()) & (abs(labels.astype(np.float32)) < 2.0**31), labels, -1)
+    elif labels.size and not np.can_cast(labels.dtype, np.int32):
         labels = labels.clip(max(np.iinfo(labels.dtype).min, -(2**31)), 2**31 - 1)
     return labels.astype(np.int32)
 
@@ -63,12 +66,12 @@ def _as_int32(labels: jax.Array) -> jax.Array:
 def _result_types(logits: jax.Array, with_grad: bool) -> tuple[jax.ShapeDtypeStruct, ...]:
     """Where sharding is part of an array's type, the results are sharded over the batch as the logits are."""
     sharding = jax.typeof(logits).sharding
-    by_item = _by_item(sharding.mesh, sharding, logits.ndim) if is_sharded_by_type(logits) else None
+    by_item = _by_item(sharding.mesh, sharding, logits.ndim) if _is_sharded_by_type(logits) else None
     shapes = [logits.shape[:-2], logits.shape] if with_grad else [logits.shape[:-2]]
     return tuple(jax.ShapeDtypeStruct(shape, logits.dtype, sharding=by_item) for shape in shapes)
 
 
-def is_sharded_by_type(array: jax.Array) -> bool:
+def _is_sharded_by_type(array: jax.Array) -> bool:
     return any(axis is not None for axis in jax.typeof(array).sharding.spec)
 
 
@@ -78,7 +81,15 @@ def _by_item(mesh: Mesh, of_logits: Sharding | None, rank: int) -> NamedSharding
     return NamedSharding(mesh, PartitionSpec(*spec[: rank - 2]))
 
 
-def typed_like(results: Sequence[jax.Array], arrays: Sequence[jax.Array]) -> Results:
+def placed_like(results: Results, logits: jax.Array) -> Results:
+    """For concrete arrays. A result's type has to be that of its tangent."""
+    sharding = logits.sharding
+    if not (isinstance(sharding, NamedSharding) and _is_sharded_by_type(logits)):
+        return results
+    return tuple(jax.device_put(result, _by_item(sharding.mesh, sharding, logits.ndim)) for result in results)
+
+
+def _typed_like(results: Sequence[jax.Array], arrays: Sequence[jax.Array]) -> Results:
     """To JAX, results from outside are the same on all shards. Adding empty sums shards them as the arrays are."""
     logits, *rest = arrays
     zeros = logits[..., :0, :0].sum((-2, -1)) + sum(array[..., :0].astype(logits.dtype).sum(-1) for array in rest)
@@ -110,15 +121,6 @@ def _shardable(options: Options, with_grad: bool, threads: int) -> Callable[...,
         handler = jax.ffi.ffi_call(_TARGET, _result_types(logits, with_grad))
         return tuple(handler(*rest, logits, request=request(logits)))
 
-    def handle_shard(spec: PartitionSpec, logits: jax.Array, labels: jax.Array, *masks: jax.Array) -> Results:
-        """Every device checks the whole batch's labels. If only one raised, the others would wait for it for ever."""
-        whole = [labels, *masks]
-        for axis, names in enumerate(spec):
-            if names:
-                whole = [jax.lax.all_gather(array, names, axis=axis, tiled=True) for array in whole]
-        zero = jax.ffi.ffi_call(_TARGET, jax.ShapeDtypeStruct((), np.int32))(*whole, request=request(logits))
-        return handle(logits, labels + zero, *masks)
-
     def of_results(mesh: Mesh, arguments: Sequence[jax.ShapeDtypeStruct], results: object) -> Shardings:
         return (_by_item(mesh, arguments[0].sharding, arguments[0].ndim),) * (2 if with_grad else 1)
 
@@ -126,7 +128,7 @@ def _shardable(options: Options, with_grad: bool, threads: int) -> Callable[...,
         mesh: Mesh, arguments: Sequence[jax.ShapeDtypeStruct], results: object
     ) -> tuple[Mesh, Callable[..., Results], Shardings, Shardings]:
         shardings = of_results(mesh, arguments, results)
-        return mesh, partial(handle_shard, shardings[0].spec), shardings, shardings[:1] * len(arguments)
+        return mesh, handle, shardings, shardings[:1] * len(arguments)
 
     shardable = custom_partitioning(handle)
     rule = "... t v, ... l, ... t, ... l -> ..." + (", ... t v" if with_grad else "")

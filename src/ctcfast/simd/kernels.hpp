@@ -27,7 +27,6 @@ struct Matrix {
 // What the items of a call have in common.
 struct Job : Options {
   Index classes;
-  bool softmax_in_grad;      // the softmax is a term of the gradient
   bool bypass_cache;         // the gradient is too large to stay in cache
   bool in_place;             // the gradient overwrites the logits
   Index budget;              // bytes that one table of checkpoints or emissions may take
@@ -47,6 +46,7 @@ struct Item {
 struct Gradient {
   Matrix matrix;
   double factor;
+  bool has_softmax;  // as a term, beside -posterior
 };
 
 // An item with so few labels that a vector of them would be mostly empty, and so few frames that its whole lattice

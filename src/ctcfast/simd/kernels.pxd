@@ -19,7 +19,7 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
     struct Job:  # which starts with the options
         int64_t classes
         int32_t blank
-        bint use_softmax, softmax_in_grad, bypass_cache, in_place
+        bint use_softmax, bypass_cache, in_place
         int64_t budget
         int32_t stop
 
@@ -33,6 +33,7 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
     struct Gradient:
         Matrix matrix
         double factor
+        bint has_softmax
 
     bint is_short(const Item&)
 

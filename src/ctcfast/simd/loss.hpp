@@ -8,6 +8,7 @@
 #include "checkpoints.hpp"
 #include "outcome.hpp"
 #include "posteriors.hpp"
+#include "rounding.hpp"
 #include "tasks.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
@@ -27,7 +28,7 @@ class Half {
         checkpoints_({job, target, emissions_, row_}, blocks, target.all_tiles(), with_grad_, arena) {}
 
   // Writing the gradient gives the softmax's denominators, so the first pass can leave them to the second.
-  bool defers_softmax() const { return with_grad_ && job_.softmax_in_grad; }
+  bool defers_softmax() const { return job_.use_softmax && with_grad_ && grad_.has_softmax; }
 
   void first_pass() {
     softmax_.backwards = kDirection == kBeta;
@@ -184,7 +185,7 @@ inline Status sweep_item(const Job& job, const Item& item, const Gradient& grad,
 }
 
 inline Status loss_and_grad(const Job& job, const Item& item, const Gradient& grad, Handover& handover, double& loss) {
-  const Status status = sweep_item(job, item, grad, handover, loss);
+  const Status status = sweep_item(job, item, gradient_for(job, item, grad, thread_workspace()), handover, loss);
   if (status == kDone) complete_grad(job, item, grad, loss, thread_workspace());
   return status;
 }

@@ -8,6 +8,7 @@
 #include "checkpoints.hpp"
 #include "outcome.hpp"
 #include "posteriors.hpp"
+#include "rounding.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
@@ -163,17 +164,18 @@ class ShortItems {
     const Member& member = members_[lane];
     const Target& target = targets_[lane];
     const bool writes = with_grad() && total.is_exact();
+    const Gradient grad = gradient_for(job_, *member.item, *member.grad, arena_.rest());
     Arena scratch(arena_.rest());
     Softmax softmax(job_, *member.item, scratch);
     LogScale scale(job_);
     for_each_strip({0, target.frames}, [&](int index, Span strip) {
       Denominators denominators{};
-      if (job_.use_softmax && !(writes && job_.softmax_in_grad)) denominators = softmax.denominators(strip);
+      if (job_.use_softmax && !(writes && grad.has_softmax)) denominators = softmax.denominators(strip);
       if (writes) {
         Vec columns[kMostShortLabels + 1];
         add_by_column(lane, index, columns);
-        const Denominators found = softmax.write_grad(*member.grad, strip, target, columns, {});
-        if (job_.softmax_in_grad) denominators = found;
+        const Denominators found = softmax.write_grad(grad, strip, target, columns, {});
+        if (job_.use_softmax && grad.has_softmax) denominators = found;
       }
       scale.add(strip, denominators, shifts_[lane * strips_ + index]);
     });

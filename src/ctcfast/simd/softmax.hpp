@@ -65,7 +65,7 @@ class Softmax {
     return stream_rows(strip, nullptr, 0);
   }
 
-  // Writes factor * (softmax - posterior) over a strip, or without the softmax if the job has none in its gradient.
+  // Writes factor * (softmax - posterior) over a strip, or without the softmax if the gradient has none.
   Denominators write_grad(const Gradient& grad, Span strip, const Target& target, const Vec* posteriors, Known known) {
     if (by_columns_) return write_columns(grad, strip, target, posteriors, known);
     return stream_rows(strip, &grad, list_present(strip, target, posteriors));
@@ -105,7 +105,7 @@ class Softmax {
     Vec* const exps = exps_;
     Denominators result{};
     Vec sum = broadcast(1);
-    if (job_.softmax_in_grad) {
+    if (grad.has_softmax) {
       result = exp_columns(strip, known);
       sum = __builtin_convertvector(result.sum, Vec);
     } else {
@@ -184,7 +184,7 @@ class Softmax {
   Denominators stream_rows(Span strip, const Gradient* grad, Index present) {
     Real highest[kLanes] = {};
     double sums[kLanes] = {};
-    const bool with_softmax = !grad || job_.softmax_in_grad;
+    const bool with_softmax = !grad || grad->has_softmax;
     const bool streams = grad && StreamingWriter::suits(job_, grad->matrix);
     with_rows(item_.logits, job_.classes, [&](const auto rows) {
       StreamingWriter writer(grad ? grad->matrix : item_.logits, job_.classes, row_buffer());

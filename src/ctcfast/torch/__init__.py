@@ -11,7 +11,7 @@ with needs_extra("torch", __name__):
     import torch
     from torch import Tensor
 
-    from . import _linear, _operators, _passes, _rounding, _scripted, _transformers, _views
+    from . import _linear, _operators, _passes, _rounding, _scripted, _tensors, _transformers, _views
 
 __all__ = ["CTCLoss", "ctc_loss", "linear_ctc_loss", "patch_transformers", "transformers_loss"]
 
@@ -42,8 +42,8 @@ def ctc_loss(
     Parameters
     ----------
     log_probs : Tensor
-        Log-probabilities of shape (T, B, V), or (T, V) for one item, on the CPU or a CUDA device. With `use_softmax`
-        they may be raw logits.
+        Log-probabilities of shape (T, B, V), or (T, V) for one item. With `use_softmax` they may be raw logits. On a
+        device other than the CPU or an NVIDIA GPU, they are copied to the CPU and their gradient is copied back.
     targets : Tensor or array-like of int
         The labels, either padded to shape (B, L) or concatenated into one sequence. None of them may be the blank.
     input_lengths : Tensor or array-like of int
@@ -54,7 +54,7 @@ def ctc_loss(
         As in :func:`ctcfast.ctc_loss`, except that the default reduction is "mean".
     use_softmax : bool
         Whether to normalise each frame. Passing raw logits with this on is faster than calling `log_softmax` first, and
-        is the accurate way to pass half precision.
+        in half precision it is more accurate.
     batch_first : bool
         Whether `log_probs` has shape (B, T, V).
     check_labels : bool
@@ -74,11 +74,6 @@ def ctc_loss(
     TypeError
         If `log_probs` isn't a tensor of floats.
 
-    Warns
-    -----
-    UserWarning
-        If `log_probs` is in half precision and `use_softmax` is off, because its gradient would lose accuracy.
-
     Examples
     --------
     >>> import torch, ctcfast.torch
@@ -87,16 +82,24 @@ def ctc_loss(
     >>> logits.grad
     tensor([[[ 0.5000, -0.5000]]])
     """
-    options = Options(blank, reduction, zero_infinity, use_softmax, batch_first, check_labels)
     is_compiling = torch.compiler.is_compiling()
-    loss = _operators.loss if is_compiling or not _views.is_plain(log_probs) else _passes.loss
-    if use_softmax or is_compiling or not _rounding.is_widened_log_softmax(log_probs):
-        return loss(log_probs, targets, input_lengths, target_lengths, options)
-    # Normalising once more gives a gradient that survives rounding. The value stays that of the input as given.
-    result = loss(log_probs, targets, input_lengths, target_lengths, options._replace(use_softmax=True))
-    with torch.no_grad():
-        result.copy_(loss(log_probs, targets, input_lengths, target_lengths, options))
-    return result
+    after_half_softmax = not (use_softmax or is_compiling) and _rounding.follows_half_softmax(log_probs)
+    options = Options(blank, reduction, zero_infinity, use_softmax, batch_first, check_labels, after_half_softmax)
+    if not is_compiling and _views.is_plain(log_probs):
+        return _passes.loss(log_probs, targets, input_lengths, target_lengths, options)
+    if isinstance(log_probs, torch.fx.Proxy):  # `symbolic_trace` records this call as one step
+        given = log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
+        keywords = {"use_softmax": use_softmax, "batch_first": batch_first, "check_labels": check_labels}
+        return log_probs.tracer.create_proxy("call_function", ctc_loss, given, keywords)
+    _tensors.check_logits(log_probs, "log_probs")
+    if _tensors.has_kernels(log_probs):
+        return _operators.loss(log_probs, targets, input_lengths, target_lengths, options)
+    on_cpu = log_probs.cpu()
+    loss = _passes.loss if not is_compiling and _views.is_plain(on_cpu) else _operators.loss
+    return loss(on_cpu, targets, input_lengths, target_lengths, options).to(log_probs.device)
+
+
+vars(ctc_loss)["__prepare_scriptable__"] = lambda: _scripted.ctc_loss  # what TorchScript compiles in its place
 
 
 class CTCLoss(torch.nn.Module):
@@ -154,14 +157,10 @@ class CTCLoss(torch.nn.Module):
         >>> criterion(torch.zeros(2, 2, 2), torch.tensor([[1], [1]]), [2, 1], [1, 1])
         tensor([0.2877, 0.6931])
         """
-        if not torch.jit.is_scripting():  # type: ignore[attr-defined]
-            return ctc_loss(
-                log_probs, targets, input_lengths, target_lengths, self.blank, self.reduction, self.zero_infinity,
-                use_softmax=self.use_softmax, batch_first=self.batch_first, check_labels=self.check_labels,
-            )  # fmt: skip
-        return _scripted.loss(
-            log_probs, torch.as_tensor(targets), torch.as_tensor(input_lengths), torch.as_tensor(target_lengths),
-            self.blank, self.reduction, bool(self.zero_infinity), bool(self.use_softmax), bool(self.batch_first),
+        return ctc_loss(
+            log_probs, targets, input_lengths, target_lengths, self.blank, self.reduction, bool(self.zero_infinity),
+            use_softmax=bool(self.use_softmax), batch_first=bool(self.batch_first),
+            check_labels=bool(self.check_labels),
         )  # fmt: skip
 
 
@@ -219,7 +218,12 @@ def linear_ctc_loss(
             [-0.5000, -0.5000, -0.5000]])
     """
     options = Options(blank, reduction, zero_infinity, True, batch_first, check_labels)
-    return _linear.loss(hidden, weight, bias, (targets, input_lengths, target_lengths), options)
+    labels = targets, input_lengths, target_lengths
+    _linear.check_head(hidden, weight, bias)
+    if _tensors.has_kernels(hidden):
+        return _linear.loss(hidden, weight, bias, labels, options)
+    logits = _linear.project(hidden, weight, bias, input_lengths, batch_first)
+    return ctc_loss(logits, *labels, blank, reduction, zero_infinity, use_softmax=True, batch_first=batch_first)
 
 
 def patch_transformers(model: _Model) -> _Model:
@@ -306,6 +310,7 @@ def transformers_loss(
     >>> ctcfast.torch.transformers_loss(logits, labels, torch.tensor([2]), blank_token_id=0)
     tensor(0.2877)
     """
+    labels = labels if _tensors.has_kernels(labels) else labels.cpu()
     labels = labels if labels.is_floating_point() else labels.long()  # in 8 bits, -100 would be a class
     dropped = (labels == ignore_index) | (labels == blank_token_id)
     # Sorting them to the end keeps the shape, which the compiler needs to know.

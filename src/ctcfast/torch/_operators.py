@@ -15,7 +15,6 @@ from .._dispatch import backend_for
 from ..cuda import _launcher
 from . import _tensors
 from ._library import Derivative, Grads, Operator, refuse_tangents
-from ._rounding import warn_of_rounding
 from ._schema import LATER_OPTIONS, decode, encode
 from ._views import as_allocated, as_batch, as_tensor, as_weights, empty_like, read, view
 
@@ -23,9 +22,8 @@ Outputs = tuple[Tensor, Tensor, Tensor]
 
 
 def loss(logits: Tensor, targets: ArrayLike, frames: ArrayLike, lengths: ArrayLike, options: Options) -> Tensor:
-    _tensors.check_logits(logits, "log_probs")
     refuse_tangents(logits)
-    needs_grad = torch.is_grad_enabled() and logits.requires_grad
+    needs_grad = (torch.is_grad_enabled() and logits.requires_grad) or _tensors.is_traced()
     tensors = _tensors.place_labels((targets, frames, lengths), logits, options.check_labels, copy=needs_grad)
     return forward(logits, *tensors, *encode(options, needs_grad))[0]
 
@@ -37,35 +35,37 @@ def grad_afresh(upstream: Tensor, logits: Tensor, labels: list[Tensor], options:
 
 
 def _forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, *encoded: object) -> Outputs:
-    """The loss, and what a GPU saves for `backward`: each item's own loss and the posteriors."""
+    """The loss, and what a GPU saves for `backward`: each item's outcome and the posteriors."""
     options, needs_grad = decode(encoded)
-    warn_of_rounding(logits.dtype, options.use_softmax)
+    refuse_tangents(logits)  # again, as the compiler traces without them
     batch = as_batch(logits, options.batch_first)
     problem = read(batch, targets, frames, lengths, options)
-    losses, state = _new_saved(logits, targets, options, needs_grad)
+    outcomes, state = _new_saved(logits, targets, options, needs_grad)
     if state.numel():
-        result = _launcher.loss_saving(problem, batch, view(state), view(losses))[0]
+        result = _launcher.loss_saving(problem, batch, view(state), view(outcomes))[0]
     else:
         result = backend_for(batch.device).loss(problem, batch)
-    return as_tensor(result), losses, state
+    return as_tensor(result), outcomes, state
 
 
 def _backward(
-    upstream: Tensor, losses: Tensor, state: Tensor,
+    upstream: Tensor, outcomes: Tensor, state: Tensor,
     logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, *encoded: object,
 ) -> Tensor:  # fmt: skip
     options, grad = decode(encoded)[0], empty_like(logits)
+    if not state.numel() and _tensors.device_for(logits):  # the forward pass saved nothing
+        _, outcomes, state = _forward(logits, targets, frames, lengths, *encode(options, True))
     batch, grads = as_batch(logits, options.batch_first), as_batch(grad, options.batch_first)
     problem, weights = read(batch, targets, frames, lengths, options), as_weights(upstream.expand(batch.size), batch)
     if state.numel():
-        _launcher.write_grad(problem, batch, grads, weights, as_allocated(state), as_allocated(losses))
+        _launcher.write_grad(problem, batch, grads, weights, as_allocated(state), as_allocated(outcomes))
     else:
         backend_for(batch.device).loss(problem, batch, grads, weights)
     return grad
 
 
 def _new_saved(logits: Tensor, targets: Tensor, options: Options, needs_grad: bool) -> tuple[Tensor, Tensor]:
-    """Room for the losses and the posteriors. The CPU takes none: it computes them as fast as it would read them."""
+    """Room for the outcomes and the posteriors. The CPU takes none: it computes them as fast as it would read them."""
     items = size = 0
     if needs_grad and _tensors.device_for(logits):
         frames, items = _tensors.frames_and_items(logits, options.batch_first)
@@ -77,12 +77,12 @@ def _new_saved(logits: Tensor, targets: Tensor, options: Options, needs_grad: bo
 
 def _fake_forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, *encoded: object) -> Outputs:
     options, needs_grad = decode(encoded)
-    losses, state = _new_saved(logits, targets, options, needs_grad)
+    outcomes, state = _new_saved(logits, targets, options, needs_grad)
     by_item = options.reduction == "none" and logits.ndim == 3
-    return state.new_empty([logits.shape[1 - options.batch_first]] if by_item else []), losses, state
+    return state.new_empty([logits.shape[1 - options.batch_first]] if by_item else []), outcomes, state
 
 
-def _fake_backward(upstream: Tensor, losses: Tensor, state: Tensor, logits: Tensor, *rest: object) -> Tensor:
+def _fake_backward(upstream: Tensor, outcomes: Tensor, state: Tensor, logits: Tensor, *rest: object) -> Tensor:
     return torch.empty_like(logits)
 
 

@@ -5,7 +5,6 @@ import torch
 
 from ..cuda import _launcher
 from . import _eager, _operators
-from ._rounding import warn_of_rounding
 
 cimport numpy as cnp
 from libc.math cimport isfinite
@@ -24,8 +23,6 @@ cdef double last_upstream = 1
 def loss(logits, targets, input_lengths, target_lengths, options):
     cdef Batch batch = as_batch(logits, options.batch_first)
     cdef Problem problem = read(batch, targets, input_lengths, target_lengths, options)
-    if is_half(batch):
-        warn_of_rounding(logits.dtype, options.use_softmax)
     if not (logits.requires_grad and is_grad_enabled()):
         return from_numpy(cpu.loss(problem, batch)) if batch.device is None else _launcher.loss(problem, batch)
     cdef Passes passes = CpuPasses.__new__(CpuPasses) if batch.device is None else GpuPasses.__new__(GpuPasses)

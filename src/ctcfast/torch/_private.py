@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 import torch
 from torch import Tensor
 
-Asked = TypeVar("Asked", bound=Callable[[], bool])
+Asked = TypeVar("Asked", bound=Callable[..., bool])
 
 
 def _find(path: str) -> Callable[..., object] | None:
@@ -53,9 +53,15 @@ def is_under_grad() -> bool:
     return any(level.key().name == "Grad" for level in levels or ())
 
 
+@_constant
 def may_be_exporting() -> bool:
-    """Up to PyTorch 2.10, `torch.compiler.is_exporting` is also true under `torch.compile`."""
-    return getattr(torch.compiler, "_is_exporting_flag", True)
+    """Up to PyTorch 2.10, the compiler would take `is_exporting` for true without calling it."""
+    return not hasattr(torch.compiler, "is_exporting") or torch.compiler.is_exporting()
+
+
+@_constant
+def is_autocast_available(device_type: str) -> bool:
+    return bool(torch.amp.autocast_mode.is_autocast_available(device_type))
 
 
 def quick_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:
@@ -67,21 +73,6 @@ def result_dtype_of(node: object) -> torch.dtype | None:
     """Of a step of autograd's graph. PyTorch 2.4 doesn't tell."""
     metadata = getattr(node, "_input_metadata", None)
     return metadata[0].dtype if metadata else None
-
-
-def saved_dtype_of(node: object) -> torch.dtype | None:
-    """Of the result that a step saved. That may be freed, or under a checkpoint have to be computed again."""
-    try:
-        return getattr(getattr(node, "_saved_result", None), "dtype", None)
-    except RuntimeError:
-        return None
-
-
-def saved_axes(node: object, rank: int) -> list[int]:
-    """Those that a step was given, or none if it doesn't tell. A negative one comes as an unsigned 64-bit number."""
-    named = (getattr(node, name, None) for name in ("_saved_dim", "_saved_dim0", "_saved_dim1"))
-    axes = getattr(node, "_saved_dims", None) or [axis for axis in named if axis is not None]
-    return [(axis - 2**64 if axis >= 2**63 else axis) % rank for axis in axes]
 
 
 def uncompiled(module: torch.nn.Module) -> torch.nn.Module:

@@ -1,17 +1,25 @@
 """The bridge's arguments as tensors, in the right place. The compiler traces all of this."""
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from .._arguments.arrays import CAPTURE_REFUSAL, FLOAT_TYPES
-from .._arguments.warn import warn_of_mask
+from .._arguments.arrays import CAPTURE_REFUSAL, FLOAT_TYPES, check_unmasked
 from ._device import TorchDevice, torch_device
 
 DTYPES = tuple(getattr(torch, name) for name in FLOAT_TYPES)
 
 Labels = tuple[ArrayLike, ArrayLike, ArrayLike]  # the targets, input_lengths and target_lengths, as they were given
+
+
+def has_kernels(tensor: Tensor) -> bool:
+    """Tensors on any other device go by way of the CPU. To PyTorch, AMD's GPUs are CUDA devices too."""
+    return tensor.is_cpu or tensor.is_meta or (tensor.is_cuda and torch.version.hip is None)
+
+
+def is_traced() -> bool:
+    """Whether `torch.jit.trace` is at work. Its program has to be the same with and without a gradient."""
+    return bool(torch.jit.is_tracing())  # type: ignore[attr-defined]
 
 
 def device_for(tensor: Tensor) -> TorchDevice | None:
@@ -42,9 +50,11 @@ def to_tensor(value: ArrayLike | None, name: str) -> Tensor:
     """Whatever the default device, a tensor stays where it is and anything else goes to the CPU."""
     if value is None:
         raise TypeError(f"{name} must hold integers, got None")
-    if isinstance(value, np.ndarray) and not torch.compiler.is_compiling():
-        warn_of_mask(value, name)
-    return value if isinstance(value, Tensor) else torch.as_tensor(value, device="cpu")
+    if isinstance(value, Tensor):
+        return value
+    if not torch.compiler.is_compiling():
+        check_unmasked(value, name)
+    return torch.as_tensor(value, device="cpu")
 
 
 def place_labels(labels: Labels, scores: Tensor, check_labels: bool, copy: bool) -> list[Tensor]:
@@ -58,6 +68,8 @@ def place_labels(labels: Labels, scores: Tensor, check_labels: bool, copy: bool)
 
 
 def fetch(tensor: Tensor, copy: bool = False) -> Tensor:
+    if tensor.is_meta:
+        raise TypeError("targets and lengths on the meta device have no values")
     is_real = tensor.is_cuda and not torch.compiler.is_compiling() and torch.cuda.is_initialized()
     if is_real and torch.cuda.is_current_stream_capturing():
         raise RuntimeError(CAPTURE_REFUSAL)

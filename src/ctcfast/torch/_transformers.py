@@ -6,8 +6,7 @@ subclass of the same name, which runs it without the labels and then adds the lo
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
-from types import FunctionType
+from collections.abc import Callable, Mapping
 from typing import Protocol, cast
 
 import torch
@@ -15,6 +14,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from .._arguments.options import ReductionName
+from ._own_loss import has_own_loss
 from ._private import uncompiled
 
 Loss = Callable[[Tensor, Tensor, Tensor, int, ReductionName, bool], Tensor]
@@ -40,7 +40,7 @@ def patch(wrapped: Module, loss: Loss) -> None:
     owner = _owner_of_loss(type(model))
     names = _names_in_forward(owner)
     is_stock = _is_stock(owner) and "ctc_loss" in names and any(hasattr(model, each) for each in FRAME_COUNTERS)
-    if _has_own_loss(model) or not (is_stock or "loss_function" in names):
+    if has_own_loss(model) or not (is_stock or "loss_function" in names):
         raise TypeError(f"{name} computes its CTC loss in its own way: call ctcfast.torch.ctc_loss in its forward")
     if "loss_function" in names:
         model.loss_function = loss  # type: ignore[assignment]
@@ -66,21 +66,6 @@ def _unwrap(model: Module) -> Module:
 
 def _is_stock(model_class: type) -> bool:
     return model_class.__module__.startswith("transformers.")
-
-
-def _has_own_loss(model: Module) -> bool:
-    """Whether it holds PyTorch's loss, or a subclass's method names that, itself or through a plain function."""
-    if any(isinstance(module, torch.nn.CTCLoss) for module in model.modules()):
-        return True
-    members = [member for each in type(model).__mro__ if not _is_stock(each) for member in vars(each).values()]
-    methods = _functions_among(members)
-    helpers = _functions_among(method.__globals__.get(name) for method in methods for name in method.__code__.co_names)
-    return any({"ctc_loss", "CTCLoss"} & set(function.__code__.co_names) for function in methods + helpers)
-
-
-def _functions_among(objects: Iterable[object]) -> list[FunctionType]:
-    unwrapped = (inspect.unwrap(each) for each in objects if isinstance(each, FunctionType | staticmethod))
-    return [each for each in unwrapped if isinstance(each, FunctionType)]
 
 
 def _names_in_forward(model_class: type[Module]) -> tuple[str, ...]:

@@ -8,13 +8,14 @@ from math import prod
 import numpy as np
 import torch
 
+from .._arguments.integers import whole_numbers
 from .._runtime import memory
 from . import _private, _tensors
 
 cimport numpy as cnp
 
 from ctcfast._arguments.problem cimport read_problem
-from ctcfast._arguments.views cimport BFLOAT, FLOAT, View, batch_of, view_of_dlpack
+from ctcfast._arguments.views cimport BFLOAT, BOOL, FLOAT, View, batch_of, view_of_dlpack
 
 cnp.import_array()
 
@@ -34,16 +35,17 @@ def is_plain(tensor):
         if is_watching():
             return False
     try:
-        return forward_level() < 0 and tensor.data_ptr() != 0 and not tensor.is_neg()
+        is_within_reach = tensor.is_cpu or _tensors.has_kernels(tensor)
+        return is_within_reach and forward_level() < 0 and tensor.data_ptr() != 0 and not tensor.is_neg()
     except RuntimeError:  # it has no storage, as a batched gradient has none
         return False
 
 
 cpdef ArrayView view(tensor):
-    """Of a tensor on the CPU or on a GPU."""
+    """Of a tensor on the CPU or on an NVIDIA GPU."""
     cdef ArrayView result = view_on(_tensors.device_for(tensor), tensor)
     if result is None:
-        raise TypeError(f"ctcfast takes tensors on the CPU or on a CUDA device, got one on {tensor.device}")
+        raise TypeError(f"a tensor on {tensor.device} can't be read")
     return result
 
 
@@ -73,14 +75,18 @@ cpdef Problem read(Batch logits, targets, input_lengths, target_lengths, options
     lengths = as_lengths(target_lengths, "target_lengths", may_stay)
     cdef ArrayView labels = as_integers(targets, "targets", may_stay)
     if labels.device is None and holds_floats(labels.view):
-        labels = view_on(None, from_numpy(whole_numbers(labels.array, target_lengths)))
-    return read_problem(logits, labels, frames, lengths, options, get_num_threads())
+        labels = view_on(None, as_whole_numbers(labels.array, target_lengths))
+    elif labels.view.kind == BOOL:
+        labels = view_on(labels.device, labels.array.view(torch.uint8))
+    cdef Problem problem = read_problem(logits, labels, frames, lengths, options, get_num_threads())
+    problem.native.options.detects_rounding = not problem.native.options.use_softmax
+    return problem
 
 
 cdef ArrayView as_integers(given, str name, bint may_stay):
     tensor = given if isinstance(given, Tensor) else _tensors.to_tensor(given, name)
-    cdef ArrayView result = view_on(_tensors.device_for(tensor) if may_stay else None, tensor)
-    return view_on(None, _tensors.fetch(tensor)) if result is None else result
+    device = _tensors.device_for(tensor) if may_stay else None
+    return view_on(device, tensor if device is not None or tensor.is_cpu else _tensors.fetch(tensor))
 
 
 cdef as_lengths(given, str name, bint may_stay):
@@ -90,18 +96,9 @@ cdef as_lengths(given, str name, bint may_stay):
     return lengths if lengths.view.rank == 1 else view_on(lengths.device, lengths.array.reshape(-1))
 
 
-cdef whole_numbers(targets, target_lengths):
-    """PyTorch takes floats for labels. Whole ones are taken here too."""
-    values = targets.double().numpy(force=True)
-    counts = _tensors.to_tensor(target_lengths, "target_lengths").cpu().double().numpy().ravel()
-    if values.ndim == 2 and len(values) == len(counts):
-        values = np.where(np.arange(values.shape[1]) < counts[:, None], values, 0)
-    elif values.ndim == 1:
-        values = np.where(np.arange(len(values)) < counts.sum(), values, 0)
-    is_whole = (abs(values) < 2**63) & (values == values.round())
-    if not is_whole.all():
-        raise TypeError(f"targets must hold whole numbers, got {values[~is_whole][0]}")
-    return values.astype(np.int64)
+cdef as_whole_numbers(targets, target_lengths):
+    lengths = _tensors.to_tensor(target_lengths, "target_lengths").cpu().double().numpy().ravel()
+    return from_numpy(whole_numbers(targets.double().numpy(force=True), lengths, "targets"))
 
 
 def as_weights(upstream, Batch logits):

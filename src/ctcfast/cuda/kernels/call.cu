@@ -25,6 +25,9 @@ struct Starts {
   __device__ Index operator[](Index item) const { return listed ? listed[item] : item * size; }
 };
 
+// What `write_grad` is to write for an item.
+enum Outcome : Index { kAllZero, kAllNan, kWithoutSoftmax, kWithSoftmax };
+
 using namespace ctcfast;
 
 struct Call : Options {
@@ -47,7 +50,7 @@ struct Call : Options {
   Scaled<double>* edges;      // (sweeps, edge_pitch), for targets that are wider than a block
   unsigned* finished;         // counts the items whose loss is known
   double* terms;              // by item, of the sum
-  double* losses;             // by item, before weights and reduction
+  Outcome* outcomes;          // by item
   Fixed* state;               // the posteriors that are saved for `write_grad`, unless null
   Real* result;
 

@@ -16,8 +16,8 @@ class ExactSum {
  public:
   __device__ void add(Real term) {
     const Real rounded = term + 2, rest = term - (rounded - 2);
-    high_ += bits(rounded) - bits(Real(2));
-    low_ += bits(rest + 3 * kUnit) - bits(3 * kUnit);
+    high_ += bits_of(rounded) - bits_of(Real(2));
+    low_ += bits_of(rest + 3 * kUnit) - bits_of(3 * kUnit);
   }
 
   // A chunk is short enough for these sums to fit.
@@ -30,8 +30,6 @@ class ExactSum {
 
  private:
   static constexpr Real kUnit = sizeof(Real) == 4 ? 0x1p-22 : 0x1p-51;  // of `high_`; that of `low_` is its square
-
-  static __device__ Fixed bits(Real x) { return sizeof(Real) == 4 ? __float_as_int(x) : __double_as_longlong(x); }
 
   Fixed high_ = 0, low_ = 0;
 };

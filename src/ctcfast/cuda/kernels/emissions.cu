@@ -101,7 +101,7 @@ __device__ void store_emissions(const Item& item, const Frames& frames, const Sh
 
 // A frame's emissions are relative to its shift.
 extern "C" __global__ void __launch_bounds__(kThreads, kIsLean ? kBlocksOfWarps : 2)
-emit(const __grid_constant__ Call call) {
+emit(const CTCFAST_IN_PLACE Call call) {
   if (blockIdx.x == 0 && threadIdx.x == 0) *call.finished = 0;
   const Index warps_for_item = ceil_div(call.max_frames, kFramesInWarp);
   if (Warp::index() >= call.items * warps_for_item) return;

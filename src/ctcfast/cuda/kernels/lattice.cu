@@ -154,7 +154,7 @@ __device__ void sweep(const Item& item) {
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kMostScanThreads, 1) scan(const __grid_constant__ Call call) {
+extern "C" __global__ void __launch_bounds__(kMostScanThreads, 1) scan(const CTCFAST_IN_PLACE Call call) {
   if (blockIdx.x < call.items) sweep<kAlpha>(Item(call, blockIdx.x));
   else sweep<kBeta>(Item(call, blockIdx.x - call.items));
 }

@@ -40,6 +40,11 @@ __device__ inline void correct_grad(const Call& call, const Item& item, double l
     call.row(grad, frame).fill<Warp>(loss != loss ? not_a_number() : 0);
 }
 
+__device__ inline Outcome outcome_of(const Call& call, const Item& item, double loss) {
+  if (!(fabs(loss) < infinity())) return loss != loss ? kAllNan : kAllZero;
+  return call.use_softmax || is_rounded(item) ? kWithSoftmax : kWithoutSoftmax;
+}
+
 // Whether every other block has got this far, so that what they wrote can be read.
 __device__ inline bool is_last_block(const Call& call) {
   int last = 0;
@@ -51,15 +56,16 @@ __device__ inline bool is_last_block(const Call& call) {
   return Block::sum(last);
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, 1) reduce(const __grid_constant__ Call call) {
+extern "C" __global__ void __launch_bounds__(kThreads, 1) reduce(const CTCFAST_IN_PLACE Call call) {
   if (blockIdx.x < call.items) {
     const Item item(call, blockIdx.x);
     const double loss = settle_loss(call, item), factor = item.factor<double>();
     if (call.writes_grad) correct_grad(call, item, loss);
+    const Outcome outcome = outcome_of(call, item, loss);
     // Both select 0 rather than multiply by it: 0 * inf is NaN.
     const double term = factor == 0 || (call.zero_infinity && loss == infinity()) ? 0 : factor * loss;
     if (threadIdx.x == 0) {
-      call.losses[item.index] = loss;
+      call.outcomes[item.index] = outcome;
       if (call.summed) call.terms[item.index] = term;
       else call.result[item.index] = term;
     }

@@ -32,8 +32,17 @@ constexpr bool kIsLean = sizeof(Real) == 4;
 constexpr bool kIsLean = false;
 #endif
 
+// This lets a kernel take the address of its argument without a copy for each thread. Cards before Volta lack it.
+#if __CUDA_ARCH__ >= 700
+#define CTCFAST_IN_PLACE __grid_constant__
+#else
+#define CTCFAST_IN_PLACE
+#endif
+
 __device__ inline Real infinity() { return __int_as_float(0x7f800000); }
 __device__ inline Real not_a_number() { return __int_as_float(0x7fc00000); }
+
+__device__ inline Fixed bits_of(Real x) { return sizeof(Real) == 4 ? __float_as_int(x) : __double_as_longlong(x); }
 
 // A product that the compiler may not fuse with a later sum.
 __device__ inline float rounded_product(float a, float b) { return __fmul_rn(a, b); }

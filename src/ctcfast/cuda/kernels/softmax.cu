@@ -5,8 +5,8 @@ struct Gradient {
   const bool has_softmax;
   const Real highest, per_exp, total, per_total, factor;
 
-  __device__ Gradient(const Call& call, const Denominator& denominator, Fixed total, Real factor)
-      : has_softmax(call.softmax_in_grad), highest(denominator.highest), per_exp(1 / Real(denominator.sum)),
+  __device__ Gradient(bool has_softmax, const Denominator& denominator, Fixed total, Real factor)
+      : has_softmax(has_softmax), highest(denominator.highest), per_exp(1 / Real(denominator.sum)),
         total(total), per_total(1 / Real(total)), factor(factor) {}
 
   template <int kSize>
@@ -38,8 +38,8 @@ struct Gradient {
 
 // Writes a frame's gradient, and gives its denominator if it `needs_denominator`.
 template <class Team, class Shares>
-__device__ Denominator write_row(const Call& call, Row logits, Row grad, bool needs_denominator,
-                                 const Shares& shares, Real factor) {
+__device__ Denominator write_row(Row logits, Row grad, bool needs_denominator, bool has_softmax, const Shares& shares,
+                                 Real factor) {
   HeldRow<Team> row(needs_denominator ? Row(logits) : Row(grad), needs_denominator);
   const ClassSums<Team> sums(row.lead());
   const Fixed total = Team::sum(sums.add(shares, 0, grad.classes));  // while the scores are on their way
@@ -47,7 +47,7 @@ __device__ Denominator write_row(const Call& call, Row logits, Row grad, bool ne
   if (needs_denominator) denominator = find_denominator(row);
   else while (row.load_previous());
 
-  const Gradient gradient(call, denominator, total, factor);
+  const Gradient gradient(has_softmax, denominator, total, factor);
   for (;;) {
     row.write(grad, [&](int first, auto scores) { return gradient(scores, sums.template read<scores.size>(first)); });
     if (!row.load_next()) return denominator;
@@ -64,10 +64,12 @@ __device__ void read_rows(const Call& call) {
   const Index frame = Team::index() - item.frame_index(0);
   if (frame >= item.frames) return;
 
-  HeldRow<Team> row(call.row(item.logits, frame), call.use_softmax);
+  const bool needs_denominator = call.use_softmax || may_be_rounded(item);
+  HeldRow<Team> row(call.row(item.logits, frame), needs_denominator);
   if (call.state && item.has_paths()) SavedShares(item, frame).save<Team>(LatticeShares(item, frame));
-  if (!call.use_softmax) return;
-  const Denominator denominator = find_denominator(row);
+  if (!needs_denominator) return;
+  Denominator denominator = find_denominator(row);
+  if (!call.use_softmax && !holds_only_halves(call, row)) denominator.sum = not_a_number();
   if (Team::rank() == 0) call.denominators[Team::index()] = denominator;
 }
 
@@ -84,7 +86,8 @@ __device__ void finish_rows(const Call& call) {
   const Real factor = counted && item.has_paths() ? item.factor<Real>() : 0;
   Denominator denominator;
   if (factor != 0) {
-    denominator = write_row<Team>(call, logits, grad, call.use_softmax, LatticeShares(item, frame), factor);
+    const LatticeShares shares(item, frame);
+    denominator = write_row<Team>(logits, grad, call.use_softmax, call.softmax_in_grad, shares, factor);
   } else {
     if (counted && call.use_softmax) {
       HeldRow<Team> row(logits, true);
@@ -95,7 +98,7 @@ __device__ void finish_rows(const Call& call) {
   if (counted && call.use_softmax && Team::rank() == 0) call.denominators[Team::index()] = denominator;
 }
 
-// Writes a frame's gradient from the losses and the state that an earlier call saved.
+// Writes a frame's gradient from the outcomes and the state that an earlier call saved.
 template <class Team>
 __device__ void write_grad(const Call& call) {
   if (Team::index() >= call.items * call.max_frames) return;
@@ -105,9 +108,10 @@ __device__ void write_grad(const Call& call) {
 
   const Row logits = call.row(item.logits, frame), grad = call.row(call.grad[item.index], frame);
   const Real factor = frame < item.frames || !item.lengths_valid ? item.factor<Real>() : 0;
-  const double loss = call.losses[item.index];
-  if (factor == 0 || !(fabs(loss) < infinity())) grad.fill<Team>(factor != 0 && loss != loss ? not_a_number() : 0);
-  else write_row<Team>(call, logits, grad, call.softmax_in_grad, SavedShares(item, frame), factor);
+  const Outcome outcome = factor == 0 ? kAllZero : call.outcomes[item.index];
+  const bool has_softmax = outcome == kWithSoftmax;
+  if (outcome == kAllZero || outcome == kAllNan) grad.fill<Team>(outcome == kAllNan ? not_a_number() : 0);
+  else write_row<Team>(logits, grad, has_softmax, has_softmax, SavedShares(item, frame), factor);
 }
 
 // The rows are the frames of one item, and the result goes where a gradient would.
@@ -129,7 +133,7 @@ __device__ void log_softmax(const Call& call) {
 
 #define CTCFAST_KERNEL(name, suffix, Team, threads, blocks)     \
   extern "C" __global__ void __launch_bounds__(threads, blocks) \
-  name##suffix(const __grid_constant__ Call call) {             \
+  name##suffix(const CTCFAST_IN_PLACE Call call) {              \
     name<Team>(call);                                           \
   }
 #define CTCFAST_ROW_KERNELS(name)                                                  \

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..._arguments.options import Options
 from .. import _passes, _tensors, _views
+from .._private import is_autocast_available
 from .._tensors import Labels
 from . import autograd, groups
 
@@ -17,7 +18,6 @@ FEW_LOGITS = 1 << 23
 
 
 def loss(hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: Labels, options: Options) -> Tensor:
-    _check_head(hidden, weight, bias)
     is_eager = _is_eager(hidden, weight, bias)
     if is_eager and _is_small(hidden, weight):
         logits = _whole_logits(hidden, weight, bias, labels, options)
@@ -41,7 +41,7 @@ def _is_eager(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
 
 def _is_small(hidden: Tensor, weight: Tensor) -> bool:
     classes, width = weight.shape
-    if not (hidden.is_cpu or hidden.is_cuda) or classes == 0:
+    if classes == 0:
         return False
     if classes <= FEW_CLASSES:
         return True
@@ -53,30 +53,34 @@ def _is_small(hidden: Tensor, weight: Tensor) -> bool:
 def _whole_logits(
     hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: Labels, options: Options
 ) -> Tensor | None:
-    """NaN in the padding would reach the weight's gradient, since 0 * NaN is NaN.
-
-    The CPU looks for any, and then gives None. Looking on a GPU would wait for it, so there the padding is cleared.
-    """
+    """The CPU looks for NaN, in case the padding has any, and then gives None. Looking on a GPU would wait for it."""
     if _tensors.device_for(hidden):
-        is_at_risk = weight.requires_grad and torch.is_grad_enabled()
-        rows = _clear_padding(hidden, labels[1], options.batch_first) if is_at_risk else hidden
-        return torch.nn.functional.linear(rows, weight, bias)
+        return project(hidden, weight, bias, labels[1], options.batch_first)
     logits = torch.nn.functional.linear(hidden, weight, bias)
     probe = logits.data.select(-1, 0).sum(dtype=torch.float32)
     return logits if math.isfinite(probe.item()) else None
+
+
+def project(hidden: Tensor, weight: Tensor, bias: Tensor | None, input_lengths: ArrayLike, batch_first: bool) -> Tensor:
+    """All the logits. NaN in the padding would reach the weight's gradient, since 0 * NaN is NaN, so it is cleared."""
+    is_at_risk = weight.requires_grad and torch.is_grad_enabled()
+    rows = _clear_padding(hidden, input_lengths, batch_first) if is_at_risk else hidden
+    return torch.nn.functional.linear(rows, weight, bias)
 
 
 def _clear_padding(hidden: Tensor, input_lengths: ArrayLike, batch_first: bool) -> Tensor:
     """Lengths that don't fit are left for the loss to refuse."""
     frames, items = _tensors.frames_and_items(hidden, batch_first)
     lengths = _tensors.to_tensor(input_lengths, "input_lengths").reshape(-1).long()
-    if len(lengths) != items or (lengths.is_cpu and bool((lengths == frames).all())):
+    is_known = lengths.is_cpu and not torch.compiler.is_compiling() and _views.is_plain(lengths)
+    if len(lengths) != items or (is_known and bool((lengths == frames).all())):
         return hidden
-    is_padding = torch.arange(frames, device=hidden.device)[:, None] >= lengths.to(hidden.device, non_blocking=True)
+    lengths = lengths.to(hidden.device, non_blocking=hidden.is_cuda)
+    is_padding = torch.arange(frames, device=hidden.device)[:, None] >= lengths
     return hidden.masked_fill((is_padding.T if batch_first else is_padding).reshape(*hidden.shape[:-1], 1), 0)
 
 
-def _check_head(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> None:
+def check_head(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> None:
     _check_tensor("hidden", hidden, hidden)
     _check_tensor("weight", weight, hidden)
     sizes, weight_sizes = hidden.shape, weight.shape
@@ -100,6 +104,7 @@ def _check_tensor(name: str, tensor: Tensor, hidden: Tensor) -> None:
 
 def _autocast_dtype(tensor: Tensor) -> torch.dtype:
     """The one in which `torch.nn.functional.linear` would multiply."""
-    kind = "cuda" if tensor.is_cuda else "cpu"
-    is_cast = torch.is_autocast_enabled(kind) and tensor.dtype != torch.float64
+    kind = "cpu" if tensor.is_cpu else tensor.device.type
+    has_autocast = kind in ("cpu", "cuda") or is_autocast_available(kind)
+    is_cast = has_autocast and torch.is_autocast_enabled(kind) and tensor.dtype != torch.float64
     return torch.get_autocast_dtype(kind) if is_cast else tensor.dtype

@@ -35,10 +35,11 @@ def loss(
     if not is_eager:
         refuse_tangents(hidden, weight, bias)
     needed = [torch.is_grad_enabled() and each is not None and each.requires_grad for each in (hidden, weight, bias)]
-    tensors = _tensors.place_labels(labels, hidden, options.check_labels, copy=any(needed))
+    is_traced = _tensors.is_traced()
+    tensors = _tensors.place_labels(labels, hidden, options.check_labels, copy=any(needed) or is_traced)
 
     is_scalable = options.reduction != "none" and torch.float16 not in (dtype, hidden.dtype)
-    takes_grads_now = is_scalable and not _private.may_be_transformed()
+    takes_grads_now = is_scalable and not is_traced and not _private.may_be_transformed()
     wanted = [int(takes_grads_now and is_needed) for is_needed in needed]
     if not is_eager:
         integers, *later = encode(options, False)
@@ -108,6 +109,7 @@ def _read(arguments: Sequence[object]) -> tuple[GroupPasses, Sequence[Tensor]]:
 
 def _compute(*arguments: object, upstream: Tensor | None = None) -> Outputs:
     passes, tensors = _read(arguments)
+    refuse_tangents(*tensors[:3])
     return passes.compute(tensors, passes.wanted, upstream)
 
 
