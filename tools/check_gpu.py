@@ -19,7 +19,9 @@ CUPY_TESTS = """
     loss/test_forms loss/test_errors loss/test_properties loss/test_rivals loss/test_memory cpu/test_short_items
     alignment/test_alignment decoding/test_greedy manual/test_manual
 """
-TORCH_TESTS = "bridges/test_torch bridges/test_torch_graphs bridges/test_linear bridges/test_toolkits"
+TORCH_TESTS = """
+    bridges/test_torch bridges/test_torch_graphs bridges/test_linear bridges/test_transforms bridges/test_half_precision
+"""
 TOTAL_SECONDS = 470
 
 # What is needed, and what can't be done without it.

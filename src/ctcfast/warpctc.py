@@ -144,7 +144,7 @@ def cpu_ctc(
         if not isinstance(buffer, Tensor) or not buffer.is_floating_point():
             raise TypeError(f"{name} must be a tensor of floats, got {getattr(buffer, 'dtype', buffer)}")
     if not _tensors.has_kernels(acts):
-        grads_on_cpu = torch.empty_like(grads, device="cpu")
+        grads_on_cpu = torch.empty(grads.shape, dtype=grads.dtype, device="cpu")
         cpu_ctc(acts.detach().cpu(), grads_on_cpu, labels, label_lens, act_lens, minibatch_size, costs, blank)
         grads.detach().copy_(grads_on_cpu)
         return

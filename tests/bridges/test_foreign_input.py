@@ -81,8 +81,17 @@ def test_probabilities_that_were_rounded_to_bfloat16_warn():
             ctcfast.ctc_loss(frame[None], [1])
 
 
-def test_the_mistakes_warn_in_pytorch():
-    with pytest.warns(UserWarning, match="target_lengths"):
+@pytest.mark.parametrize(
+    "call", [ctcfast.ctc_loss, ctcfast.forced_align, lambda x, _, frames: ctcfast.greedy_align(x, frames)]
+)
+def test_probabilities_warn_after_an_empty_item(call):
+    for logits in ([P[:0], P], np.stack([X, P], 1)):
+        with pytest.warns(UserWarning, match="take the log"):
+            call(logits, [[], Y], [0, 20])
+
+
+def test_the_mistakes_are_noticed_in_pytorch():
+    with pytest.raises(ValueError, match=r"masked array.*target_lengths"):
         ctcfast.torch.ctc_loss(torch.tensor(X), np.ma.masked_equal([1, 5], 5), [20], [2])
     with pytest.warns(UserWarning, match="take the log"):
         loss = ctcfast.torch.ctc_loss(torch.tensor(P), torch.tensor(Y), torch.tensor(20), torch.tensor(3))
@@ -100,9 +109,10 @@ def test_what_is_harmless_does_not_warn():
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_a_mask_on_logits_warns(name):
-    with pytest.warns(UserWarning, match="mask is ignored"):
-        assert_equal(CALLS[name](np.ma.masked_less(X, -1), Y), CALLS[name](X, Y))
+def test_a_mask_on_logits_is_refused(name):
+    with pytest.raises(ValueError, match="is a masked array"):
+        CALLS[name](np.ma.masked_less(X, -1), Y)
+    assert_equal(CALLS[name](np.ma.masked_less(X, -99), Y), CALLS[name](X, Y))
 
 
 @pytest.mark.parametrize(
@@ -113,11 +123,15 @@ def test_a_mask_on_logits_warns(name):
         ({"targets": [np.ma.masked_equal([1, 5], 5)]}, "target_lengths"),
         ({"input_lengths": np.ma.masked_equal([20], 20)}, "fill"),
         ({"weights": np.ma.masked_equal([2], 2)}, "fill"),
+        ({"logits": [X[0].tolist(), *np.ma.masked_less(X, -1)], "targets": Y}, "input_lengths"),
+        ({"logits": objects(np.ma.masked_less(X, -1)), "targets": Y}, "input_lengths"),
+        ({"targets": [[1, np.ma.masked]]}, "target_lengths"),
+        ({"logits": X, "targets": Y, "out": np.ma.masked_less(X, -1)}, "fill"),
     ],
 )
 def test_each_mask_names_its_remedy(change, remedy):
-    with pytest.warns(UserWarning, match=remedy):
-        ctcfast.ctc_loss(**{"logits": [X], "targets": [Y]} | change)
+    with pytest.raises(ValueError, match=f"is a masked array.*{remedy}"):
+        ctcfast.ctc_loss_and_grad(**{"logits": [X], "targets": [Y]} | change)
 
 
 @pytest.mark.parametrize("column", [objects, list, lambda items: pd.Series(objects(items), index=[5, 3, 9])])

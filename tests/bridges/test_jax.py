@@ -112,13 +112,85 @@ def test_an_item_that_is_split_between_devices_is_gathered():
     assert_array_equal(jax.jit(weighted(ctc_loss))(x, *REST)[1], weighted(ctc_loss)(X, *REST)[1])
 
 
-def test_a_bad_label_on_one_device_raises_on_all():
-    """The mean makes them wait for each other. Older JAX repeats the error in later sharded steps, so it is last."""
-    mesh, labels = jax.make_mesh((3,), ("items",), axis_types=(AxisType.Auto,)), LABELS.copy()
-    labels[2, 1] = 99
-    arrays = jax.device_put((X, FRAME_MASK, labels, LABEL_MASK), NamedSharding(mesh, PartitionSpec("items")))
-    with pytest.raises(jax.errors.JaxRuntimeError, match="label 99 at position 1 of item 2"):
-        jax.jit(jax.value_and_grad(lambda *arrays: ctc_loss(*arrays).mean()))(*arrays)[0].block_until_ready()
+@pytest.mark.needs("jax", "0.10")
+def test_a_mesh_with_both_kinds_of_axis():
+    mesh = jax.make_mesh((3, 1), ("items", "other"), axis_types=(AxisType.Explicit, AxisType.Auto))
+    step = jax.grad(lambda *arrays: ctc_loss(*arrays).sum())
+    want = step(X, *REST)
+    with jax.set_mesh(mesh):
+        for function in (step, jax.jit(step)):
+            assert_array_equal(function(*jax.device_put((X, *REST), PartitionSpec("items"))), want)
+
+
+def changed(array, value):
+    return jnp.asarray(array).at[2, 1].set(value)
+
+
+BAD_LAST_ITEM = {
+    "too large": (FRAME_MASK, changed(LABELS, 99), LABEL_MASK),
+    "the blank": (FRAME_MASK, changed(LABELS, 0), LABEL_MASK),
+    "a fraction": (FRAME_MASK, changed(np.float32(LABELS), 1.5), LABEL_MASK),
+    "frame mask": (changed(FRAME_MASK, 1), LABELS, LABEL_MASK),
+    "label mask": (FRAME_MASK, LABELS, changed(LABEL_MASK, 0.5)),
+}
+
+
+def sharded(function):
+    by_item = NamedSharding(jax.make_mesh((3,), ("items",), axis_types=(AxisType.Auto,)), PartitionSpec("items"))
+    return jax.jit(function, in_shardings=by_item, donate_argnums=0)
+
+
+def mapped(function):
+    return lambda *arrays: jax.tree.map(lambda each: each[0], jax.vmap(function)(*(each[None] for each in arrays)))
+
+
+@pytest.mark.parametrize("rest", BAD_LAST_ITEM.values(), ids=BAD_LAST_ITEM)
+@pytest.mark.parametrize("transform", [lambda function: function, jax.jit, sharded, mapped, "callback"])
+def test_a_bad_item_in_traced_code_is_nan_and_spares_the_rest(rest, transform, monkeypatch):
+    def step(*arrays):
+        return jax.grad(lambda *arrays: (ctc_loss(*arrays).mean(), ctc_loss(*arrays)), has_aux=True)(*arrays)
+
+    if transform == "callback":
+        monkeypatch.setattr(ctcfast.jax._xla, "has_handler", lambda: False)
+        transform = jax.jit
+    (grad, losses), (want_grad, want_losses) = transform(step)(jnp.array(X), *rest), step(X, *REST)
+    assert_array_equal(losses, want_losses.at[2].set(np.nan))
+    assert_array_equal(grad, want_grad.at[2].set(0))
+    with pytest.raises((TypeError, ValueError), match=r"item 2|got 1\.5"):
+        ctc_loss(X, *rest)
+
+
+@pytest.mark.needs("jax", "0.6.1")
+def test_a_bad_item_inside_shard_map_keeps_no_device_waiting():
+    mesh, by_item = jax.sharding.Mesh(jax.devices("cpu"), "items"), PartitionSpec("items")
+    total = jax.shard_map(
+        lambda *arrays: jax.lax.psum(ctc_loss(*arrays).sum(), "items"),
+        mesh=mesh,
+        in_specs=by_item,
+        out_specs=PartitionSpec(),
+    )
+    loss, grad = jax.jit(jax.value_and_grad(total))(X, *BAD_LAST_ITEM["too large"])
+    assert np.isnan(loss) and np.any(grad, (1, 2)).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16])
+def test_labels_may_be_floats(dtype):
+    labels = jnp.where(LABELS, LABELS, np.nan).astype(dtype)
+    for function in (ctc_loss, jax.jit(ctc_loss)):
+        assert_array_equal(function(X, FRAME_MASK, labels, LABEL_MASK), ctc_loss(X, *REST))
+
+
+def test_a_half_precision_log_softmax_gets_as_good_a_gradient_as_from_optax():
+    path = np.zeros((3, 20), int)
+    path[:, :8:2] = LABELS
+    x = jnp.asarray(X + 9 * np.eye(6)[path], jnp.bfloat16)
+
+    def grad(loss, x):
+        return jax.grad(lambda x: loss(jax.nn.log_softmax(x).astype(np.float32), *REST).sum())(x).astype(np.float32)
+
+    exact = grad(ctc_loss, x.astype(np.float32))
+    ours, theirs = (np.linalg.norm(grad(loss, x) - exact) for loss in (ctc_loss, optax.ctc_loss))
+    assert ours < 1.5 * theirs < 0.06 * np.linalg.norm(exact)
 
 
 @pytest.mark.parametrize(("items", "frames", "width"), [(0, 20, 4), (3, 0, 0), (3, 20, 0), (3, 0, 1)])
@@ -138,8 +210,7 @@ def test_dtypes():
         loss = jax.jit(ctc_loss)(X.astype(float), *REST)
         assert loss.dtype == np.float64
         assert_array_equal(loss, ctc_loss(X.astype(float), *REST))
-        with pytest.raises(jax.errors.JaxRuntimeError, match="item 0 is out of range"):
-            jax.jit(ctc_loss)(X, FRAME_MASK, LABELS + 2**32, LABEL_MASK).block_until_ready()
+        assert np.isnan(jax.jit(ctc_loss)(X, FRAME_MASK, LABELS + 2**32, LABEL_MASK)).all()
     finally:
         jax.config.update("jax_enable_x64", False)
 
@@ -171,13 +242,25 @@ def test_errors_name_their_cause():
     ]:
         with pytest.raises(ValueError, match=message):
             ctc_loss(X, *rest)
-        with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match=message):
-            jax.jit(ctc_loss)(X, *rest).block_until_ready()
 
 
-def test_a_second_derivative_raises():
-    with pytest.raises(ValueError, match="no second derivative"):
-        jax.hessian(lambda x: ctc_loss(x, *REST).sum())(X)
+def curvature(loss, x, *rest):
+    """Backward over backward, and forward over backward."""
+    grad = jax.grad(lambda x: loss(x, *rest) @ np.float32([1, -2, 3]))
+    return jax.grad(lambda x: (grad(x) * X).sum())(x), jax.jvp(grad, [x], [X])[1]
+
+
+def test_second_derivatives_are_those_of_optax():
+    got, want = (jax.jit(partial(curvature, loss))(X, *REST) for loss in (ctc_loss, optax.ctc_loss))
+    assert_allclose(got, want, atol=2e-4)
+
+
+def test_second_derivatives_with_masks_padding_and_an_impossible_item():
+    x = jnp.asarray(X).at[1, 11:].set(np.nan).at[:, :, 4].set(-np.inf).at[1, 3, 4].set(0)
+    got = np.array(jax.jit(partial(curvature, ctc_loss))(x, *REST))
+    grad = jax.grad(lambda x: ctc_loss(x, *REST) @ np.float32([1, -2, 3]))
+    assert_allclose(got, [(grad(x + X / 100) - grad(x - X / 100)) * 50] * 2, atol=2e-3)
+    assert not got[:, 0].any()
 
 
 @pytest.mark.needs("jax", "0.6")  # before that, XLA takes a handler of any version

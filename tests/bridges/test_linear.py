@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from host_tensors import emulate
+from tensors import needs_torchscript
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
@@ -218,9 +219,10 @@ def test_it_compiles_once_for_any_size(device, reduction):
             assert_near(results(compiled, inputs, rest), results(unfused, inputs, rest, reduction=reduction))
 
 
+@needs_torchscript
 @pytest.mark.filterwarnings("ignore:`torch.jit", "ignore::torch.jit.TracerWarning")
 def test_it_is_traced():
-    traced = torch.jit.trace(lambda *arguments: fused(*arguments), (*head(), *REST))
+    traced = torch.jit.trace(lambda *given: fused(*given), (*(each.requires_grad_() for each in head()), *REST))
     inputs = [2 * each for each in head()]
     assert_near(results(traced, inputs), results(unfused, inputs))
 

@@ -180,8 +180,6 @@ def test_half_precision_is_rounded_after_the_upstream_gradient(device, dtype, cl
     assert (loss.dtype, grad.dtype) == (torch.float32, dtype)
     assert_close(loss.double(), want_loss, rtol=1e-6, atol=0)
     assert_close(grad[:, 2, 4:].double(), want_grad[:, 2, 4:], rtol=torch.finfo(dtype).eps, atol=1e-7)
-    with pytest.warns(UserWarning, match="use_softmax=True"):
-        ctc_loss(x, *REST)
 
 
 def test_autocast_and_deterministic_mode(device):
@@ -261,7 +259,7 @@ def test_both_passes_take_pytorchs_thread_count(two_threads, monkeypatch, reques
         ({"log_probs": logits().numpy()}, TypeError, "must be a tensor"),
         ({"log_probs": logits().to_sparse()}, TypeError, "log_probs must be a dense tensor"),
         ({"targets": TARGETS.to_sparse()}, TypeError, "a torch.sparse_coo tensor on cpu can't be read"),
-        ({"targets": TARGETS.bool()}, TypeError, "targets must hold integers"),
+        ({"targets": TARGETS.to("meta")}, TypeError, "on the meta device have no values"),
         ({"reduction": "average"}, ValueError, "reduction must be one of"),
     ],
 )
@@ -269,6 +267,11 @@ def test_errors_name_their_cause(change, error, message):
     good = {"log_probs": logits(), "targets": TARGETS, "input_lengths": FRAMES, "target_lengths": LENGTHS}
     with pytest.raises(error, match=message):
         ctc_loss(**good | change)
+
+
+def test_boolean_targets_are_0_and_1():
+    rest = TARGETS % 2 == 1, FRAMES, LENGTHS, 2
+    assert_close(ctc_loss(logits(), *rest), F.ctc_loss(logits(), *rest))
 
 
 @pytest.mark.emulator

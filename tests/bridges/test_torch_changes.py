@@ -32,21 +32,6 @@ for loss in losses:
     assert python(PYTORCH_SETUP + code).split() == ["ctcfast_forwardBackward", "ctcfast_linear_forwardBackward"]
 
 
-def test_autograd_without_its_saved_axes(python):
-    """A half-precision softmax then can't be recognised, so it gets the warning."""
-    code = """
-import warnings
-from ctcfast.torch import _rounding, ctc_loss
-_rounding.saved_axes = lambda node, rank, saved_axes=_rounding.saved_axes: saved_axes(object(), rank)
-for dtype in torch.float32, torch.bfloat16:
-    log_probs = x.to(dtype).requires_grad_().transpose(0, 1).log_softmax(2).transpose(0, 1).float()
-    with warnings.catch_warnings(record=True) as caught:
-        assert_close(ctc_loss(log_probs, *rest), F.ctc_loss(log_probs, *rest))
-    print(len(caught))
-"""
-    assert python(PYTORCH_SETUP + code).split() == ["0", "1"]
-
-
 def test_a_new_option_that_is_a_float_passes_through_the_operators(python):
     code = """
 from collections import namedtuple

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import pickle
+from functools import partial
 
 import pytest
 import torch
@@ -102,7 +103,9 @@ def test_a_wrapped_or_derived_model():
         ctc_gain = 2
 
         def forward(self, input_values, **others):
-            return super().forward(self.ctc_gain * input_values, **others)
+            output = super().forward(self.ctc_gain * input_values, **others)
+            self.logged = {"ctc_loss": torch.nn.functional.relu(output.loss).item()}
+            return output
 
     batch, stock = batch_for(), DerivedForCTC(stock_model().config).eval()
     ours = patch_transformers(torch.compile(copy.deepcopy(stock), backend="eager"))._orig_mod
@@ -112,6 +115,14 @@ def test_a_wrapped_or_derived_model():
 
 def helper(*arguments):
     return torch.nn.functional.ctc_loss(*arguments)
+
+
+renamed = torch.nn.functional.ctc_loss
+
+
+class Criterion:
+    def apply(self, *arguments):
+        return helper(*arguments)
 
 
 def test_a_model_that_cannot_be_switched_raises():
@@ -128,9 +139,40 @@ def test_a_model_that_cannot_be_switched_raises():
         def forward(self, inputs, *rest):
             return helper(super().forward(inputs).logits, *rest)
 
-    holder = stock_model()
-    holder.criterion = torch.nn.CTCLoss()
-    for model in (holder, *(each(holder.config) for each in (InForward, InAMethod, InAHelper))):
+    class InAGenerator(transformers.Wav2Vec2ForCTC):
+        def forward(self, inputs, *rest):
+            return next(torch.nn.functional.ctc_loss(each, *rest) for each in [super().forward(inputs).logits])
+
+    class ByAnotherName(transformers.Wav2Vec2ForCTC):
+        @torch.no_grad()
+        def score(self, *arguments):
+            return [renamed(*arguments) for _ in range(2)]
+
+    class InAnObject(transformers.Wav2Vec2ForCTC):
+        @property
+        def criterion(self):
+            return lambda *arguments: Criterion().apply(*arguments)
+
+    class InAnImport(transformers.Wav2Vec2ForCTC):
+        def score(self, *arguments):
+            import test_transformers
+
+            return test_transformers.helper(*arguments)
+
+    def enclosing(*arguments):
+        return helper(*arguments)
+
+    class InAClosure(transformers.Wav2Vec2ForCTC):
+        @classmethod
+        def score(cls, *arguments):
+            return enclosing(*arguments)
+
+    subclasses = InForward, InAMethod, InAHelper, InAGenerator, ByAnotherName, InAnObject, InAnImport, InAClosure
+    models = [each(stock_model().config) for each in subclasses]
+    for held in (torch.nn.CTCLoss(), partial(renamed, blank=6), Criterion(), {"ctc": helper}):
+        models.append(stock_model())
+        models[-1].lm_head.criterion = held
+    for model in models:
         with pytest.raises(TypeError, match=f"{type(model).__name__} computes its CTC loss in its own way"):
             patch_transformers(model)
     for other in (stock_model().wav2vec2, "facebook/wav2vec2-base-960h"):

@@ -311,3 +311,20 @@ def test_signals_at_any_moment_leave_the_library_usable(python):
     interruptions, *still_right = printed.split()
     assert int(interruptions) >= 10
     assert still_right == ["True", "True"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on threads")
+@pytest.mark.usefixtures("two_threads")
+def test_a_system_that_has_no_thread_to_spare(python):
+    """The limit doesn't bind the superuser, who therefore becomes nobody."""
+    printed = python("""
+        import os, resource, numpy as np, ctcfast
+        x, targets = np.zeros((200, 8, 30), np.float32), np.ones((8, 20), int)
+        want = ctcfast.ctc_loss(x, targets, num_threads=1)
+        ctcfast._cpu.allowed_threads(2)
+        resource.setrlimit(resource.RLIMIT_NPROC, (1, 1))
+        if os.getuid() == 0:
+            os.setuid(65534)
+        print((ctcfast.ctc_loss(x, targets, num_threads=2) == want).all(), ctcfast._cpu.last_call.threads)
+    """)
+    assert printed == "True 1"

@@ -14,9 +14,14 @@ cupy = pytest.importorskip("cupy")
 ARCHITECTURES = {"float16": 75, "bfloat16": 80, "float32": 90, "float64": 100}
 
 
+def every_architecture():
+    """With CUDA 13, one of each generation that it has. With CUDA 12, those that only it has."""
+    return [50, 60, 70] if cupy.cuda.nvrtc.getVersion()[0] == 12 else [75, 80, 90, 100, 120]
+
+
 def pytest_generate_tests(metafunc):
     if metafunc.config.getoption("every_architecture"):
-        pairs = [(arch, dtype) for arch in ARCHITECTURES.values() for dtype in STORED_TYPES]
+        pairs = [(arch, dtype) for arch in every_architecture() for dtype in STORED_TYPES]
     else:
         pairs = [(ARCHITECTURES[dtype], dtype) for dtype in STORED_TYPES]
     metafunc.parametrize(("arch", "dtype"), pairs)
@@ -37,6 +42,7 @@ def test_kernels_compile_and_stay_in_registers(arch, dtype, monkeypatch):
     kernels = log.split("Compiling entry function ")[1:]
     assert len(kernels) == len(KERNELS)
     for report in kernels:
-        assert " 0 bytes stack frame, 0 bytes spill stores" in report
+        if arch >= 70:  # before that, each thread may need a copy of the kernel's argument
+            assert " 0 bytes stack frame, 0 bytes spill stores" in report
         room = 48 if report.startswith("'scan'") else 15  # in KB; a launch of rows adds up to 33
         assert sum(map(int, re.findall(r"(\d+) bytes smem", report))) <= room * 1024

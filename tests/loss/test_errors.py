@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import ctcfast
+
 X = np.zeros((12, 3, 6), np.float32)
 GOOD = {"logits": X, "targets": [[1, 2], [], [3]], "input_lengths": [12, 7, 9]}
 
@@ -85,3 +87,21 @@ def test_out_is_untouched_by_a_call_that_raises(ctc):
 def test_log_softmax_needs_a_class(ctc, shape):
     with pytest.raises(ValueError, match="at least one class"):
         ctc.log_softmax(np.zeros(shape))
+
+
+@pytest.mark.parametrize("strides", [(4, 4), (20, 4), (24, 2), (-8, 12), (8, 12)])
+def test_an_out_that_overlaps_itself_is_refused(strides):
+    out = np.lib.stride_tricks.as_strided(np.zeros(1000, np.float32)[500:], (4, 6), strides)
+    with pytest.raises(ValueError, match=r"out must not overlap itself.*pass a copy"):
+        ctcfast.ctc_loss_and_grad(np.zeros((4, 6), np.float32), [1], out=out)
+
+
+def test_an_out_whose_rows_interleave_is_taken():
+    x = np.random.default_rng(0).standard_normal((3, 6), np.float32)
+    out = np.lib.stride_tricks.as_strided(np.zeros(100, np.float32), x.shape, (8, 12))
+    np.testing.assert_equal(ctcfast.ctc_loss_and_grad(x, [1], out=out), ctcfast.ctc_loss_and_grad(x, [1]))
+
+
+def test_a_blank_label_has_two_usual_causes():
+    with pytest.raises(ValueError, match=r"is the blank: if it is padding.*unknown token.*SpeechBrain"):
+        ctcfast.ctc_loss(np.zeros((4, 6)), [1, 0, 2])

@@ -5,8 +5,8 @@ from importlib.resources import files
 
 # Each may use those before it. They are joined, not included, as CuPy's cache doesn't look into headers.
 FILES = (
-    "numbers", "team", "pair", "scaled", "rows", "denominator", "call", "emissions", "lattice", "posteriors", "rounding",
-    "softmax", "loss",
+    "numbers", "team", "pair", "scaled", "rows", "denominator", "call", "emissions", "lattice", "posteriors",
+    "rounding", "softmax", "loss",
 )  # fmt: skip
 STORED_TYPES = {"float16": "__half", "bfloat16": "__nv_bfloat16", "float32": "float", "float64": "double"}
 

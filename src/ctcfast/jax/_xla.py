@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental.custom_partitioning import custom_partitioning
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec, Sharding
 
 from .. import _cpu
 from .._arguments.arrays import Array
@@ -75,7 +75,7 @@ def _is_sharded_by_type(array: jax.Array) -> bool:
     return any(axis is not None for axis in jax.typeof(array).sharding.spec)
 
 
-def _by_item(mesh: Mesh, of_logits: Sharding | None, rank: int) -> NamedSharding:
+def _by_item(mesh: Mesh | AbstractMesh, of_logits: Sharding | None, rank: int) -> NamedSharding:
     """Logits whose sharding isn't known by the mesh's names count as whole on every device."""
     spec = of_logits.spec if isinstance(of_logits, NamedSharding) else PartitionSpec()
     return NamedSharding(mesh, PartitionSpec(*spec[: rank - 2]))

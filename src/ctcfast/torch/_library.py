@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, NoReturn, Protocol, TypeVar, cast
 import torch
 from torch import Tensor
 
-from ._private import is_under_grad, may_be_exporting, may_be_transformed
+from ._private import forward_level, is_under_grad, may_be_exporting, may_be_transformed, tracking_views
 
 Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
 Grads = tuple[Tensor | None, ...]
@@ -42,6 +42,13 @@ def refuse_tangents(*tensors: Tensor | None) -> None:
     for tensor in tensors:
         if tensor is not None and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
             raise NotImplementedError("ctcfast's CTC loss has no forward-mode derivative")
+
+
+def refuse_tangents_inside_operator(*tensors: Tensor | None) -> None:
+    """The compiler traces a program without its tangents. So they can turn up here after all."""
+    if forward_level() >= 0:
+        with tracking_views():
+            refuse_tangents(*tensors)
 
 
 def _as_function(name: str, compute: Callable[..., Result], derivative: Derivative) -> Callable[..., Result]:

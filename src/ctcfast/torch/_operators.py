@@ -14,7 +14,7 @@ from .._arguments.options import Options
 from .._dispatch import backend_for
 from ..cuda import _launcher
 from . import _tensors
-from ._library import Derivative, Grads, Operator, refuse_tangents
+from ._library import Derivative, Grads, Operator, refuse_tangents, refuse_tangents_inside_operator
 from ._schema import LATER_OPTIONS, decode, encode
 from ._views import as_allocated, as_batch, as_tensor, as_weights, empty_like, read, view
 
@@ -37,7 +37,7 @@ def grad_afresh(upstream: Tensor, logits: Tensor, labels: list[Tensor], options:
 def _forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, *encoded: object) -> Outputs:
     """The loss, and what a GPU saves for `backward`: each item's outcome and the posteriors."""
     options, needs_grad = decode(encoded)
-    refuse_tangents(logits)  # again, as the compiler traces without them
+    refuse_tangents_inside_operator(logits)
     batch = as_batch(logits, options.batch_first)
     problem = read(batch, targets, frames, lengths, options)
     outcomes, state = _new_saved(logits, targets, options, needs_grad)

@@ -1,6 +1,7 @@
 """All that the bridge uses of PyTorch's private API. Where a part is missing, a slower public way takes its place."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TypeVar, cast
 
@@ -62,6 +63,12 @@ def may_be_exporting() -> bool:
 @_constant
 def is_autocast_available(device_type: str) -> bool:
     return bool(torch.amp.autocast_mode.is_autocast_available(device_type))
+
+
+def tracking_views() -> AbstractContextManager[object]:
+    """Looking for a tangent makes a view, which fails inside an operator that a dispatch mode has called."""
+    guard, key = _find("_C._SetExcludeDispatchKeyGuard"), _find("_C.DispatchKey.ADInplaceOrView")
+    return cast(AbstractContextManager[object], guard(key, False)) if guard and key else nullcontext()
 
 
 def quick_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:

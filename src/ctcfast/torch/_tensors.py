@@ -19,7 +19,7 @@ def has_kernels(tensor: Tensor) -> bool:
 
 def is_traced() -> bool:
     """Whether `torch.jit.trace` is at work. Its program has to be the same with and without a gradient."""
-    return bool(torch.jit.is_tracing())  # type: ignore[attr-defined]
+    return bool(torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
 
 
 def device_for(tensor: Tensor) -> TorchDevice | None:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..._arguments.options import Options
 from .. import _eager, _private, _tensors, _views
-from .._library import Derivative, Grads, Operator, refuse_tangents
+from .._library import Derivative, Grads, Operator, refuse_tangents, refuse_tangents_inside_operator
 from .._schema import LATER_OPTIONS, decode, encode
 from .._tensors import Labels
 from .groups import Head, sweep
@@ -109,7 +109,7 @@ def _read(arguments: Sequence[object]) -> tuple[GroupPasses, Sequence[Tensor]]:
 
 def _compute(*arguments: object, upstream: Tensor | None = None) -> Outputs:
     passes, tensors = _read(arguments)
-    refuse_tangents(*tensors[:3])
+    refuse_tangents_inside_operator(*tensors[:3])
     return passes.compute(tensors, passes.wanted, upstream)
 
 
