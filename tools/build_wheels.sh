@@ -25,6 +25,9 @@ repair
 "$work/tools/bin/abi3audit" --strict --summary "$work"/dist/*abi3*.whl
 build_wheel old-tools old -Cwheel.py-api=cp311  # which an older Python ignores
 repair
+for repaired in "$work"/dist/*.whl; do
+  check_notices "$repaired" libstdc++
+done
 
 cp -r examples "$work"
 for version in 3.10 3.11 3.14; do

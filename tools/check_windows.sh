@@ -18,6 +18,7 @@ CXX=x86_64-w64-mingw32-g++-posix _PYTHON_HOST_PLATFORM=win_amd64 build_wheel too
   -Ccmake.define.Python_LIBRARY="$windows/libs/python311.lib" \
   -Ccmake.define.Python_SABI_LIBRARY="$windows/libs/python3.lib" \
   -Ccmake.define.Python_NumPy_INCLUDE_DIR="$packages/numpy/_core/include"
+check_notices "$wheel" libgomp libstdc++ libgcc MinGW-w64 winpthreads
 install_for windows "$packages" "${wheel}[test-light]"
 
 # Wine's own C library lacks functions that NumPy needs, so Python's copy of Microsoft's goes first.

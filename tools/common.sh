@@ -31,3 +31,14 @@ build_wheel() {
 install_for() {
   "$work/tools/bin/uv" pip install --quiet --python-platform "$1" --python-version 3.11 --target "$2" "${@:3}"
 }
+
+# check_notices WHEEL NAME...: that a wheel has every licence file, and a notice for these and for each library in it.
+check_notices() {
+  local unpacked name
+  unpacked=$(mktemp -d -p "$work")
+  python3 -m zipfile --extract "$1" "$unpacked"
+  diff --recursive licenses "$unpacked"/*.dist-info/licenses/licenses
+  for name in "${@:2}" $(find "$unpacked" -path '*.libs/*' -printf '%f\n' | sed 's/[-.].*//'); do
+    grep --quiet --fixed-strings "$name" licenses/BUNDLED.txt || { echo "$name has no licence notice"; return 1; }
+  done
+}

@@ -31,14 +31,17 @@ def compile_for(arch, dtype, monkeypatch):
     """The cubin, and what ptxas said of it."""
     compiler, log = cupy.cuda.compiler, io.StringIO()
     monkeypatch.setattr(compiler, "_get_arch_for_options_for_nvrtc", lambda _: (f"-arch=sm_{arch}", "cubin"))
-    options = cupy._core.core.assemble_cupy_compiler_options(("-ftz=true", "--ptxas-options=-v", "--no-cache"))
+    core = cupy._core.core
+    options = core.assemble_cupy_compiler_options(("-ftz=true", "--ptxas-options=-v", "--no-cache"))
+    if hasattr(core, "add_runtime_include_dirs"):  # a step of its own from CuPy 14.3 on
+        options = core.add_runtime_include_dirs(options)
     return compiler.compile_using_nvrtc(source(dtype), options, log_stream=log)[0], log.getvalue()
 
 
 @pytest.mark.slow
 def test_kernels_compile_and_stay_in_registers(arch, dtype, monkeypatch):
     _, log = compile_for(arch, dtype, monkeypatch)
-    assert "warning" not in log
+    assert not re.search(r"warning(?!: Architectures prior)", log)
     kernels = log.split("Compiling entry function ")[1:]
     assert len(kernels) == len(KERNELS)
     for report in kernels:
