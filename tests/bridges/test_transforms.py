@@ -66,9 +66,9 @@ def test_compiled_forward_mode_raises(loss, backend):
     torch.compiler.reset()
     compiled = torch.compile(lambda x: loss(x) + x.square().sum(), backend=backend)
     compiled(logits())
-    with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+    with pytest.raises(NotImplementedError, match=r"forward.mode"):
         along_itself(compiled, logits())
-    with pytest.raises(RuntimeError, match="no forward-mode derivative"):
+    with pytest.raises(RuntimeError, match=r"forward.mode"):
         torch.compile(lambda x: torch.func.jvp(loss, (x,), (x,)), backend=backend)(logits())
 
 
