@@ -14,7 +14,8 @@ install() {
 # An override takes the place of any range. The last three may not be ready for this Python, and their tests then skip.
 printf '%s\n' cupy-cuda13x jax numpy scikit-learn torch transformers > "$work/newest"
 printf '%s\n' kenlm keras praat-parselmouth > "$work/optional"
-install --overrides "$work/newest" --excludes "$work/optional" "${wheel}[speech,test]"
+install --overrides "$work/newest" --excludes "$work/optional" "${wheel}[cuda13,jax,speech,test-light]" \
+  accelerate distributed optax
 while read -r package; do
   install --only-binary :all: --no-binary kenlm "$package" 2> /dev/null || echo "$package can't be installed"
 done < "$work/optional"

@@ -27,6 +27,10 @@ def head(x):
     return x.log_softmax(2)
 
 
+def log_of_softmax(x):
+    return (x.softmax(2).float() + 1e-12).log()
+
+
 def assert_as_good_as_pytorchs(step, x):
     """`step` takes a loss module and the logits."""
     exact = loss_and_grad(lambda x: F.ctc_loss(head(x), *REST), x.cpu().double())[1]
@@ -50,7 +54,9 @@ SCORES = {
     "compiled": lambda x: torch.compile(head, backend="aot_eager")(x).float(),
 }
 WITH_MORE_DIGITS = {
-    "log of a softmax": lambda x: (x.softmax(2).float() + 1e-12).log(),
+    "log of a softmax": log_of_softmax,
+    "the same, compiled": lambda x: torch.compile(log_of_softmax, backend="aot_eager")(x),
+    "the same, checkpointed": lambda x: checkpoint(log_of_softmax, x, use_reentrant=True),
     "mixed": lambda x: torch.logaddexp(head(x).float(), head(x).float()) - math.log(2),
 }
 
@@ -90,6 +96,16 @@ CALLS = {
 def test_however_the_loss_is_called(device, name):
     torch.compiler.reset()
     assert_as_good_as_pytorchs(CALLS[name], confident(torch.bfloat16, device))
+
+
+@pytest.mark.needs("torch", "2.5")
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_log_of_a_softmax_is_compiled_with_the_loss(device, dynamic):
+    def step(criterion, x):
+        return torch.compile(lambda x: criterion(log_of_softmax(x), *REST), backend="aot_eager", dynamic=dynamic)(x)
+
+    torch.compiler.reset()
+    assert_as_good_as_pytorchs(step, confident(torch.bfloat16, device))
 
 
 def test_under_torch_func(device):

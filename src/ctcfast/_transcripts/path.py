@@ -42,5 +42,6 @@ def find_path(batch: Batch, script: Script, greedy: GreedyPath, may_skip: bool, 
     label_states = np.arange(1, 2 * len(labels), 2, dtype=np.int32)
     positions, on_label = np.divmod(states, 2)
     scores = np.where(pauses[positions] == WILDCARD, greedy.best_scores, greedy.silent_scores())
-    scores = np.where(on_label, greedy.scores_of(np.append(labels, np.int64(blank))[positions]), scores)
+    classes = np.array([*script.labels, blank], np.int64)
+    scores = np.where(on_label, greedy.scores_of(classes[positions]), scores)
     return Path(states.searchsorted(label_states), states.searchsorted(label_states, "right"), scores)
