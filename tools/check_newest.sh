@@ -12,9 +12,9 @@ install() {
 }
 
 # An override takes the place of any range. The last three may not be ready for this Python, and their tests then skip.
-printf '%s\n' cupy-cuda13x jax numpy scikit-learn torch transformers > "$work/newest"
+printf '%s\n' jax numpy scikit-learn torch transformers > "$work/newest"
 printf '%s\n' kenlm keras praat-parselmouth > "$work/optional"
-install --overrides "$work/newest" --excludes "$work/optional" "${wheel}[cuda13,jax,speech,test-light]" \
+install --overrides "$work/newest" --excludes "$work/optional" "${wheel}[jax,speech,test-light]" \
   accelerate distributed optax
 while read -r package; do
   install --only-binary :all: --no-binary kenlm "$package" 2> /dev/null || echo "$package can't be installed"
@@ -24,5 +24,5 @@ done < "$work/optional"
 "$python" -m pip freeze | grep --file <(sed 's/.*/^&==/' "$work/newest") | tee "$work/tested"
 "$python" -m pytest -q -n 2 --ignore-glob='*/test_types.py' "$@"
 
-install --dry-run --constraints "$work/tested" "${wheel}[cuda13,jax,sklearn,speech]" ||
+install --dry-run --constraints "$work/tested" "${wheel}[jax,sklearn,speech]" ||
   { echo "The tests pass, so raise the upper bounds in pyproject.toml and docs/install.md."; exit 1; }
