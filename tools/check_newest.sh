@@ -12,8 +12,8 @@ install() {
 }
 
 # An override takes the place of any range. The last three may not be ready for this Python, and their tests then skip.
-printf '%s\n' jax numpy scikit-learn torch transformers > "$work/newest"
-printf '%s\n' kenlm keras praat-parselmouth > "$work/optional"
+printf '%s\n' av jax numpy scikit-learn torch transformers > "$work/newest"
+printf '%s\n' kenlm 'keras>=3' praat-parselmouth > "$work/optional"
 install --overrides "$work/newest" --excludes "$work/optional" "${wheel}[jax,speech,test-light]" \
   accelerate distributed optax
 while read -r package; do
@@ -22,7 +22,7 @@ done < "$work/optional"
 
 "$python" --version
 "$python" -m pip freeze | grep --file <(sed 's/.*/^&==/' "$work/newest") | tee "$work/tested"
-"$python" -m pytest -q -n 2 --ignore-glob='*/test_types.py' "$@"
+"$python" -m pytest -q -n 2 --ignore-glob='*/test_tools.py' --ignore-glob='*/test_types.py' "$@"
 
 install --dry-run --constraints "$work/tested" "${wheel}[jax,sklearn,speech]" ||
   { echo "The tests pass, so raise the upper bounds in pyproject.toml and docs/install.md."; exit 1; }

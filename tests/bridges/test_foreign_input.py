@@ -91,8 +91,9 @@ def test_probabilities_warn_after_an_empty_item(call):
 
 
 def test_the_mistakes_are_noticed_in_pytorch():
-    with pytest.raises(ValueError, match=r"masked array.*target_lengths"):
-        ctcfast.torch.ctc_loss(torch.tensor(X), np.ma.masked_equal([1, 5], 5), [20], [2])
+    for loss in (ctcfast.torch.ctc_loss, torch.compile(ctcfast.torch.ctc_loss, backend="eager")):
+        with pytest.raises(ValueError, match=r"masked array.*target_lengths"):
+            loss(torch.tensor(X), np.ma.masked_equal([1, 5], 5), [20], [2])
     with pytest.warns(UserWarning, match="take the log"):
         loss = ctcfast.torch.ctc_loss(torch.tensor(P), torch.tensor(Y), torch.tensor(20), torch.tensor(3))
     assert loss.isfinite()

@@ -57,6 +57,8 @@ WITH_MORE_DIGITS = {
     "log of a softmax": log_of_softmax,
     "the same, compiled": lambda x: torch.compile(log_of_softmax, backend="aot_eager")(x),
     "the same, checkpointed": lambda x: checkpoint(log_of_softmax, x, use_reentrant=True),
+    "clamped": lambda x: head(x).float().clamp(min=-15.3),
+    "divided by hand": lambda x: ((x - 4).exp() / (x - 4).exp().sum(2, keepdim=True)).float().log(),
     "mixed": lambda x: torch.logaddexp(head(x).float(), head(x).float()) - math.log(2),
 }
 
@@ -99,11 +101,12 @@ def test_however_the_loss_is_called(device, name):
 
 
 @pytest.mark.needs("torch", "2.5")
-@pytest.mark.parametrize("dynamic", [False, True])
-def test_the_log_of_a_softmax_is_compiled_with_the_loss(device, dynamic):
+@pytest.mark.parametrize(("name", "dynamic"), [("log of a softmax", True), ("clamped", False)])
+def test_scores_with_more_digits_are_compiled_with_the_loss(device, name, dynamic):
     def step(criterion, x):
-        return torch.compile(lambda x: criterion(log_of_softmax(x), *REST), backend="aot_eager", dynamic=dynamic)(x)
+        return torch.compile(lambda x: criterion(make(x), *REST), backend="aot_eager", dynamic=dynamic)(x)
 
+    make = WITH_MORE_DIGITS[name]
     torch.compiler.reset()
     assert_as_good_as_pytorchs(step, confident(torch.bfloat16, device))
 
@@ -172,6 +175,15 @@ def test_other_scores_keep_the_true_derivative(device, make):
     scores = make(confident(torch.bfloat16, device).requires_grad_())
     grad = torch.autograd.grad(ctc_loss(scores, *REST, reduction="sum"), scores)[0].cpu()
     assert_close(grad.sum(2), -(torch.arange(20)[:, None] < FRAMES).float())
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("make", [head, lambda x: checkpoint(lambda x: head(x.float()), x, use_reentrant=True)])
+def test_a_learnt_prior_gets_the_true_derivative(device, make, dtype):
+    prior = torch.linspace(0, 0.01, 7, dtype=dtype, device=device, requires_grad=True)
+    scores = make(confident(torch.bfloat16, device).requires_grad_()).float() - prior
+    ctc_loss(scores, *REST, reduction="sum").backward()
+    assert prior.grad.sum().item() == pytest.approx(FRAMES.sum().item(), rel=0.01)
 
 
 def test_numpy_keeps_the_true_derivative(ctc):

@@ -148,7 +148,7 @@ def mapped(function):
 @pytest.mark.parametrize("transform", [lambda function: function, jax.jit, sharded, mapped, "callback"])
 def test_a_bad_item_in_traced_code_is_nan_and_spares_the_rest(rest, transform, monkeypatch):
     def step(*arrays):
-        return jax.grad(lambda *arrays: (ctc_loss(*arrays).mean(), ctc_loss(*arrays)), has_aux=True)(*arrays)
+        return jax.grad(lambda *arrays: ((ctc_loss(*arrays) ** 2).mean(), ctc_loss(*arrays)), has_aux=True)(*arrays)
 
     if transform == "callback":
         monkeypatch.setattr(ctcfast.jax._xla, "has_handler", lambda: False)
@@ -277,3 +277,9 @@ def test_without_our_version_of_xlas_interface(python):
     loss, grad, uses_a_callback = printed.split()
     assert (float(loss), float(grad)) == pytest.approx((-np.log(0.75), 1 / 2 - 1 / 3))
     assert uses_a_callback == "True"
+
+
+def test_nan_in_the_logits_reaches_their_gradient():
+    """A loss scaler has to notice."""
+    grad = jax.grad(lambda x: ctc_loss(x, *REST).sum())(changed(X, np.nan))
+    assert np.isnan(grad).any((1, 2)).tolist() == [False, False, True]

@@ -27,6 +27,7 @@ LOSSES = {
     "unchecked": lambda x, *rest: ctc_loss(x, *rest, reduction="none", use_softmax=True, check_labels=False),
     "half": lambda x, *rest: ctc_loss(x.bfloat16(), *rest, use_softmax=True),
     "single": lambda x, targets, frames, lengths: ctc_loss(x[:, 0], targets[0], frames[0], lengths[0]),
+    "lists": lambda x, targets, frames, lengths: ctc_loss(x, targets, list(frames), list(lengths)),
     "linear": with_a_head,
     "transformers": lambda x, targets, frames, _: transformers_loss(x.transpose(0, 1), targets, frames, 0),
     "warpctc": lambda x, *rest: warpctc.CTCLoss()(x, TARGETS[TARGETS > 0].to(rest[0].device), *rest[1:]).to(x.device),

@@ -3,12 +3,15 @@
 import copy
 import inspect
 import pickle
-from functools import partial
+import weakref
+from functools import cached_property, partial
+from types import SimpleNamespace
 
 import pytest
 import torch
 from torch.testing import assert_close
 
+import ctcfast.torch
 from ctcfast.torch import patch_transformers, transformers_loss
 
 transformers = pytest.importorskip("transformers")
@@ -159,6 +162,12 @@ def test_a_model_that_cannot_be_switched_raises():
 
             return test_transformers.helper(*arguments)
 
+    class InARenamedImport(transformers.Wav2Vec2ForCTC):
+        def score(self, *arguments):
+            import torch.nn.functional as operations
+
+            return operations.ctc_loss(*arguments)
+
     def enclosing(*arguments):
         return helper(*arguments)
 
@@ -168,8 +177,9 @@ def test_a_model_that_cannot_be_switched_raises():
             return enclosing(*arguments)
 
     subclasses = InForward, InAMethod, InAHelper, InAGenerator, ByAnotherName, InAnObject, InAnImport, InAClosure
-    models = [each(stock_model().config) for each in subclasses]
-    for held in (torch.nn.CTCLoss(), partial(renamed, blank=6), Criterion(), {"ctc": helper}):
+    models = [each(stock_model().config) for each in (*subclasses, InARenamedImport)]
+    holders = [Criterion()], {"ctc": [helper]}, SimpleNamespace(ctc=torch.nn.CTCLoss().forward), cached_property(helper)
+    for held in (torch.nn.CTCLoss(), partial(renamed, blank=6), torch.ctc_loss, *holders):
         models.append(stock_model())
         models[-1].lm_head.criterion = held
     for model in models:
@@ -178,6 +188,23 @@ def test_a_model_that_cannot_be_switched_raises():
     for other in (stock_model().wav2vec2, "facebook/wav2vec2-base-960h"):
         with pytest.raises(TypeError, match="must be a Hugging Face CTC model"):
             patch_transformers(other)
+
+
+def test_what_only_names_a_ctc_loss_is_patched():
+    class Logging(transformers.Wav2Vec2ForCTC):
+        def forward(self, *arguments, **others):
+            output = super().forward(*arguments, **others)
+            self.ctc_loss = torch.relu(output.loss).item()
+            print(self.ctc_loss)
+            return output
+
+        def second_loss(self, *arguments):
+            return ctcfast.torch.ctc_loss(*arguments)
+
+    model, parent = Logging(stock_model().config).eval(), torch.nn.ModuleList([torch.nn.CTCLoss()])
+    model.register_forward_hook(lambda *arguments: parent.zero_grad())
+    model.settings = SimpleNamespace(ctc_loss=0.3, gone=weakref.proxy(torch.nn.Identity()))
+    assert is_ours(patch_transformers(model)(**batch_for()).loss)
 
 
 def test_a_forward_that_was_wrapped_before_is_switched_or_refused():

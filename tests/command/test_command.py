@@ -12,6 +12,7 @@ import pytest
 import soundfile
 import torch
 
+from ctcfast._command.audio import Recording
 from ctcfast._command.chunks import run_in_chunks
 from ctcfast._command.main import main
 
@@ -287,3 +288,12 @@ def test_a_missing_extra_is_named(python):
         main(["transcribe", "a.wav"])
     """
     assert python(code).endswith("install ctcfast[speech]")
+
+
+def test_tags_that_are_not_utf8(tmp_path):
+    path = tmp_path / "tagged.wav"
+    with soundfile.SoundFile(path, "w", 16000, 1) as file:
+        file.title = "cafe"
+        file.write(np.zeros(1600))
+    path.write_bytes(path.read_bytes().replace(b"cafe", b"caf\xe9"))
+    assert Recording(path).seconds == pytest.approx(0.1)

@@ -15,6 +15,9 @@ with needs_extra("speech", "the command"):
 
 _HOLE = 0.05  # seconds by which a frame has to be late. Containers round its time by less.
 
+# A file's tags needn't be UTF-8. From release 19 on, PyAV allows for that by itself, and has no such argument.
+_ANY_TAGS = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+
 
 class Recording:
     """The first audio track of a file. `seconds` is the length that the file states, if it does."""
@@ -23,7 +26,7 @@ class Recording:
         self.path = path
         try:
             # FFmpeg would take a relative name with a colon for an address.
-            self._container = av.open(str(path.absolute()), metadata_errors="ignore")
+            self._container = av.open(str(path.absolute()), **_ANY_TAGS)
         except av.FFmpegError as error:
             cause = error.strerror if isinstance(error, OSError) else "it is damaged, or not audio or video"
             raise ValueError(f"{path} can't be read: {cause}") from None

@@ -104,7 +104,7 @@ def _losses_and_tangents(
     options: Options, is_traced: bool, arrays: Sequence[jax.Array], tangents: Sequence[jax.Array]
 ) -> tuple[jax.Array, jax.Array]:
     losses, grad = _losses_and_grad(options, is_traced, *arrays)
-    return losses, (grad * tangents[0]).sum((1, 2))
+    return losses, _tangent_of(losses, grad, tangents[0])
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -118,7 +118,12 @@ def _second_derivative(
 ) -> tuple[_xla.Results, _xla.Results]:
     losses, grad = _losses_and_grad(options, is_traced, *arrays)
     of_grad = _curvature.tangent_of_grad(options.blank, losses, tangents[0], *arrays)
-    return (losses, grad), ((grad * tangents[0]).sum((1, 2)), of_grad)
+    return (losses, grad), (_tangent_of(losses, grad, tangents[0]), of_grad)
+
+
+def _tangent_of(losses: jax.Array, grad: jax.Array, of_logits: jax.Array) -> jax.Array:
+    """A function of a loss that isn't finite may pass back NaN, which a gradient of 0 wouldn't stop."""
+    return jnp.where(jnp.isfinite(losses), (grad * of_logits).sum((1, 2)), 0)
 
 
 def _any_is_traced(*arrays: jax.Array) -> bool:

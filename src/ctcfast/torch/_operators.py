@@ -15,7 +15,7 @@ from .._dispatch import backend_for
 from ..cuda import _launcher
 from . import _tensors
 from ._library import Derivative, Grads, Operator, refuse_tangents, refuse_tangents_inside_operator
-from ._rounding import BY_HAND, follows_half_softmax
+from ._rounding import follows_half_softmax
 from ._schema import LATER_OPTIONS, decode, encode
 from ._views import as_allocated, as_batch, as_tensor, as_weights, empty_like, read, view
 
@@ -88,9 +88,9 @@ def _fake_backward(upstream: Tensor, outcomes: Tensor, state: Tensor, logits: Te
 
 
 def _save(ctx: Any, inputs: tuple[object, ...], output: Outputs) -> None:
-    """Under the compiler, this is the first to see autograd's graph. Its own `log_softmax` needs no help."""
+    """Under the compiler, this is the first to see autograd's graph."""
     (options, needs_grad), saved = decode(inputs[4:]), output[1:]
-    if not (options.use_softmax or options.after_half_softmax) and follows_half_softmax(inputs[0], BY_HAND):
+    if not (options.use_softmax or options.after_half_softmax) and follows_half_softmax(inputs[0]):
         options = options._replace(after_half_softmax=True)
         saved = saved[0].new_empty(0), saved[1].new_empty(0)  # so that a GPU starts again too
     ctx.encoded = encode(options, needs_grad)

@@ -1,79 +1,86 @@
-"""Tells whether a model's own code calls a CTC loss, which patching the model would leave as it is."""
+"""Tells whether a model's own code can reach PyTorch's CTC loss, which patching the model would leave as it is."""
 
+import dis
+import gc
 import sys
+from collections import ChainMap
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType
+from typing import cast
 
 import torch
 
-NAMES = {"ctc_loss", "_ctc_loss", "CTCLoss"}
 LOSSES = torch.nn.functional.ctc_loss, torch.ctc_loss, torch.nn.CTCLoss  # which may go by any name
 LIBRARIES = {"ctcfast", "numpy", "torch", "transformers", *sys.stdlib_module_names}  # their code isn't followed
+DEAD_ENDS = torch.Tensor, ModuleType, FrameType, GeneratorType  # the last three lead to everything
 
 
 def has_own_loss(model: torch.nn.Module) -> bool:
-    """It follows the model's modules, their methods, and whatever those name or hold, however indirectly."""
+    """It follows the model's layers, their methods, and whatever those name or hold, however indirectly.
+
+    It asks for an object's `type`, since `isinstance` would run the code of a proxy.
+    """
     waiting: list[object] = [model]
     seen: dict[int, object] = {}
     while waiting:
         found = waiting.pop()
-        if id(found) in seen:
-            continue
-        seen[id(found)] = found
-        if isinstance(found, torch.nn.CTCLoss) or any(found is loss for loss in LOSSES):
+        if issubclass(type(found), torch.nn.CTCLoss) or any(found is loss for loss in LOSSES):
             return True
-        if isinstance(found, FunctionType) and _is_users(found):
-            names = _names_in(found.__code__)
-            if names & NAMES:
-                return True
-            waiting.extend(_named_by(found, names))
-        waiting.extend(_parts_of(found))
+        if id(found) not in seen:
+            seen[id(found)] = found
+            waiting += [part for part in _parts_of(found) if gc.is_tracked(part) or callable(part)]
     return False
 
 
-def _is_users(definition: FunctionType | type) -> bool:
-    """A decorator gives its wrapper the `__module__` of what it wraps, but not the globals."""
-    module = definition.__module__ if isinstance(definition, type) else definition.__globals__.get("__name__")
+def _parts_of(found: object) -> list[object]:
+    kind = type(found)
+    if issubclass(kind, type):
+        bases = cast(type, found).__mro__
+        members = [member for base in bases if _is_users(base.__module__) for member in vars(base).values()]
+        return [*bases, *members]
+    if kind is FunctionType:
+        return _reached_by(cast(FunctionType, found))
+    if issubclass(kind, torch.nn.Module):  # its hooks are not its own code
+        return [kind, *(value for name, value in vars(found).items() if not name.endswith("_hooks"))]
+    return [] if issubclass(kind, DEAD_ENDS) else gc.get_referents(found)
+
+
+def _is_users(module: object) -> bool:
     return str(module).partition(".")[0] not in LIBRARIES
 
 
-def _names_in(code: CodeType) -> set[str]:
-    """Generator expressions, lambdas and inner functions have code of their own."""
-    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*inner)
+def _reached_by(function: FunctionType) -> list[object]:
+    if not _is_users(function.__globals__.get("__name__")):  # a decorator's wrapper, perhaps
+        return [vars(function).get("__wrapped__")]
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    enclosed = {name: value for name, cell in cells for value in gc.get_referents(cell)}
+    scope = ChainMap[str, object](enclosed, function.__globals__, cast(dict[str, object], sys.modules))
+    return [function.__defaults__, function.__kwdefaults__, *_named_in(function.__code__, scope)]
 
 
-def _named_by(function: FunctionType, names: set[str]) -> list[object]:
-    """A name may be a global, or a member of any module that the function can reach."""
-    named = [function.__globals__[name] for name in names if name in function.__globals__]
-    named += [sys.modules[name] for name in names if name in sys.modules]  # for an import inside the function
-    named += [function.__defaults__, function.__kwdefaults__]
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # it is empty
-            named.append(cell.cell_contents)
-    modules: list[ModuleType] = []
-    for each in named:  # as the list grows
-        if isinstance(each, ModuleType) and each not in modules:
-            modules.append(each)
-            named += [vars(each)[name] for name in names if name in vars(each)]
-    return named
+def _named_in(code: CodeType, scope: ChainMap[str, object]) -> Iterator[object]:
+    """What its names stand for, also dotted ones that lead through modules, as `torch.nn.CTCLoss` does."""
+    last: object = None
+    imported: object = None
+    for instruction in dis.get_instructions(code):
+        operation, argument = instruction.opname, instruction.argval
+        name = argument[-1] if "FAST" in operation and isinstance(argument, tuple) else argument  # two in one
+        if isinstance(argument, CodeType):  # of a generator expression, a lambda or an inner function
+            yield from _named_in(argument, scope)
+        elif operation == "IMPORT_NAME":
+            last = imported = sys.modules.get(name)
+        elif operation == "IMPORT_FROM":
+            last = _member(imported, name, imported)  # `import a.b as c` takes b from a
+        elif operation in ("LOAD_ATTR", "LOAD_METHOD"):
+            last = _member(last, name)
+        elif operation in ("STORE_FAST", "STORE_DEREF") and last is not None:
+            scope.setdefault(name, last)
+        elif operation.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")):
+            last = scope.get(name)
+        elif operation != "EXTENDED_ARG":
+            last = None
+        yield last
 
 
-def _parts_of(found: object) -> Iterator[object]:
-    if isinstance(found, type):
-        yield from (member for each in found.__mro__ if _is_users(each) for member in vars(each).values())
-    elif isinstance(found, FunctionType):
-        yield vars(found).get("__wrapped__")
-    elif isinstance(found, MethodType | staticmethod | classmethod):
-        yield found.__func__
-    elif isinstance(found, property):
-        yield found.fget
-    elif isinstance(found, partial):
-        yield from (found.func, found.args, found.keywords)
-    elif isinstance(found, dict | list | tuple):
-        yield from filter(callable, found.values() if isinstance(found, dict) else found)
-    elif callable(found) or _is_users(type(found)):  # a module keeps its own modules and its hooks in dicts
-        yield type(found)
-        yield from getattr(found, "__dict__", {}).values()
+def _member(owner: object, name: str, default: object = None) -> object:
+    return vars(owner).get(name, default) if issubclass(type(owner), ModuleType) else None

@@ -1,5 +1,6 @@
 """The bridge's arguments as tensors, in the right place. The compiler traces all of this."""
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -52,8 +53,10 @@ def to_tensor(value: ArrayLike | None, name: str) -> Tensor:
         raise TypeError(f"{name} must hold integers, got None")
     if isinstance(value, Tensor):
         return value
-    if not torch.compiler.is_compiling():
+    if not torch.compiler.is_compiling() or isinstance(value, np.ma.MaskedArray):
         check_unmasked(value, name)
+    if isinstance(value, (list, tuple)) and not torch.compiler.is_compiling():  # of scalars on a device, perhaps
+        value = [each.item() if isinstance(each, Tensor) and each.numel() == 1 else each for each in value]
     return torch.as_tensor(value, device="cpu")
 
 
