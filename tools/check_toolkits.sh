@@ -13,9 +13,9 @@ for toolkit in "$@"; do
   [[ -f tools/toolkits/check_$toolkit.py ]] || { echo "there is no toolkit called $toolkit" >&2 && exit 2; }
 done
 
-# The release of a toolkit that the manual's table names.
+# The release of a toolkit that the manual's last table names.
 release() {
-  grep -ioP "^\| $1 \| (commit )?\K\w[\w.]*" docs/toolkits.md
+  grep -ioP "^\| $1 \| (commit )?\K\w[\w.]*" docs/toolkits.md | tail -n 1
 }
 
 pip_install() {

@@ -1,6 +1,7 @@
 """The sound of an audio or video file, a little at a time."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -16,7 +17,7 @@ with needs_extra("speech", "the command"):
 _HOLE = 0.05  # seconds by which a frame has to be late. Containers round its time by less.
 
 # A file's tags needn't be UTF-8. From release 19 on, PyAV allows for that by itself, and has no such argument.
-_ANY_TAGS = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+_open = av.open if int(av.__version__.partition(".")[0]) >= 19 else partial(av.open, metadata_errors="ignore")
 
 
 class Recording:
@@ -26,7 +27,7 @@ class Recording:
         self.path = path
         try:
             # FFmpeg would take a relative name with a colon for an address.
-            self._container = av.open(str(path.absolute()), **_ANY_TAGS)
+            self._container = _open(str(path.absolute()))
         except av.FFmpegError as error:
             cause = error.strerror if isinstance(error, OSError) else "it is damaged, or not audio or video"
             raise ValueError(f"{path} can't be read: {cause}") from None

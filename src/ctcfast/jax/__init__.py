@@ -122,8 +122,19 @@ def _second_derivative(
 
 
 def _tangent_of(losses: jax.Array, grad: jax.Array, of_logits: jax.Array) -> jax.Array:
-    """A function of a loss that isn't finite may pass back NaN, which a gradient of 0 wouldn't stop."""
-    return jnp.where(jnp.isfinite(losses), (grad * of_logits).sum((1, 2)), 0)
+    """A function of a loss that isn't finite may pass back NaN, which a gradient of 0 wouldn't stop.
+
+    A mask on the tangent would, but it costs a pass over the gradient even if that factor is the constant 1. So this
+    solves the identity, which is JAX's public way to give a linear step a transpose of its own.
+    """
+    is_finite = jnp.isfinite(losses)
+
+    def stop_nan(identity: object, upstream: jax.Array) -> jax.Array:
+        return jnp.where(jnp.isfinite(upstream) | is_finite, upstream, 0)
+
+    tangent = (grad * of_logits).sum((1, 2))
+    result: jax.Array = jax.lax.custom_linear_solve(lambda x: x, tangent, lambda identity, x: x, stop_nan)
+    return result
 
 
 def _any_is_traced(*arrays: jax.Array) -> bool:
