@@ -7,7 +7,7 @@
 
 namespace ctcfast::CTCFAST_BUILD {
 
-inline bool comes_from_halves(const Job& job, const Item& item, Span frames) {
+inline bool holds_only_halves(const Job& job, const Item& item, Span frames) {
   if (job.after_half_softmax || item.logits.dtype == kFloat16 || item.logits.dtype == kBfloat16) return true;
   const Bits extra_digits = ((Bits{} + 1) << (std::numeric_limits<Real>::digits - kHalfDigits)) - 1;
   bool found_other = false;
@@ -32,13 +32,13 @@ inline bool is_normalised(const Denominators& denominators, Span strip) {
 
 inline bool is_rounded(const Job& job, const Item& item, Workspace workspace) {
   // Ordinary float32 scores are told by their first frame, which spares them the softmax's set-up.
-  if (item.frames > 0 && !comes_from_halves(job, item, {0, 1})) return false;
+  if (item.frames > 0 && !holds_only_halves(job, item, {0, 1})) return false;
   Arena arena(workspace);
   Softmax softmax(job, item, arena);
   for (Index first = 0; first < item.frames; first += kLanes) {
     throw_if_stopped(job);
     const Span strip{first, min(first + kLanes, item.frames)};
-    if (!comes_from_halves(job, item, strip) || !is_normalised(softmax.denominators(strip), strip)) return false;
+    if (!holds_only_halves(job, item, strip) || !is_normalised(softmax.denominators(strip), strip)) return false;
   }
   return true;
 }
