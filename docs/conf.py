@@ -37,7 +37,7 @@ ctcfast.metrics.scorer = type(ctcfast.metrics.ctc_scorer())
 NAVIGATION = {
     "Start here": "self install",
     "Guides": "training loss inf-and-nan decoding text alignment forced-alignment scoring gpu",
-    "Switching": "pytorch hugging-face jax toolkits warpctc",
+    "Switching": "pytorch torch-alignment hugging-face jax toolkits warpctc",
     "Reference": "reference/index reference/loss reference/decoding reference/vocabulary reference/alignment "
     "reference/torch reference/jax reference/warpctc reference/metrics reference/plot reference/command",
     "Background": "numerics benchmarks gpu-benchmarks",

@@ -10,7 +10,7 @@ from emulator import MODES, Emulator
 
 import ctcfast
 from ctcfast._arguments.arrays import device_of, to_host
-from ctcfast.cuda import _launcher
+from ctcfast.cuda import _launcher, _plan
 
 GPUS = [pytest.param("emulator", marks=pytest.mark.emulator), pytest.param("gpu", marks=pytest.mark.gpu)]
 HOST_RESULTS = "forced_align", "greedy_align", "greedy_decode", "score_candidates"
@@ -85,6 +85,8 @@ def _fetch(value):
 
 
 def bits(value):
+    if isinstance(value, ctcfast.Alignment):
+        return bits([value.path, value.frame_scores, value.score, value.tokens])
     return list(map(bits, value)) if type(value) in (list, tuple) else np.asarray(value).tobytes()
 
 
@@ -102,6 +104,16 @@ class OnGpu(Library):
         return call_on(Cupy(), name, *args, **options)
 
 
+@contextlib.contextmanager
+def routed(allocates_apart=False, **routes):
+    _plan.configure(**routes)
+    try:
+        with mock.patch.object(_launcher, "allocates_apart", allocates_apart):
+            yield
+    finally:
+        _plan.configure()
+
+
 class OnEmulator(Library):
     def __init__(self, **settings):
         self.settings = settings
@@ -112,7 +124,7 @@ class OnEmulator(Library):
         for mode in MODES:
             if overwritten is not None:
                 out[...] = overwritten
-            with mock.patch.multiple(_launcher, scan_threads=mode.scan_threads, allocates_apart=mode is not MODES[-1]):
+            with routed(allocates_apart=mode is not MODES[-1], **mode.routes):
                 result = call_on(Emulator(mode, **self.settings), name, *args, **options)
             found.append(bits(result))
             assert found[-1] == found[0], f"the bits differ in {mode}"

@@ -25,6 +25,7 @@ class StandInTorchDevice(TorchDevice):
 
 def pretend(set_attribute, device, is_on_device):
     set_attribute(_tensors, "device_for", lambda tensor: device if is_on_device(tensor) else None)
+    set_attribute(_tensors, "is_on_gpu", lambda value: torch.is_tensor(value) and is_on_device(value))
 
 
 def emulate(monkeypatch, is_on_device):

@@ -1,19 +1,22 @@
 """Forced alignment, its result, and posteriors."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _cpu
-from ._arguments.arrays import Array, Floats, Integers
-from ._arguments.batch import on_host, read_batch
+from ._arguments.arrays import Array, Device, Floats, Integers, to_host
+from ._arguments.batch import read_batch
+from ._arguments.fetch import fetch
 from ._arguments.options import Options
-from ._arguments.problem import read_problem
+from ._arguments.problem import Problem, read_problem
+from ._arguments.views import Batch
 from ._dispatch import backend_for
 from ._text.words import locate_words
 from ._vocabulary import Vocabulary, check_vocabulary, table_of
@@ -173,8 +176,8 @@ def forced_align(
 ) -> Alignment | list[Alignment | None] | None:
     """Find the most probable path that spells each target, and so the frames of each label.
 
-    The search is exact, and runs on the CPU wherever the logits are. The labels have to say just what the item holds.
-    For text as people type it, use :func:`align_text`.
+    The search is exact. For CuPy arrays it runs on their GPU, and finds the same paths as on the CPU. The labels have
+    to say just what the item holds. For text as people type it, use :func:`align_text`.
 
     Parameters
     ----------
@@ -201,16 +204,37 @@ def forced_align(
     >>> ctcfast.forced_align(logits, [1, 2]).path
     array([0, 1, 1, 0, 2])
     """
-    batch = on_host(read_batch(logits, batch_first))
+    batch = read_batch(logits, batch_first)
     options = Options(blank, use_softmax=use_softmax)
     problem = read_problem(batch, targets, input_lengths, target_lengths, options, num_threads)
     alignments: list[Alignment | None] = []
-    for item, (loss, path, frame_scores, tokens) in enumerate(_cpu.align(problem, batch)):
+    found = _align_on_gpu(problem, batch, batch.device) if batch.device else _cpu.align(problem, batch)
+    for item, (loss, path, frame_scores, tokens) in enumerate(found):
         if math.isnan(loss) or (loss == math.inf and not skip_infeasible):
             raise ValueError(problem.explain_loss(item, loss))
         alignment = Alignment(path, frame_scores, 0 - loss, tokens, problem.blank, batch.classes)
         alignments.append(None if loss == math.inf else alignment)
     return alignments[0] if batch.layout.single else alignments
+
+
+def _align_on_gpu(problem: Problem, batch: Batch, device: Device) -> Iterator[tuple[float, Integers, Floats, Array]]:
+    """As `_cpu.align`. Only the paths and their scores come to the host."""
+    on_gpu = backend_for(device).best_paths(problem, batch)
+    losses, paths, scores = (cast(Array, to_host(array)) for array in fetch(list(on_gpu), device))
+    for loss, frames, padded_path, padded_scores in zip(losses.tolist(), problem.frames, paths, scores, strict=True):
+        path, frame_scores = padded_path[:frames].copy(), padded_scores[:frames].copy()
+        yield loss, path, frame_scores, _tokens_of(path, frame_scores, problem.blank)
+
+
+def _tokens_of(path: Integers, frame_scores: Floats, blank: int) -> NDArray[np.void]:
+    bounds = np.flatnonzero(np.diff(path, prepend=-1, append=-1))  # of each run of one class
+    is_label = path[bounds[:-1]] != blank
+    starts, ends = bounds[:-1][is_label], bounds[1:][is_label]
+    tokens = np.empty(len(starts), _cpu.TOKEN)
+    tokens["label"], tokens["start"], tokens["end"] = path[starts], starts, ends
+    with np.errstate(over="ignore"):  # of raw scores
+        tokens["confidence"] = _sums(np.exp(frame_scores, dtype=np.float64), starts, ends - 1) / (ends - starts)
+    return tokens
 
 
 def posteriors(

@@ -12,7 +12,7 @@ from ctcfast.simd.kernels cimport Dtype, Gradient, Item, Job, Kernels, Matrix, P
 ctypedef void (*Body)(void*) noexcept nogil
 
 cdef enum Task:
-    LOSS, ALIGN, TEXT_PATH, LOG_SOFTMAX, GREEDY_PATH
+    LOSS, ALIGN, MONOTONIC_PATH, TEXT_PATH, LOG_SOFTMAX, GREEDY_PATH
 
 cdef union Output:
     Gradient gradient
@@ -45,7 +45,7 @@ cdef class Runner:
     cdef bint has_labels
     cdef vector[int64_t] token_counts
 
-    cdef set_paths(self, cnp.ndarray classes, cnp.ndarray scores, cnp.ndarray tokens)
+    cdef set_paths(self, cnp.ndarray classes, cnp.ndarray scores, cnp.ndarray tokens, int64_t pitch=*)
     cdef run(self, Task task, num_threads)
 
 cpdef loss(Problem problem, Batch logits, Batch grads=*, cnp.ndarray weights=*, bint with_softmax=*, bint weighs_loss=*)

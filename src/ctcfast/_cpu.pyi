@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from ._arguments.arrays import Array, Floats, Integers
 from ._arguments.problem import Problem
-from ._arguments.views import Batch, Weights
+from ._arguments.views import ArrayView, Batch, Weights
 
 TOKEN: np.dtype[np.void]
 
@@ -20,6 +20,8 @@ def loss(
     problem: Problem, logits: Batch, grads: Batch | None = None, weights: Weights = None, with_softmax: bool = True
 ) -> Array: ...
 def align(problem: Problem, batch: Batch) -> Iterator[tuple[float, Integers, Floats, NDArray[np.void]]]: ...
+def best_paths(problem: Problem, logits: Batch) -> tuple[Array, Array, Array]: ...
+def monotonic_paths(scores: Batch, frames: ArrayView, tokens: ArrayView, num_threads: int) -> tuple[Array, Array]: ...
 def text_path(
     batch: Batch,
     blank: int,

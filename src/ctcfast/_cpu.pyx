@@ -22,7 +22,7 @@ from ctcfast._arguments.options cimport Options
 from ctcfast._arguments.problem cimport read_rows
 from ctcfast._arguments.reader cimport resized
 from ctcfast._arguments.reduction cimport factor_of, reduce
-from ctcfast._arguments.views cimport View, float_type_of, item_of
+from ctcfast._arguments.views cimport ArrayView, View, float_type_of, item_of
 from ctcfast.simd.kernels cimport Handover, InstructionSet, Member, Status
 
 cnp.import_array()
@@ -185,6 +185,8 @@ cdef Status run_item(Work* work, Py_ssize_t index, Handover& handover) noexcept 
     if work.task == ALIGN:
         status = kernels.in_float64.find_path(work.job, item[0], out.path, work.losses[index])
         return own.score_path(work.job, item[0], out.path, work.losses[index]) if status == simd.kDone else status
+    if work.task == MONOTONIC_PATH:
+        return kernels.in_float64.monotonic_path(work.job, item[0], out.path, work.losses[index])
     if work.task == TEXT_PATH:
         return kernels.in_float64.text_path(work.job, item[0], out.script)
     if work.task == LOG_SOFTMAX:
@@ -335,8 +337,11 @@ cdef void run_batch(Work* work) noexcept nogil:
 cdef class Runner:
     """`Work`, with what it needs of Python: the owners of its memory, a count of threads, and Ctrl-C."""
 
-    cdef set_paths(self, cnp.ndarray classes, cnp.ndarray scores, cnp.ndarray tokens):
-        """Flat, contiguous arrays, for the items' results end to end. Without labels, each frame may start a token."""
+    cdef set_paths(self, cnp.ndarray classes, cnp.ndarray scores, cnp.ndarray tokens, int64_t pitch=0):
+        """Flat, contiguous arrays, for the items' results end to end, or with a `pitch`, so many frames apart.
+
+        Without labels, each frame may start a token.
+        """
         self.owners += [classes, scores, tokens]
         self.token_counts.resize(self.work.items.size())
         cdef int64_t frame = 0, token = 0
@@ -346,7 +351,7 @@ cdef class Runner:
             if scores is not None:
                 path.scores = <char*> cnp.PyArray_GETPTR1(scores, frame)
                 path.tokens = <simd.Token*> cnp.PyArray_GETPTR1(tokens, token)
-            frame += item.frames
+            frame += pitch if pitch else item.frames
             token += item.length if self.has_labels else item.frames
 
     cdef run(self, Task task, num_threads):
@@ -440,6 +445,29 @@ def align(Problem problem, Batch batch):
     runner.set_paths(path, scores, tokens)
     runner.run(ALIGN, problem.num_threads)
     return zip(runner.work.losses, split(path, frames), split(scores, frames), split(tokens, lengths), strict=True)
+
+
+def best_paths(Problem problem, Batch logits):
+    """As `_dispatch` says, for logits in one array."""
+    shape = logits.size, problem.max_frames
+    paths, scores = np.full(shape, problem.blank, np.int64), np.zeros(shape, logits.loss_dtype)
+    runner = runner_for(problem, logits)
+    runner.set_paths(paths.ravel(), scores.ravel(), np.empty(problem.native.labels.size(), TOKEN), problem.max_frames)
+    runner.run(ALIGN, problem.num_threads)
+    losses = np.array(runner.work.losses, np.float64)
+    paths[~(losses < np.inf)], scores[~(losses < np.inf)] = problem.blank, np.nan
+    return losses, paths, scores
+
+
+def monotonic_paths(Batch scores, ArrayView frames, ArrayView tokens, num_threads):
+    """As `_dispatch` says."""
+    paths = np.full((scores.size, scores.native.views.shape[1]), -1, np.int64)
+    runner = new_runner(scores, <int64_t*> frames.view.data)
+    for index in range(scores.native.items):
+        runner.work.items[index].length = (<int64_t*> tokens.view.data)[index]
+    runner.set_paths(paths.ravel(), None, None, paths.shape[1])
+    runner.run(MONOTONIC_PATH, num_threads)
+    return np.array(runner.work.losses, np.float64), paths
 
 
 def text_path(batch, int32_t blank, labels, pauses, scores, double skip_cost, num_threads):

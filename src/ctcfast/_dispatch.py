@@ -25,6 +25,20 @@ class Backend(Protocol):
         `weights` has one number for each item. On the host it is a contiguous float64 array.
         """
 
+    def best_paths(self, problem: Problem, logits: Batch) -> tuple[Array, Array, Array]:
+        """Minus each item's best score, and the (B, T) classes and scores along its path.
+
+        Padding has the blank and 0. An item with no path has the blank and NaN, and a loss of infinity or NaN.
+        """
+
+    def monotonic_paths(
+        self, scores: Batch, frames: ArrayView, tokens: ArrayView, num_threads: int
+    ) -> tuple[Array, Array]:
+        """The same with no blank, and the first classes as labels. In place of the blank, the paths have -1.
+
+        The counts are contiguous int64, within the shape of the scores.
+        """
+
     def log_softmax(self, x: Array) -> Array: ...
 
 

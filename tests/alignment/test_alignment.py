@@ -7,7 +7,6 @@ import matplotlib.figure
 import ml_dtypes
 import numpy as np
 import pytest
-from backends import Cupy, call_on
 from emulator import Emulator
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from reference import all_paths, by_recursion, collapse, log_alpha, log_softmax, random_item
@@ -38,10 +37,10 @@ def contents(alignment):
 
 
 @pytest.mark.parametrize("frames", [1, 2, 6])
-def test_the_best_path_matches_enumeration(cpu, frames):
+def test_the_best_path_matches_enumeration(ctc, frames):
     targets = [list(target) for length in range(5) for target in itertools.product([0, 2], repeat=length)]
     x = np.random.default_rng(frames).standard_normal((frames, len(targets), 3))
-    for item, alignment in enumerate(cpu.forced_align(x, targets, blank=1, skip_infeasible=True)):
+    for item, alignment in enumerate(ctc.forced_align(x, targets, blank=1, skip_infeasible=True)):
         paths, scores = all_paths(log_softmax(x[:, item]), targets[item], 1)
         if len(paths):
             assert_array_equal(alignment.path, paths[scores.argmax()])
@@ -60,20 +59,20 @@ def test_many_sizes(cpu, dtype, use_softmax):
 
 
 @pytest.mark.parametrize("mask", [-np.inf, -1e9, np.finfo(np.float32).min])
-def test_the_path_goes_round_masks(cpu, mask):
+def test_the_path_goes_round_masks(ctc, mask):
     x, target = random_item(200, 5, 30)
     x[np.random.default_rng(1).random(x.shape) < 0.1] = mask
-    assert_best(cpu.forced_align(x, target), x, target)
+    assert_best(ctc.forced_align(x, target), x, target)
 
 
-def test_a_long_path_keeps_its_low_bits(cpu):
+def test_a_long_path_keeps_its_low_bits(ctc):
     x, target = random_item(8000, 6, 60, scale=1e-3)
     x[:, 0] += np.float32(5)
-    assert_best(cpu.forced_align(x, target), x, target)
+    assert_best(ctc.forced_align(x, target), x, target)
 
 
-def test_a_tie_places_labels_early(cpu):
-    assert cpu.forced_align(np.zeros((40, 3)), [1, 1, 2]).path.tolist() == [1, 0, 1, 2] + [0] * 36
+def test_a_tie_places_labels_early(ctc):
+    assert ctc.forced_align(np.zeros((40, 3)), [1, 1, 2]).path.tolist() == [1, 0, 1, 2] + [0] * 36
 
 
 @pytest.mark.parametrize("budget", [0, 3000, 100_000])
@@ -93,14 +92,32 @@ def test_bits_do_not_depend_on_the_budget_or_threads(cpu, two_threads, monkeypat
     assert_equal(run(2), want)
 
 
-@pytest.mark.parametrize("device", [Emulator, pytest.param(Cupy, marks=pytest.mark.gpu)])
-def test_logits_on_a_gpu(device):
-    x, targets = np.random.default_rng(0).standard_normal((2, 9, 4), np.float32), np.array([[1, 2], [3, -1]])
-    want = list(map(contents, forced_align(x, targets, [9, 4], batch_first=True)))
-    for logits in (x, list(x)):
-        assert_equal(
-            list(map(contents, call_on(device(), "forced_align", logits, targets, [9, 4], batch_first=True))), want
-        )
+@pytest.mark.parametrize("use_softmax", [True, False])
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
+def test_a_gpu_finds_the_cpus_paths(cuda, dtype, use_softmax):
+    """Few values make ties, and tenths make sums whose rounding decides others."""
+    sizes = [(0, 0), (1, 1), (15, 0), (16, 9), (17, 5), (48, 31), (75, 32), (200, 100)]
+    items = [random_item(frames, 4, labels, seed=frames) for frames, labels in sizes]
+    logits = [np.round(x * scale) / scale for x, _ in items for scale in (1, 10)]
+    logits, targets = [x.astype(dtype)[:, ::-1] for x in logits], [target for _, target in items for _ in range(2)]
+    options = {"use_softmax": use_softmax, "skip_infeasible": True}
+    pairs = zip(cuda.forced_align(logits, targets, **options), forced_align(logits, targets, **options), strict=True)
+    for x, target, (got, want) in zip(logits, targets, pairs, strict=True):
+        assert (got is None) == (want is None)
+        if want is not None:
+            assert_array_equal(got.path, want.path)
+            assert (got.frame_scores.dtype, got.tokens.dtype) == (want.frame_scores.dtype, want.tokens.dtype)
+            if len(x):
+                assert_best(got, x, target, 0, use_softmax)
+
+
+@pytest.mark.emulator
+def test_only_the_paths_leave_a_gpu():
+    device, x = Emulator(), np.random.default_rng(0).standard_normal((2, 9, 4), np.float32)
+    got = forced_align(device.put(x), [[1, 2], [3]], [9, 4], batch_first=True)
+    assert device.log.count("download") == 1 and device.log[-1] == "download" and "launch find_path" in device.log
+    for alignment, item, target in zip(got, (x[0], x[1, :4]), ([1, 2], [3]), strict=True):
+        assert_best(alignment, item, target)
 
 
 def test_empty_things():
@@ -110,23 +127,23 @@ def test_empty_things():
 
 
 @pytest.mark.parametrize("classes", [4, 500])
-def test_items_without_a_path(cpu, classes):
+def test_items_without_a_path(ctc, classes):
     x = np.zeros((5, 2, classes), np.float32)
     with pytest.raises(ValueError, match=r"item 1 .* need 7 frames, but it has 5"):
-        cpu.forced_align(x, [[1], [1] * 4])
+        ctc.forced_align(x, [[1], [1] * 4])
     for mask in (-1e9, -np.inf):
         x[:, 1, 1] = mask
         with pytest.raises(ValueError, match=r"item 1 .* masked"):
-            cpu.forced_align(x, [[1], [1]])
-        assert [a is None for a in cpu.forced_align(x, [[1], [1]], skip_infeasible=True)] == [False, True]
+            ctc.forced_align(x, [[1], [1]])
+        assert [a is None for a in ctc.forced_align(x, [[1], [1]], skip_infeasible=True)] == [False, True]
     for column in (0, 3):
         spoilt = x.copy()
         spoilt[2, :, column] = np.nan
         for item in (0, 1):
             with pytest.raises(ValueError, match="item 0 has a NaN loss"):
-                cpu.forced_align(spoilt[:, item], [1], skip_infeasible=True)
-    assert cpu.forced_align(spoilt[:, 0], [1], use_softmax=False).score == 0
-    assert cpu.forced_align(spoilt[:, 0], [1] * 4, skip_infeasible=True) is None
+                ctc.forced_align(spoilt[:, item], [1], skip_infeasible=True)
+    assert ctc.forced_align(spoilt[:, 0], [1], use_softmax=False).score == 0
+    assert ctc.forced_align(spoilt[:, 0], [1] * 4, skip_infeasible=True) is None
 
 
 def spoken():

@@ -77,7 +77,7 @@ def test_the_cpu_needs_no_callback():
 
 def test_the_callback_of_other_platforms_gives_the_bits_of_the_handler(monkeypatch):
     want = twice_mapped(weighted(ctc_loss))(X, *REST)
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arrays, cpu, default: default(*arrays))
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arrays, default, **others: default(*arrays))
     assert_array_equal(twice_mapped(weighted(ctc_loss))(X, *REST)[1], want[1])
 
 

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 import ctcfast
 from ctcfast import _cpu, warpctc
-from ctcfast.torch import CTCLoss, _operators, _views, ctc_loss
+from ctcfast.torch import CTCLoss, _operators, _tensors, _views, ctc_loss
 from ctcfast.torch._device import TorchDevice
 
 TARGETS = torch.tensor([[1, 2, 2, 5, 3, 1, 4], [4, 0, 0, 0, 0, 0, 0], [3, 1, 0, 0, 0, 0, 0]])
@@ -282,9 +282,45 @@ def test_labels_that_stay_on_the_device(monkeypatch, classes):
     emulator = emulate(monkeypatch, lambda tensor: True)
     loss = CTCLoss(reduction="label_mean", use_softmax=True, check_labels=False)
     assert_close(loss_and_grad(lambda x: loss(x, *REST), x), want)
-    assert [entry.split()[0] for entry in emulator.log] == ["launch"] * 5
+    assert [entry.split()[0] for entry in emulator.log] == ["launch"] * 2
     grad = loss_and_grad(lambda x: loss(x, TARGETS, FRAMES, torch.tensor([7, 99, 2])), x)[1]
     assert grad[:, 1].isnan().all() and grad[:, ::2].isfinite().all()
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("route", ["eager", "operators"])
+@pytest.mark.parametrize(
+    "rest",
+    [REST, (FLAT, FRAMES[:, None], LENGTHS.int()), (TARGETS.float(), FRAMES, LENGTHS), (TARGETS > 0, FRAMES, LENGTHS)],
+)
+def test_labels_on_the_device_are_checked_with_one_wait(monkeypatch, rest, route):
+    want = ctc_loss(logits(), *rest)
+    on_device = [logits(), *(tensor.clone() for tensor in rest)]
+    addresses = {tensor.data_ptr() for tensor in on_device}
+    emulator = emulate(monkeypatch, lambda tensor: tensor.data_ptr() in addresses)
+    fetch = _tensors.fetch
+
+    def noting(tensor, copy=False):
+        is_joined = tensor.numel() in (6, rest[0].numel() + 6)  # the two lengths have 6 numbers
+        is_on_device = tensor.data_ptr() in addresses or is_joined
+        emulator.log += ["download"] * is_on_device
+        return fetch(tensor, copy or is_on_device)
+
+    monkeypatch.setattr(_tensors, "fetch", noting)
+    monkeypatch.setattr(_views, "is_plain", lambda tensor: route == "eager")
+    assert_close(ctc_loss(*on_device), want)
+    comes_apart = route == "operators" and rest[0].dtype not in (torch.int32, torch.int64)
+    assert emulator.log.count("download") == 1 + comes_apart
+
+
+@pytest.mark.needs("torch", "2.8")
+def test_compiled_autograd_takes_an_eager_loss():
+    x = logits().requires_grad_()
+    loss = ctc_loss(x, *REST, use_softmax=True)
+    torch.compiler.reset()
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(lambda: loss.backward(), backend="aot_eager")()
+    assert_close(x.grad, torch.autograd.grad(native(x, "mean"), x)[0])
 
 
 def repacked(tensor, offset, step):
@@ -338,8 +374,9 @@ def test_a_gpus_saved_tensor_that_has_shrunk_is_refused(monkeypatch, place, dtyp
 
 def test_a_gpu_without_cupy_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setitem(sys.modules, "ctcfast.cuda._cupy_queue", None)
     with pytest.raises(ImportError, match="needs the extra cuda1"):
-        TorchDevice(torch.device("cuda:0")).queue("")
+        TorchDevice(torch.device("cuda:0")).queue()
 
 
 @pytest.mark.parametrize(

@@ -18,14 +18,12 @@ import numpy as np
 from builds import compiled
 
 from ctcfast._arguments.arrays import device_finders
-from ctcfast.cuda._source import SIZES
+from ctcfast.cuda import _queue
+from ctcfast.cuda._source import KERNELS, source
 
 byte_bounds = getattr(np.lib, "array_utils", np).byte_bounds  # where NumPy 2 has it, or else NumPy 1
 
 HERE = Path(__file__).parent
-ROW_KERNELS = ("read_rows", "finish_rows", "write_grad", "log_softmax")
-ROW_TEAMS = ("by_warp", "by_block", "in_chunks")
-KERNELS = ("emit", "scan", "reduce", *(f"{name}_{team}" for name in ROW_KERNELS for team in ROW_TEAMS))
 FLAGS = "-std=c++17 -O1 -shared -fPIC -U_FORTIFY_SOURCE -fno-gnu-unique -fno-strict-aliasing -Wl,-Bsymbolic"
 CONTRACTION = "-march=native -fexpensive-optimizations -ffp-contract=fast"
 TRAPS = "-fsanitize=alignment,bounds,shift,signed-integer-overflow -fsanitize-undefined-trap-on-error"
@@ -36,11 +34,15 @@ class Mode:
     order: int  # of blocks, warps and lanes: forward, reverse or random
     guard_after: bool  # whether a buffer ends at a page that can't be touched, or starts at one
     poison: int  # the byte that fresh global and shared memory holds
-    scan_threads: int
+    routes: dict  # for `_plan.configure`
 
 
 # No one mode shows every fault, so tests run all three and demand the same bits.
-MODES = [Mode(0, True, 0xFF, SIZES["MostScanThreads"]), Mode(1, False, 0x7F, 32), Mode(2, True, 0x7F, 96)]
+MODES = [
+    Mode(0, True, 0xFF, {"small_route": False}),
+    Mode(1, False, 0x7F, {"small_route": False, "scan_threads": 32, "has_table": False}),
+    Mode(2, True, 0x7F, {"scan_threads": 96}),
+]
 
 
 def for_host(source):
@@ -126,10 +128,15 @@ class Array:
 device_finders.append(lambda value: value._device if isinstance(value, Array) else None)
 
 
-@dataclasses.dataclass
-class Queue:
-    device: "Emulator"
-    library: ctypes.CDLL
+class Queue(_queue.Queue):
+    def __init__(self, device):
+        self.device, self.activated = device, device.activate()
+
+    def enter(self):
+        self.activated.__enter__()
+
+    def leave(self):
+        self.activated.__exit__(None, None, None)
 
     def is_capturing(self):
         return False
@@ -138,8 +145,15 @@ class Queue:
         self.device.log.append("upload")
         ctypes.memmove(destination, source, size)
 
-    def launch(self, kernel, blocks, threads, shared_bytes, parameters):
-        device, library = self.device, self.library
+    def download(self, parts, size):
+        self.device.log.append("download")
+        memory = np.empty(size, np.uint8)
+        for offset, address, count in parts:
+            ctypes.memmove(memory.ctypes.data + offset, address, count)
+        return memory
+
+    def launch(self, dtype, index, blocks, threads, shared_bytes, parameters):
+        device, library, kernel = self.device, build(self.device.edit(source(dtype))), KERNELS[index]
         assert device.active
         device.log.append(f"launch {kernel}")
         call = library.call_kernel, library[kernel], ctypes.c_void_p.from_address(parameters)
@@ -181,9 +195,8 @@ class Emulator:
         self.log.append("download")
         return array._memory.copy()
 
-    def queue(self, source):
-        assert self.active
-        return Queue(self, build(self.edit(source)))
+    def queue(self):
+        return Queue(self)
 
     def put(self, array):
         """A copy with the same strides. Views of one array stay views of one buffer."""

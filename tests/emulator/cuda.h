@@ -40,6 +40,8 @@ template <class T>
 T __shfl_xor_sync(unsigned mask, T x, int distance, int line = __builtin_LINE()) {
   return __shfl_sync(mask, x, threadIdx.x ^ distance, line);
 }
+unsigned __ballot_sync(unsigned mask, int predicate, int line = __builtin_LINE());
+inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
 inline void __syncwarp(int line = __builtin_LINE()) { exchange_in_warp(~0u, 0, 0, line); }
 inline void __threadfence() {}
 
@@ -47,6 +49,13 @@ template <class T>
 T atomicAdd(T* at, T x) {
   static_assert(std::is_integral_v<T>, "a float atomic would make the result depend on the order of threads");
   return (*at += x) - x;
+}
+
+template <class T>
+T atomicCAS(T* at, T expected, T x) {
+  const T found = *at;
+  if (found == expected) *at = x;
+  return found;
 }
 
 // The compiler contracts any other product with a sum where it likes, as NVRTC does.
@@ -74,6 +83,8 @@ inline float inexact_exp2(float x) {
   return __int_as_float(__float_as_int(exact) + error);
 }
 #define exp2 inexact_exp2
+
+inline float __fdividef(float a, float b) { return unfused_product(a, 1 / b); }
 
 using std::max;
 using std::min;

@@ -149,6 +149,13 @@ std::uint64_t exchange_in_warp(unsigned mask, std::uint64_t value, int source_la
   return fibers[threadIdx.x / 32 * 32 + source_lane].published;
 }
 
+unsigned __ballot_sync(unsigned mask, int predicate, int line) {
+  exchange_in_warp(mask, predicate != 0, 0, line);
+  unsigned bits = 0;
+  for (unsigned lane = 0; lane < 32; ++lane) bits |= fibers[threadIdx.x / 32 * 32 + lane].published << lane;
+  return bits;
+}
+
 // Gives what went wrong, or null. `call` passes `argument_` to `kernel_`.
 extern "C" const char* launch(void (*call)(const void*, const void*), const void* kernel_, const void* argument_,
                               unsigned blocks, unsigned threads, unsigned shared_bytes, Order order_, int poison) {

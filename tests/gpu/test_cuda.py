@@ -1,17 +1,19 @@
 """What is particular to the GPU back end, on the emulator and on a GPU."""
 
+import re
 import subprocess
+from unittest import mock
 
 import numpy as np
 import pytest
-from backends import OnEmulator
-from emulator import HERE, Emulator, KernelFault, for_host
-from numpy.testing import assert_array_equal, assert_equal
+from backends import OnEmulator, send
+from emulator import HERE, Emulator, KernelFault, Queue, for_host
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from reference import assert_accurate, random_item
 
 import ctcfast
 from ctcfast._arguments.options import DIVISORS
-from ctcfast.cuda import _call
+from ctcfast.cuda import _plan
 from ctcfast.cuda._source import source
 
 X = np.random.default_rng(0).standard_normal((19, 3, 6), np.float32)
@@ -106,7 +108,7 @@ def members(struct, prefix=""):
 
 @pytest.mark.emulator
 def test_the_host_lays_the_call_out_as_the_kernels_do():
-    size, offsets = _call.layout_of_call()
+    size, offsets = _plan.layout_of_call()
     del offsets["options"]  # both sides compile options.h
     claims = [f"sizeof(Call) == {size}"]
     for path, offset, size in members(offsets):
@@ -124,28 +126,109 @@ def count(log):
 
 
 @pytest.mark.emulator
-@pytest.mark.parametrize("function", [ctcfast.ctc_loss, ctcfast.ctc_loss_and_grad])
-def test_launches_uploads_and_waits(function):
-    allocations = 2 if function is ctcfast.ctc_loss else 3
+@pytest.mark.parametrize(
+    ("function", "frames", "launches"),
+    [
+        (ctcfast.ctc_loss, 256, 1),
+        (ctcfast.ctc_loss_and_grad, 256, 2),
+        (ctcfast.ctc_loss, 257, 4),
+        (ctcfast.ctc_loss_and_grad, 257, 5),
+    ],
+)
+def test_launches_uploads_and_waits(function, frames, launches):
+    allocations, x = 2 if function is ctcfast.ctc_loss else 3, np.resize(X, (frames, 3, 6))
     device = Emulator()
-    function(device.put(X), TARGETS, FRAMES, LENGTHS, weights=[1, 2, 3], reduction="mean", zero_infinity=True)
-    assert count(device.log) == (4, 1, 0, allocations)
-    assert len(device.log) == 5 + allocations
+    function(device.put(x), TARGETS, FRAMES, LENGTHS, weights=[1, 2, 3], reduction="mean", zero_infinity=True)
+    assert count(device.log) == (launches, 1, 0, allocations)
+    assert len(device.log) == launches + 1 + allocations
 
     device = Emulator()
-    *arrays, weights = map(device.put, (X, TARGETS, FRAMES, LENGTHS, np.ones(3)))
+    *arrays, weights = map(device.put, (x, TARGETS, FRAMES, LENGTHS, np.ones(3)))
     function(*arrays, weights=weights, reduction="frame_mean", check_labels=False)
-    assert count(device.log) == (4, 0, 0, allocations)
-    assert len(device.log) == 4 + allocations
+    assert count(device.log) == (launches, 0, 0, allocations)
+    assert len(device.log) == launches + allocations
 
 
 @pytest.mark.emulator
-def test_only_the_gradient_needs_a_table_and_one_that_does_not_fit_is_named():
-    x, target = random_item(200, 5, 60)
-    small = OnEmulator(capacity=20_000)
-    assert small.ctc_loss(x, target) == pytest.approx(ctcfast.ctc_loss(x, target), rel=1e-6)
-    with pytest.raises(MemoryError, match=r"workspace of \d{3},\d{3} bytes .* 200 frames and 60 labels"):
-        small.ctc_loss_and_grad(x, target)
+@pytest.mark.parametrize(
+    "rest",
+    [
+        (TARGETS, FRAMES, LENGTHS),
+        (np.asfortranarray(TARGETS, np.uint8), FRAMES[::-1].copy()[::-1], LENGTHS.astype(np.int16).repeat(2)[::2]),
+        ([row[:length] for row, length in zip(TARGETS, LENGTHS, strict=True)], FRAMES, None),
+        (TARGETS.tolist(), FRAMES, LENGTHS),
+    ],
+)
+def test_checking_labels_on_the_gpu_takes_one_wait(rest):
+    device = Emulator()
+    losses = ctcfast.ctc_loss(*send(device, (X, *rest)))
+    assert device.log.count("download") == 1
+    assert_array_equal(device.download(losses), OnEmulator().ctc_loss(X, TARGETS.tolist(), FRAMES.tolist(), LENGTHS))
+
+
+@pytest.mark.emulator
+def test_a_column_of_a_large_table_comes_without_the_table():
+    device, table = Emulator(), np.zeros((3, 2**18), int)
+    table[:, 5] = FRAMES
+    with mock.patch.object(Queue, "download", None):
+        losses = ctcfast.ctc_loss(device.put(X), TARGETS, device.put(table[:, 5]), LENGTHS)
+    assert_allclose(device.download(losses), ctcfast.ctc_loss(X, TARGETS, FRAMES, LENGTHS), rtol=1e-6)
+
+
+def workspace(function, frames, classes, labels, dtype=np.float32):
+    """Its bytes, as the error gives them when there is no room."""
+    device = Emulator()
+    device.allocate = mock.Mock(side_effect=MemoryError)
+    device.empty = lambda shape, dtype: device.put(np.broadcast_to(np.zeros((), dtype), shape))
+    with pytest.raises(MemoryError, match=f"1 items of up to {frames} frames and {labels} labels") as error:
+        function(device.empty((frames, classes), dtype), np.arange(labels) % (classes - 1) + 1)
+    return int(re.search(r"workspace of ([\d,]+) bytes", str(error.value))[1].replace(",", ""))
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(("dtype", "most"), [(np.float16, 2.1), (np.float32, 2.1), (np.float64, 4.1)])
+def test_bytes_for_each_frame_and_label(dtype, most):
+    with_more, with_fewer = (workspace(ctcfast.ctc_loss_and_grad, 1500, 32, labels, dtype) for labels in (400, 200))
+    assert 0 < with_more - with_fewer < most * 1500 * 200
+    assert with_more < (most + 2) * 1500 * 400
+    assert workspace(ctcfast.ctc_loss, 1500, 32, 400, dtype) < with_more - 2 * 1500 * 400
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(
+    ("classes", "most"), [(32, 2**29), (500, 2**30), (4096, 2**30), (50_000, 6.01 * 30_000 * 8000)]
+)
+def test_the_workspace_of_a_long_recording(classes, most):
+    assert workspace(ctcfast.ctc_loss_and_grad, 30_000, classes, 8000) < most
+    assert workspace(ctcfast.forced_align, 30_000, classes, 8000) < 2**26
+
+
+@pytest.mark.parametrize("frames", [15, 16, 17, 31, 32, 33, 64, 65, 256])
+def test_frames_on_both_sides_of_a_checkpoint(cuda, frames):
+    x, target = random_item(frames, 40, frames // 3)
+    assert_accurate(cuda.ctc_loss_and_grad(x, target), x, target)
+
+
+@pytest.mark.parametrize("classes", [7, 200])
+def test_posteriors_in_several_windows_far_apart(cuda, classes):
+    """The text is spoken twice, at a label a frame, so that shares come from the very bottom of a window."""
+    target = np.arange(70) % 6 + 1
+    x = np.float32(30 * np.eye(classes)[np.r_[target, [0] * 21, target]])
+    x[:, 0] = 30
+    x[70:91, 1:] = -np.inf
+    x[:70, 0] = x[91:, 0] = 29
+    assert_accurate(cuda.ctc_loss_and_grad(x, target), x, target)
+
+
+@pytest.mark.parametrize(
+    ("frames", "classes", "labels"), [(256, 500, 127), (256, 9, 128), (16, 8192, 3), (15, 8193, 3)]
+)
+def test_a_batch_at_the_limits_of_the_small_kernel(cuda, frames, classes, labels):
+    x, target = random_item(frames, classes, labels)
+    alone = cuda.ctc_loss_and_grad(x, target)
+    assert_accurate(alone, x, target)
+    losses, grads = cuda.ctc_loss_and_grad([x, np.zeros((257, classes), np.float32)], [target, []])
+    assert_equal((losses[0], grads[0]), alone)
 
 
 @pytest.mark.emulator
@@ -173,10 +256,12 @@ PLANTED_FAULTS = {
     "no barrier before adding": ("[pack] = {};\n    Team::sync();", "[pack] = {};"),
     "a read past the logits": ("if (end_class() < count_) end_[0] =", "end_[0] ="),
     "sums that aren't cleared": ("packs()[pack] = {};", ";"),
-    "a count that isn't cleared": ("*call.finished = 0;", ";"),
+    "a count that isn't started": ("atomicCAS(call.finished, found, kNoneFinished);", ";"),
+    "shares that aren't cleared": ("saved_[i] = 0;", ";"),
+    "no barrier before the small kernel's sweep": ("  __syncthreads();\n\n  const Sweep", "  const Sweep"),
     "a write past one buffer of the workspace": (
-        "*call.finished = 0;",
-        "*call.finished = 0, call.shifts[call.max_frames] = 0;",
+        "if (last) *call.finished = 0;",
+        "call.shifts[call.max_frames] = 0;",
     ),
     "a write past shared memory": ("pack * kPack < lead_ + count;", "pack * kPack < 2 * count;"),
     "a misaligned load": ("-Index(row.data) / kSize & (kPack - 1)", "0"),

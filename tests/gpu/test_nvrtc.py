@@ -4,9 +4,8 @@ import io
 import re
 
 import pytest
-from emulator import KERNELS
 
-from ctcfast.cuda._source import STORED_TYPES, source
+from ctcfast.cuda._source import KERNELS, STORED_TYPES, source
 
 cupy = pytest.importorskip("cupy")
 
@@ -47,5 +46,5 @@ def test_kernels_compile_and_stay_in_registers(arch, dtype, monkeypatch):
     for report in kernels:
         if arch >= 70:  # before that, each thread may need a copy of the kernel's argument
             assert " 0 bytes stack frame, 0 bytes spill stores" in report
-        room = 48 if report.startswith("'scan'") else 15  # in KB; a launch of rows adds up to 33
+        room = 15  # in KB; a launch of rows adds up to 33
         assert sum(map(int, re.findall(r"(\d+) bytes smem", report))) <= room * 1024

@@ -109,14 +109,14 @@ def test_a_call_from_a_new_thread():
 @pytest.mark.stand_in
 @pytest.mark.parametrize(
     ("on_device", "check_labels", "besides_launches"),
-    [(True, False, {}), (False, True, {"uploads": 1}), (True, True, {"uploads": 1, "downloads": 3, "waits": 6})],
+    [(True, False, {}), (False, True, {"uploads": 1}), (True, True, {"uploads": 1, "downloads": 3, "waits": 1})],
 )
 def test_what_a_call_asks_of_the_driver(on_device, check_labels, besides_launches):
     arguments = cupy.asarray(X), *(map(cupy.asarray, REST) if on_device else REST)
     ctcfast.ctc_loss_and_grad(*arguments, check_labels=check_labels)
     with stand_in.counting() as counts:
         ctcfast.ctc_loss_and_grad(*arguments, check_labels=check_labels)
-    assert counts == {"launches": 4} | besides_launches
+    assert counts == {"launches": 2} | besides_launches
 
 
 @pytest.mark.stand_in
@@ -127,27 +127,38 @@ def test_the_bridge_uploads_once_on_pytorchs_stream_and_leaves_cupys_alone(monke
     from ctcfast.torch import ctc_loss
 
     pytorchs, users = cupy.cuda.Stream(non_blocking=True), cupy.cuda.Stream(non_blocking=True)
-    device, alive = StandInTorchDevice(pytorchs.ptr), []
+    device = StandInTorchDevice(pytorchs.ptr)
     pretend(monkeypatch.setattr, device, torch.is_floating_point)
-
-    def keeping(make):
-        """The CPU's allocator doesn't know that a stream has yet to use what is freed."""
-        return lambda *given: alive.append(make(*given)) or alive[-1]
-
-    device.empty, device.allocate = keeping(device.empty), keeping(device.allocate)
     x, upstream = torch.from_numpy(X).requires_grad_(), torch.ones(())
     users.use()
     try:
         with stand_in.counting() as counts:
             loss = ctc_loss(x, *map(torch.from_numpy, REST), reduction="sum", use_softmax=True)
-            [grad] = torch.autograd.grad(loss, x, upstream)
+            [grad] = torch.autograd.grad(loss, x, upstream, retain_graph=True)  # the CPU's allocator knows no streams
         assert cupy.cuda.get_current_stream() is users
     finally:
         cupy.cuda.Stream.null.use()
-    assert counts == {"launches": 5, "uploads": 1}
+    assert counts == {"launches": 2, "uploads": 1}
     assert users.done and not pytorchs.done
     pytorchs.synchronize()
     np.testing.assert_allclose(grad, ctcfast.ctc_loss_and_grad(X, *REST)[1], atol=2e-6)
+
+
+@pytest.mark.stand_in
+def test_the_bridge_checks_labels_on_the_gpu_with_one_wait(monkeypatch):
+    torch = pytest.importorskip("torch")
+    from host_tensors import StandInTorchDevice, pretend
+
+    from ctcfast.torch import ctc_loss
+
+    pretend(monkeypatch.setattr, StandInTorchDevice(), lambda tensor: True)
+    x, *rest = map(torch.from_numpy, (X, *REST))
+    ctc_loss(x, *rest)
+    with stand_in.counting() as counts:
+        loss = ctc_loss(x.requires_grad_(), *rest, reduction="sum")
+        loss.backward()
+    assert (counts["launches"], counts["waits"]) == (2, 1)
+    assert loss.item() == pytest.approx(ctcfast.ctc_loss(X, *REST, reduction="sum", use_softmax=False), rel=1e-6)
 
 
 def test_a_call_runs_on_its_arrays_gpu():

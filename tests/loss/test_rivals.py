@@ -68,10 +68,10 @@ def test_the_hardest_cases_of_a_search_stay_within_the_bound_on_a_gpu(cuda, fami
 
 
 def test_a_long_item_is_swept_in_two_floats_on_a_gpu(cuda):
-    """One float would be 5e-5 off. Two leave only the rounding of the result."""
+    """One float would be 5e-5 off. Two leave only the roundings of one span, which is replayed in one."""
     x, target = faint_neighbours(6000, np.random.default_rng(1))
     exact = ctcfast.ctc_loss_and_grad(x.astype(float), target)[1]
-    assert_allclose(cuda.ctc_loss_and_grad(x, target)[1], exact, rtol=0, atol=3e-7)
+    assert_allclose(cuda.ctc_loss_and_grad(x, target)[1], exact, rtol=0, atol=1e-6)
 
 
 @pytest.mark.gpu

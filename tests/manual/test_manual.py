@@ -98,6 +98,11 @@ def test_the_plot_of_a_forced_alignment(run, tmp_path):
     assert (tmp_path / "alignment.png").stat().st_size
 
 
+def test_alignment_of_tensors(run):
+    pytest.importorskip("torch")
+    assert run("docs/torch-alignment.md")["scores"][1, 4:].tolist() == [0, 0]
+
+
 def test_pytorch(run):
     torch = pytest.importorskip("torch")
     torch.manual_seed(0)

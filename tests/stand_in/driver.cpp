@@ -67,6 +67,7 @@ std::recursive_mutex mutex;
 using Lock = std::lock_guard<std::recursive_mutex>;
 thread_local int current_device;
 thread_local bool has_context;
+thread_local std::vector<int> contexts_below;  // a context is its device plus 1
 std::map<const char*, Block> blocks;
 std::set<Stream*> streams;
 Status failure = kSuccess;  // of work that has been run, until a wait reports it
@@ -257,6 +258,22 @@ int cudaMemsetAsync(void* to, int value, std::size_t size, Stream* stream) {
 int cuGetErrorName(int, const char** name) { return *name = "CUDA_ERROR", kSuccess; }
 int cuGetErrorString(int, const char** text) { return *text = "the stand-in refused it", kSuccess; }
 int cuCtxGetCurrent(std::intptr_t* context) { return *context = has_context ? current_device + 1 : 0, kSuccess; }
+
+int cuStreamGetCtx(Stream* stream, std::intptr_t* context) {
+  return stream ? (*context = stream->device + 1, kSuccess) : cuCtxGetCurrent(context);
+}
+
+int cuCtxPushCurrent_v2(std::intptr_t context) {
+  contexts_below.push_back(has_context ? current_device + 1 : 0);
+  return cudaSetDevice(context - 1);
+}
+
+int cuCtxPopCurrent_v2(std::intptr_t* context) {
+  if (contexts_below.empty()) return kInvalidContext;
+  cuCtxGetCurrent(context);
+  has_context = contexts_below.back(), current_device = has_context ? contexts_below.back() - 1 : 0;
+  return contexts_below.pop_back(), kSuccess;
+}
 
 int cuModuleLoadData(Module** module, const void*) {
   if (!has_context) return kInvalidContext;

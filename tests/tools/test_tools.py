@@ -32,7 +32,7 @@ def test_one_stage_decides_the_outcome(tmp_path, status):
 def test_every_file_with_a_test_for_a_gpu_is_in_a_stage(pytestconfig):
     if pytestconfig.args_source != pytest.Config.ArgsSource.TESTPATHS:
         pytest.skip("needs every file collected, so give pytest no path")
-    staged = f"{check_gpu.CUPY_TESTS} {check_gpu.TORCH_TESTS}".split()
+    staged = f"{check_gpu.CUPY_TESTS} {check_gpu.TORCH_TESTS} {check_gpu.JAX_TESTS}".split()
     assert pytestconfig.files_for_a_gpu == {pytestconfig.rootpath / f"tests/{name}.py" for name in staged}
 
 
@@ -46,7 +46,7 @@ def test_what_is_missing_is_named(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.emulator
-def test_every_stage_but_the_install_runs_without_a_gpu(tmp_path):
+def test_every_stage_but_the_install_runs_without_a_gpu(tmp_path, capsys):
     plan = check_gpu.stages(str(tmp_path), rehearse=True)
     del plan["install"], plan["racecheck"]  # without its tool, the latter is the same as memcheck
     assert check_gpu.run_all(plan, os.environ | {"PYTHONPATH": str(check_gpu.ROOT / "tests")}, tmp_path)
@@ -55,12 +55,15 @@ def test_every_stage_but_the_install_runs_without_a_gpu(tmp_path):
     assert heads.count(" (-)") == 2 * 6
     assert " - " in kernels  # here the profiler records none
     assert whole_calls.count("(**") == 2 * 6
+    summary = capsys.readouterr().out.split("\n\n")[-2].splitlines()
+    assert len([line for line in summary if line.startswith("floor ")]) == 5  # that of alignment needs a GPU
 
 
 @pytest.mark.slow
 @pytest.mark.emulator
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="the stand-in needs x86-64 Linux")
-def test_the_layer_over_cupy_passes_on_the_stand_in():
+def test_the_layers_over_cupy_and_xla_pass_on_the_stand_in():
     command = [sys.executable, "-m", "pytest", "-q", "--stand-in", "tests/gpu/test_streams.py"]
+    command.append("tests/bridges/test_jax_on_gpu.py")
     done = subprocess.run(command, cwd=check_gpu.ROOT, capture_output=True, text=True)
     assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout + done.stderr

@@ -48,22 +48,17 @@ CAPTURE_REFUSAL = (
 
 
 class Queue(Protocol):
-    """A stream of a GPU, and the kernels of one CUDA source. Nothing here waits for the GPU."""
+    """A stream of a GPU. For the launcher it also has to be a `Queue` of cuda/_queue.pyx."""
 
-    def is_capturing(self) -> bool: ...
-
-    def upload(self, destination: int, source: int, size: int) -> None:
-        """From one address to another. The source is free again when this returns."""
-
-    def launch(self, kernel: str, blocks: int, threads: int, shared_bytes: int, parameters: int) -> None:
-        """`parameters` is the address of the address of the kernel's one argument."""
+    def download(self, parts: list[tuple[int, int, int]], size: int) -> object:
+        """Waits for a host buffer of that size. Each part is an offset in it, an address on the GPU, and a size."""
 
 
 class Device(Protocol):
     """A GPU, as an array library reaches it. Two are equal if they stand for the same GPU."""
 
     def activate(self) -> AbstractContextManager[object]:
-        """Everything below but `address` and `download` is called inside this, as is any arithmetic on its arrays."""
+        """Makes it the current GPU, which `empty`, `allocate` and any arithmetic on its arrays need."""
 
     def address(self, array: Array) -> int: ...
 
@@ -75,8 +70,8 @@ class Device(Protocol):
 
     def download(self, array: Array) -> Array: ...
 
-    def queue(self, source: str) -> Queue:
-        """On the library's current stream. A source is compiled once."""
+    def queue(self) -> AbstractContextManager[Queue]:
+        """On the library's current stream. Inside it the GPU is current, as after `activate`."""
 
     def retain(self, workspace: object, result: Array) -> None:
         """The launches are being captured: keep `workspace` for as long as `result` lives."""

@@ -11,6 +11,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from ctcfast._arguments.fetch cimport fetch
 from ctcfast._arguments.views cimport SIGNED, UNSIGNED, View, holds_plain_integers, view_of
 
 cnp.import_array()
@@ -103,6 +104,13 @@ cdef ArrayView join_rows(rows):
     cdef ArrayView view = view_of(values)
     view.row_sizes = view_of(sizes)
     return view
+
+
+cdef tuple fetch_labels(targets, input_lengths, target_lengths, device):
+    """For checking them on the host."""
+    cdef bint has_rows = type(targets) in (list, tuple) and device_of(targets) is not None
+    cdef list values = fetch([input_lengths, target_lengths, *(targets if has_rows else [targets])], device)
+    return values[2:] if has_rows else values[2], values[0], values[1]
 
 
 cdef tuple view_unchecked(targets, input_lengths, target_lengths, Batch batch):

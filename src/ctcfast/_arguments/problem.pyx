@@ -13,7 +13,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from ctcfast._arguments.labels cimport view_lengths, view_targets, view_unchecked
+from ctcfast._arguments.labels cimport fetch_labels, view_lengths, view_targets, view_unchecked
 from ctcfast._arguments.options cimport Divisor, Options, kByItems, read_options
 from ctcfast._arguments.reader cimport Fault, Given, denominator_of
 from ctcfast._arguments.reduction cimport reduce
@@ -43,6 +43,8 @@ cpdef Problem read_problem(Batch batch, targets, input_lengths, target_lengths, 
         native.denominator = denominator_of(native[0], NULL) if native.options.divisor <= kByItems else 0
         return problem
 
+    if batch.device is not None and type(targets) is not ArrayView:  # a bridge has fetched those that it has viewed
+        targets, input_lengths, target_lengths = fetch_labels(targets, input_lengths, target_lengths, batch.device)
     cdef ArrayView frames = view_lengths(input_lengths, "input_lengths")
     cdef ArrayView lengths = view_lengths(target_lengths, "target_lengths")
     cdef ArrayView labels = view_targets(targets, "targets")

@@ -3,8 +3,23 @@
 Only labels that stay on a GPU don't pass through it. `Item` in cuda/kernels/call.cu has the rules for those.
 """
 
+from libc.stdint cimport INT32_MAX
+
 from ctcfast._arguments.options cimport kByFrames, kByItems, kByLabels, kFrameLimit
 from ctcfast._arguments.views cimport integer_at, item_of
+
+
+cdef extern from "_arguments/packing.hpp" namespace "ctcfast" nogil:
+    struct Packing:
+        const char* rows
+        int64_t items, row_stride, total
+        const int64_t* lengths
+        int32_t highest, blank
+        int32_t* labels
+        uint8_t* repeats
+        int64_t* min_frames
+
+    bint pack_quickly(const Packing&, int bits)
 
 cdef Fault NO_FAULT = found(NULL, 0, 0), NO_MEMORY = found("no memory", 0, 0)
 
@@ -110,6 +125,9 @@ cdef Fault pack(Problem* problem, View targets, const View* row_sizes) noexcept 
     if not resized(problem.min_frames, problem.items):
         return NO_MEMORY
 
+    if not row_sizes and packed_quickly(problem, targets):
+        return NO_FAULT
+
     cdef int32_t* labels = problem.labels.data()
     cdef uint8_t* is_repeat = problem.repeats.data()
     for item in range(problem.items):
@@ -127,6 +145,16 @@ cdef Fault pack(Problem* problem, View targets, const View* row_sizes) noexcept 
         is_repeat += problem.lengths[item]
         start += integer_at(row_sizes[0], 0, item) if row_sizes else 0
     return NO_FAULT
+
+
+cdef bint packed_quickly(Problem* problem, const View& targets) noexcept nogil:
+    """The same for padded rows. It gives up on anything unusual."""
+    cdef Packing job = Packing(
+        targets.data, problem.items, targets.strides[1], problem.labels.size(), problem.lengths.data(),
+        min(problem.classes - 1, <int64_t> INT32_MAX), problem.options.blank,
+        problem.labels.data(), problem.repeats.data(), problem.min_frames.data(),
+    )
+    return targets.strides[2] == targets.bits // 8 and pack_quickly(job, targets.bits)
 
 
 cdef double denominator_of(const Problem& problem, const double* counts) noexcept nogil:

@@ -1,6 +1,6 @@
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t, uintptr_t
 from libcpp.vector cimport vector
 
 
@@ -24,6 +24,15 @@ cdef struct Logits:
     int64_t items, classes
     bint is_ragged, is_single
 
+cdef struct DLTensor:  # how DLPack describes an array
+    char* data
+    int32_t device_type, device_index, rank
+    uint8_t kind, bits
+    uint16_t lanes
+    const int64_t* shape
+    const int64_t* strides  # in elements
+    uint64_t offset  # in bytes
+
 
 cdef class ArrayView:
     cdef View view
@@ -36,7 +45,8 @@ cdef class ArrayView:
 @cython.final
 cdef class Batch:
     cdef Logits native
-    cdef vector[View] views
+    cdef View only
+    cdef vector[View] views  # in its place, if they are ragged
     cdef cnp.ndarray counted  # None until `frames` is set or asked for
     cdef readonly list arrays
     cdef readonly object layout, device
@@ -47,9 +57,8 @@ cdef class Batch:
     cdef warn_if_first_frame_sums_to_one(self, const int64_t* frames)
 
 cpdef ArrayView view_of(array, device=*)
-cdef ArrayView view_of_dlpack(capsule, array, device)
+cdef ArrayView view_of_dlpack(const DLTensor* given, array, device)
 cpdef Batch batch_of(array, bint batch_first, device=*)
-cdef Batch batch_like(Batch model, array, uintptr_t address)
 
 
 cdef inline View item_of(const Logits& logits, int64_t item) noexcept nogil:

@@ -7,9 +7,8 @@ from .integers import read_blank
 from .warn import warn
 
 cimport cython
-from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport ldexp
-from libc.stdint cimport uint8_t, uint16_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 cnp.import_array()
@@ -17,15 +16,6 @@ cnp.import_array()
 cdef tuple float_types = FLOAT_TYPES
 cdef object time_major = TIME_MAJOR, ragged = RAGGED, single = SINGLE
 cdef int64_t most_classes = MAX_CLASSES
-
-cdef struct DLTensor:  # the start of what a DLPack capsule holds
-    char* data
-    int32_t device_type, device_index, rank
-    uint8_t kind, bits
-    uint16_t lanes
-    const int64_t* shape
-    const int64_t* strides  # in elements
-    uint64_t offset  # in bytes
 
 
 @cython.no_gc
@@ -85,9 +75,8 @@ cpdef ArrayView view_of(array, device=None):
     return result
 
 
-cdef ArrayView view_of_dlpack(capsule, array, device):
-    """Of the array that the capsule describes. None if it is said to be on the host, and isn't."""
-    cdef const DLTensor* given = <DLTensor*> PyCapsule_GetPointer(capsule, "dltensor")
+cdef ArrayView view_of_dlpack(const DLTensor* given, array, device):
+    """Of the array that is described. None if it is said to be on the host, and isn't."""
     if device is None and given.device_type != 1:
         return None
     cdef ArrayView result = new_view(array, device)
@@ -129,16 +118,6 @@ cpdef Batch batch_of(array, bint batch_first, device=None):
     return batch
 
 
-cdef Batch batch_like(Batch model, array, uintptr_t address):
-    """Of an array that is laid out as the model's one is."""
-    cdef ArrayView view = new_view(array, model.device)
-    view.view = (<ArrayView?> model.arrays[0]).view
-    view.view.data = <char*> address
-    cdef Batch batch = Batch.__new__(Batch)
-    batch.describe([view], model.layout, model.device)
-    return batch
-
-
 @cython.final
 @cython.no_gc
 cdef class Batch:
@@ -158,9 +137,13 @@ cdef class Batch:
         if not arrays:  # no class can be out of range
             self.dtype, native.classes = "float32", most_classes
             return
-        for array in arrays:
-            self.views.push_back(view_of(array, device).view)
-        cdef View* first = self.views.data()
+        cdef View* first = &self.only
+        if native.is_ragged:
+            for array in arrays:
+                self.views.push_back(view_of(array, device).view)
+            first = self.views.data()
+        else:
+            self.only = view_of(arrays[0], device).view
         if layout is time_major:
             first.shape[0], first.shape[1] = first.shape[1], first.shape[0]
             first.strides[0], first.strides[1] = first.strides[1], first.strides[0]

@@ -1,4 +1,4 @@
-"""A replacement for `optax.ctc_loss`. It runs on the CPU, wherever the arrays are."""
+"""A replacement for `optax.ctc_loss`. It runs on the CPU or an NVIDIA GPU."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -15,7 +15,7 @@ with needs_extra("jax", __name__):
     import jax
     import jax.numpy as jnp
 
-    from . import _curvature, _xla
+    from . import _curvature, _gpu, _xla
 
 __all__ = ["ctc_loss"]
 
@@ -145,6 +145,11 @@ def _compute(options: Options, is_traced: bool, with_grad: bool, *arrays: jax.Ar
     """`is_traced` is of the user's call. Under `grad` alone, the arrays are concrete by now."""
     if _any_is_traced(*arrays):
         return _xla.call(options, with_grad, *arrays)
+    if _gpu.holds(*arrays) and _gpu.is_ready(arrays[0].dtype.name):
+        if not is_traced:
+            _host.check(options, arrays[0].shape, *jax.device_get(arrays[1:]))
+        on_gpu: _xla.Results = _xla.compiled_call(options, with_grad, *arrays)
+        return on_gpu
     compute = _host.compute_traced if is_traced else _host.compute
     results = tuple(map(jnp.asarray, compute(options, with_grad, *map(np.asarray, arrays))))
     return _xla.placed_like(results, arrays[0])

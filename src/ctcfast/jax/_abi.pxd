@@ -1,4 +1,4 @@
-# As much of XLA's foreign function interface as the handler reads, in version 0.1 of its binary layout.
+# As much of XLA's foreign function interface as the handlers read, in version 0.1 of its binary layout.
 # With these, building needs nothing of JAX. XLA's `c_api.h`, which jaxlib installs, describes them.
 from libc.stdint cimport int64_t, uint32_t
 
@@ -9,6 +9,7 @@ cdef enum:
     METADATA_EXTENSION = 1
     FLOAT64 = 12
     RESOURCE_EXHAUSTED = 8
+    INTERNAL = 13
 
 cdef struct Header:
     size_t struct_size
@@ -34,11 +35,18 @@ cdef struct ErrorArguments:
     const char* message
     int code
 
+cdef struct StreamArguments:
+    Header header
+    void* context
+    void* stream  # the answer
+
 cdef struct Api:
     Header header
     Version version
     void* internal
     void* (*create_error)(ErrorArguments*) noexcept nogil
+    void* unused[3]
+    void* (*get_stream)(StreamArguments*) noexcept nogil
 
 cdef struct Buffer:
     Header header

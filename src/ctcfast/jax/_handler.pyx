@@ -25,6 +25,7 @@ from ctcfast._arguments.views cimport FLOAT, SIGNED, Logits, View
 from ctcfast._cpu cimport LOSS, Work, run_batch, set_grads, set_labels, set_logits, start_work
 from ctcfast._runtime.pages cimport advise, kPreferHuge
 from ctcfast.jax._abi cimport *
+from ctcfast.jax._frame cimport answered_for_version, count_items, new_error, view_of, width_of
 
 cdef struct Request:
     Options options
@@ -32,13 +33,13 @@ cdef struct Request:
 
 cdef Work empty_work
 start_work(&empty_work)
-cdef Version version
+cdef int major_version
 
 
-def capsule(int major=MAJOR_VERSION, int minor=MINOR_VERSION):
+def capsule(int major=MAJOR_VERSION):
     """The handler."""
-    global version
-    version = Version(Header(sizeof(Version), NULL), major, minor)
+    global major_version
+    major_version = major
     return PyCapsule_New(<void*> handle, NULL, NULL)
 
 
@@ -49,28 +50,6 @@ def request(Problem like, int threads):
     memcpy(&made.options, &like.native.options, sizeof(Options))
     made.threads = threads
     return np.frombuffer((<char*> &made)[: sizeof(Request)], np.uint8)
-
-
-cdef View view_of(char* data, int rank, int kind, int bits, int64_t items, int64_t rows, int64_t width) noexcept nogil:
-    """A contiguous array, whose axes in front may have one entry."""
-    cdef View view
-    view.data, view.rank, view.kind, view.bits = data, rank, kind, bits
-    view.shape[0], view.shape[1], view.shape[2] = items, rows, width
-    view.strides[2] = bits // 8
-    view.strides[1] = width * view.strides[2] if rank > 1 else 0
-    view.strides[0] = rows * view.strides[1]
-    return view
-
-
-cdef inline int64_t width_of(const Buffer* buffer) noexcept nogil:
-    return buffer.shape[buffer.rank - 1]
-
-
-cdef int64_t count_items(const Buffer* labels) noexcept nogil:
-    cdef int64_t axis, items = 1
-    for axis in range(labels.rank - 1):
-        items *= labels.shape[axis]
-    return items
 
 
 cdef void count_zeros(const Buffer* masks, vector[int64_t]& lengths) noexcept nogil:
@@ -165,14 +144,10 @@ cdef bint run(const reader.Problem& problem, const Items& items, char* losses, c
 
 cdef void* handle(CallFrame* frame) noexcept nogil:
     """Gives an error, or NULL."""
-    cdef Extension* extension = frame.header.extension
-    if extension and extension.kind == METADATA_EXTENSION:  # XLA asks which layout this was built for
-        extension.metadata.version, extension.metadata.traits = version, 0
+    if answered_for_version(frame, major_version, MINOR_VERSION):
         return NULL
     cdef Request request
     memcpy(&request, frame.attributes.values[0].data, sizeof(Request))
     if compute(frame, request):
         return NULL
-    cdef const char* message = "no memory for the workspace of the CTC loss"
-    cdef ErrorArguments arguments = ErrorArguments(Header(sizeof(ErrorArguments), NULL), message, RESOURCE_EXHAUSTED)
-    return frame.api.create_error(&arguments)
+    return new_error(frame, "no memory for the workspace of the CTC loss", RESOURCE_EXHAUSTED)

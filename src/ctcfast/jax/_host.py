@@ -34,9 +34,14 @@ def compute_traced(options: Options, with_grad: bool, *arrays: Array) -> list[Ar
     return [result.reshape(*items, *result.shape[1:]) for result in results]
 
 
+def check(options: Options, shape: tuple[int, ...], *rest: Array) -> None:
+    """Raises for a bad label or mask. It needs only the shape of the logits."""
+    _read(options, read_batch(np.broadcast_to(np.float32(-1), shape), True), *rest)
+
+
 def _is_bad(options: Options, logits: Array, *rest: Array) -> bool:
     try:
-        _read(options, read_batch(logits, True), *rest)
+        check(options, logits.shape, *rest)
     except (TypeError, ValueError):
         return True
     return False

@@ -1,4 +1,4 @@
-"""The loss as a step of a compiled program: a call of the handler on the CPU, and otherwise a callback.
+"""The loss as a step of a compiled program: a handler on the CPU or an NVIDIA GPU, and otherwise a callback.
 
 The arrays are the logits, the labels and the two masks. The results are the losses, and the gradient if it is wanted.
 """
@@ -18,7 +18,7 @@ from .._arguments.options import Options
 from .._arguments.problem import read_problem
 from .._arguments.views import batch_of
 from .._runtime.threads import may_hold_a_dead_team
-from . import _handler, _host
+from . import _gpu, _handler, _host
 
 Results = tuple[jax.Array, ...]
 Shardings = tuple[NamedSharding, ...]
@@ -41,17 +41,28 @@ def call(options: Options, with_grad: bool, *arrays: jax.Array) -> Results:
     threads = 1 if may_hold_a_dead_team() else _cpu.allowed_threads(None)
 
     def on_cpu(logits: jax.Array, labels: jax.Array, *masks: jax.Array) -> Results:
-        float_masks = (mask.astype(np.float32) for mask in masks)
-        return _typed_like(_mappable(options, with_grad, threads)(logits, _as_int32(labels), *float_masks), arrays)
+        handler = _mappable(_TARGET, options, with_grad, threads)
+        return _typed_like(handler(logits, _as_int32(labels), *(mask.astype(np.float32) for mask in masks)), arrays)
+
+    def on_gpu(logits: jax.Array, labels: jax.Array, *masks: jax.Array) -> Results:
+        labels = _as_int32(labels)
+        frames, lengths, is_bad = _gpu.read_labels(options.blank, logits.shape[-1], labels, *masks)
+        handler = _mappable(_gpu.TARGET, options, with_grad, 1)
+        losses, *grad = _typed_like(handler(logits, labels, frames, lengths), arrays)
+        return jnp.where(is_bad, np.nan, losses), *grad
 
     def by_callback(*arrays: jax.Array) -> Results:
         compute, types = partial(_host.compute_traced, options, with_grad), _result_types(arrays[0], with_grad)
         return _typed_like(jax.pure_callback(compute, types, *arrays, vmap_method="broadcast_all"), arrays)
 
-    if not has_handler():
-        return by_callback(*arrays)
-    results: Results = jax.lax.platform_dependent(*arrays, cpu=on_cpu, default=by_callback)
+    routes = {"cpu": on_cpu} if has_handler() else {}
+    if _gpu.is_ready(arrays[0].dtype.name):
+        routes["cuda"] = on_gpu
+    results: Results = jax.lax.platform_dependent(*arrays, **routes, default=by_callback)
     return results
+
+
+compiled_call = jax.jit(call, static_argnums=(0, 1))
 
 
 def _as_int32(labels: jax.Array) -> jax.Array:
@@ -97,9 +108,9 @@ def _typed_like(results: Sequence[jax.Array], arrays: Sequence[jax.Array]) -> Re
 
 
 @cache
-def _mappable(options: Options, with_grad: bool, threads: int) -> Callable[..., Results]:
-    """The handler takes any number of batch axes, so `vmap` only adds one."""
-    mappable = jax.custom_batching.custom_vmap(_shardable(options, with_grad, threads))
+def _mappable(target: str, options: Options, with_grad: bool, threads: int) -> Callable[..., Results]:
+    """A handler takes any number of batch axes, so `vmap` only adds one."""
+    mappable = jax.custom_batching.custom_vmap(_shardable(target, options, with_grad, threads))
 
     @mappable.def_vmap
     def add_axis(size: int, mapped: Sequence[bool], *arrays: jax.Array) -> tuple[Results, tuple[bool, ...]]:
@@ -110,7 +121,7 @@ def _mappable(options: Options, with_grad: bool, threads: int) -> Callable[..., 
     return mappable
 
 
-def _shardable(options: Options, with_grad: bool, threads: int) -> Callable[..., Results]:
+def _shardable(target: str, options: Options, with_grad: bool, threads: int) -> Callable[..., Results]:
     """Each device takes its own items, and gathers those that are split along another axis."""
 
     def request(logits: jax.Array) -> Array:
@@ -118,8 +129,9 @@ def _shardable(options: Options, with_grad: bool, threads: int) -> Callable[...,
         return _handler.request(read_problem(no_items, [], None, None, options), threads)
 
     def handle(logits: jax.Array, *rest: jax.Array) -> Results:
-        handler = jax.ffi.ffi_call(_TARGET, _result_types(logits, with_grad))
-        return tuple(handler(*rest, logits, request=request(logits)))
+        types, attribute = _result_types(logits, with_grad), request(logits)
+        scratch = [_gpu.workspace_type(attribute, with_grad, logits, rest[0])] if target == _gpu.TARGET else []
+        return tuple(jax.ffi.ffi_call(target, [*types, *scratch])(*rest, logits, request=attribute)[: len(types)])
 
     def of_results(mesh: Mesh, arguments: Sequence[jax.ShapeDtypeStruct], results: object) -> Shardings:
         return (_by_item(mesh, arguments[0].sharding, arguments[0].ndim),) * (2 if with_grad else 1)
@@ -131,6 +143,7 @@ def _shardable(options: Options, with_grad: bool, threads: int) -> Callable[...,
         return mesh, handle, shardings, shardings[:1] * len(arguments)
 
     shardable = custom_partitioning(handle)
-    rule = "... t v, ... l, ... t, ... l -> ..." + (", ... t v" if with_grad else "")
+    lengths = "..., ..." if target == _gpu.TARGET else "... t, ... l"  # the CPU's handler takes the masks
+    rule = f"... t v, ... l, {lengths} -> ..." + (", ... t v" if with_grad else "")
     shardable.def_partition(partition, of_results, sharding_rule=rule)
     return lambda *arrays: tuple(shardable(*arrays))

@@ -4,6 +4,7 @@
 #include "live_classes.hpp"
 #include "log_softmax.hpp"
 #include "loss.hpp"
+#include "monotonic_path.hpp"
 #include "short_items.hpp"
 #include "text_path.hpp"
 
@@ -24,11 +25,12 @@ Status guarded(const Job& job, Arguments... arguments) try {
 }
 
 #if CTCFAST_UNBIASED
-extern const Kernels kernels{guarded<loss_and_grad>, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr};
+extern const Kernels kernels{guarded<loss_and_grad>, {}, {}, {}, {}, {}, {}, {}, {}};
 #else
 constexpr auto kFindPath = kSingle ? nullptr : guarded<find_path, const Item&, const Path&, double&>;
+constexpr auto kMonotonicPath = kSingle ? nullptr : guarded<monotonic_path, const Item&, const Path&, double&>;
 constexpr auto kTextPath = kSingle ? nullptr : guarded<text_path, const Item&, const Script&>;
-extern const Kernels kernels{guarded<loss_and_grad>, guarded<short_losses>, kFindPath, kTextPath,
+extern const Kernels kernels{guarded<loss_and_grad>, guarded<short_losses>, kFindPath, kMonotonicPath, kTextPath,
                              guarded<score_path>, guarded<log_softmax>, guarded<greedy_path>, guarded<live_classes>};
 #endif
 

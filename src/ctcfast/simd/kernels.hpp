@@ -106,8 +106,9 @@ struct Member {
 struct Kernels {
   Status (*loss)(const Job&, const Item&, const Gradient&, Handover&, double& loss);
   Status (*short_losses)(const Job&, Member*, Index count);
-  Status (*find_path)(const Job&, const Item&, const Path&, double& loss);  // null in float32
-  Status (*text_path)(const Job&, const Item&, const Script&);              // null in float32
+  Status (*find_path)(const Job&, const Item&, const Path&, double& loss);       // null in float32
+  Status (*monotonic_path)(const Job&, const Item&, const Path&, double& loss);  // null in float32
+  Status (*text_path)(const Job&, const Item&, const Script&);                   // null in float32
   Status (*score_path)(const Job&, const Item&, const Path&, double& loss);
   Status (*log_softmax)(const Job&, const Item&, const Matrix& out);
   Status (*greedy_path)(const Job&, const Item&, const Path&);

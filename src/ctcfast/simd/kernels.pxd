@@ -70,6 +70,7 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         Status loss(const Job&, const Item&, const Gradient&, Handover&, double&) const
         Status short_losses(const Job&, Member*, int64_t) const
         Status find_path(const Job&, const Item&, const Path&, double&) const
+        Status monotonic_path(const Job&, const Item&, const Path&, double&) const
         Status text_path(const Job&, const Item&, const Script&) const
         Status score_path(const Job&, const Item&, const Path&, double&) const
         Status log_softmax(const Job&, const Item&, const Matrix&) const

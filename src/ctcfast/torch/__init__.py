@@ -1,4 +1,4 @@
-"""Replacements for PyTorch's CTC loss and for that of Hugging Face's models."""
+"""Replacements for PyTorch's CTC loss, for that of Hugging Face's models, and for two aligners."""
 
 from typing import TYPE_CHECKING, TypeVar
 
@@ -12,8 +12,11 @@ with needs_extra("torch", __name__):
     from torch import Tensor
 
     from . import _linear, _operators, _passes, _rounding, _scripted, _tensors, _transformers, _views
+    from ._alignment import forced_align, maximum_path
 
-__all__ = ["CTCLoss", "ctc_loss", "linear_ctc_loss", "patch_transformers", "transformers_loss"]
+__all__ = [
+    "CTCLoss", "ctc_loss", "forced_align", "linear_ctc_loss", "maximum_path", "patch_transformers", "transformers_loss",
+]  # fmt: skip
 
 _Model = TypeVar("_Model", bound=torch.nn.Module)
 if TYPE_CHECKING:
@@ -84,9 +87,10 @@ def ctc_loss(
     """
     is_compiling = torch.compiler.is_compiling()
     after_half_softmax = not (use_softmax or is_compiling) and _rounding.follows_half_softmax(log_probs)
-    options = Options(blank, reduction, zero_infinity, use_softmax, batch_first, check_labels, after_half_softmax)
-    if not is_compiling and _views.is_plain(log_probs):
-        return _passes.loss(log_probs, targets, input_lengths, target_lengths, options)
+    fields = blank, reduction, zero_infinity, use_softmax, batch_first, check_labels, after_half_softmax
+    if not is_compiling and _views.is_plain(log_probs):  # the record's own constructor is slow, being in Python
+        return _passes.loss(log_probs, targets, input_lengths, target_lengths, tuple.__new__(Options, fields))
+    options = Options(*fields)
     if isinstance(log_probs, torch.fx.Proxy):  # `symbolic_trace` records this call as one step
         given = log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
         keywords = {"use_softmax": use_softmax, "batch_first": batch_first, "check_labels": check_labels}

@@ -30,23 +30,20 @@ class TorchDevice:
         return array.data_ptr()
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Tensor:
-        return torch.empty(shape, dtype=getattr(torch, dtype), device=self.device)
+        return torch.empty(size=shape, dtype=getattr(torch, dtype), device=self.device)
 
     def allocate(self, size: int) -> tuple[Tensor, int]:
         memory = torch.empty(size, dtype=torch.uint8, device=self.device)
         return memory, memory.data_ptr()
 
-    def queue(self, source: str) -> Queue:
-        return self._new_queue(self.index, source, self.stream())
-
     def retain(self, workspace: object, result: Tensor) -> None:
         """Nothing to do: a PyTorch graph keeps the memory that was allocated while it was captured."""
 
     @cached_property
-    def _new_queue(self) -> Callable[[int, str, int], Queue]:
+    def queue(self) -> Callable[[], AbstractContextManager[Queue]]:
         with needs_extra("cuda13" if str(torch.version.cuda).startswith("13") else "cuda12", "a CUDA tensor"):
-            from ..cuda._cupy import CupyQueue
-        return CupyQueue
+            from ..cuda._cupy_queue import CupyQueue
+        return partial(CupyQueue, self.activate, self.index, self.stream)
 
 
 @cache

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Generic, NamedTuple, NoReturn, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, NamedTuple, NoReturn, Protocol, TypeVar, cast
 
 import torch
 from torch import Tensor
 
 from ._private import forward_level, is_under_grad, may_be_exporting, may_be_transformed, tracking_views
+
+if TYPE_CHECKING:
+    from ._eager import Passes
 
 Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
 Grads = tuple[Tensor | None, ...]
@@ -17,6 +20,16 @@ class VmapInfo(Protocol):
     """What `vmap` tells a rule."""
 
     batch_size: int
+
+
+class Context(torch.autograd.function.FunctionCtx):
+    passes: "Passes"
+    saved_tensors: tuple[Tensor, ...]
+    needs_input_grad: tuple[bool, ...]
+
+
+def backward_by_operator(ctx: Context, upstream: Tensor) -> Grads:
+    return ctx.passes.backward_by_operator(upstream, ctx.saved_tensors)
 
 
 class Derivative(NamedTuple):

@@ -43,7 +43,7 @@ def _forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, *
     problem = read(batch, targets, frames, lengths, options)
     outcomes, state = _new_saved(logits, targets, options, needs_grad)
     if state.numel():
-        result = _launcher.loss_saving(problem, batch, view(state), view(outcomes))[0]
+        result = _launcher.loss_saving(problem, batch, view(state), view(outcomes))
     else:
         result = backend_for(batch.device).loss(problem, batch)
     return as_tensor(result), outcomes, state
@@ -59,7 +59,7 @@ def _backward(
     batch, grads = as_batch(logits, options.batch_first), as_batch(grad, options.batch_first)
     problem, weights = read(batch, targets, frames, lengths, options), as_weights(upstream.expand(batch.size), batch)
     if state.numel():
-        _launcher.write_grad(problem, batch, grads, weights, as_allocated(state), as_allocated(outcomes))
+        _launcher.write_grad(problem, batch, grads, weights, view(as_allocated(state)), view(as_allocated(outcomes)))
     else:
         backend_for(batch.device).loss(problem, batch, grads, weights)
     return grad

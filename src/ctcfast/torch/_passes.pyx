@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from .._arguments.arrays import BATCH_FIRST
 from ..cuda import _launcher
 from . import _eager, _operators
 
@@ -11,12 +12,15 @@ from libc.math cimport isfinite
 
 cimport ctcfast._cpu as cpu
 from ctcfast._arguments.problem cimport Problem
-from ctcfast._arguments.views cimport ArrayView, Batch, batch_like
-from ctcfast.torch._views cimport as_allocated, as_batch, empty_like, read, view
+from ctcfast._arguments.views cimport ArrayView, Batch, batch_of
+from ctcfast.cuda._launcher cimport TwoSteps
+from ctcfast.cuda._plan cimport Address
+from ctcfast.torch._views cimport as_allocated, as_batch, empty_like, read, view_on
 
 SAVED_TENSOR_CHANGED = "a tensor that the CTC loss saved has changed its shape, dtype or device"
 
 cdef object is_grad_enabled = torch.is_grad_enabled, from_numpy = torch.from_numpy, apply = _eager.apply
+cdef object torch_empty_like = torch.empty_like, uint8 = torch.uint8, batch_first = BATCH_FIRST
 cdef double last_upstream = 1
 
 
@@ -41,11 +45,15 @@ cdef bint is_one(scalar, Problem problem) except -1:
 
 
 cdef Batch new_grads(Batch logits, tensor):
-    """Asking for the new tensor's layout would take as long as making it."""
-    grad = empty_like(tensor) if logits.device is None else torch.empty_like(tensor)
-    if tensor.is_contiguous():
-        return batch_like(logits, grad, grad.data_ptr())
-    return logits.with_arrays([view(grad)], logits.device)
+    grad = empty_like(tensor) if logits.device is None else torch_empty_like(tensor)
+    return batch_of(view_on(logits.device, grad), logits.layout is batch_first)
+
+
+cdef new_loss(logits, bint is_wider, Problem problem):
+    """Keywords, or a shape that may be several arguments, take PyTorch a third longer."""
+    if is_wider:
+        return logits.new_empty(() if problem.native.options.summed else problem.native.items, dtype=torch.float32)
+    return logits.new_empty_strided((), ()) if problem.native.options.summed else logits.new_empty(problem.native.items)
 
 
 cdef class Passes:
@@ -65,7 +73,7 @@ cdef class Passes:
     cdef Batch view_again(self, tensor):
         """A hook on saved tensors may give back anything."""
         try:
-            batch = as_batch(tensor, self.problem.options.batch_first)
+            batch = as_batch(tensor, self.problem.layout is batch_first)
         except (TypeError, ValueError) as error:
             raise RuntimeError(SAVED_TENSOR_CHANGED) from error
         if not self.problem.fits(batch):
@@ -128,28 +136,47 @@ cdef class CpuPasses(Passes):
 cdef class GpuPasses(Passes):
     """The forward pass saves each frame's posteriors for the item's own classes. The other scales them as it writes."""
 
+    cdef TwoSteps steps
+    cdef Address kept_at
+
     def forward(self, tuple inputs):
-        result, kept = _launcher.loss_saving(self.problem, self.batch)
+        logits = inputs[0]
+        result = new_loss(logits, is_half(self.batch), self.problem)
+        self.steps = TwoSteps.__new__(TwoSteps)
+        self.steps.prepare(self.problem, self.batch)
         self.batch = None
-        saved = [inputs[0], kept]
+        kept = logits.new_empty(self.steps.kept_size, dtype=uint8)  # a hook may round saved floats
+        self.kept_at = kept.data_ptr()
+        self.steps.loss(self.kept_at, result.data_ptr())
+        saved = logits, kept
+        cdef ArrayView labels
         for labels in self.problem.unchecked or ():
-            saved.append(None if (<ArrayView> labels).device is None else (<ArrayView> labels).array)
+            saved += (None if labels.device is None else labels.array,)
         return result, saved
 
     def backward(self, upstream, tuple saved):
-        logits, kept, unchecked = saved[0], saved[1], saved[2:]
-        cdef Problem problem = self.problem
+        logits, unchecked = saved[0], saved[2:]
+        cdef Problem reread = None
         cdef Batch batch = self.view_again(logits), grads = new_grads(batch, logits)
         try:
-            if unchecked and have_moved(unchecked, problem.unchecked):
+            if unchecked and have_moved(unchecked, self.problem.unchecked):
                 targets, frames, lengths = self.labels(unchecked)
-                problem = read(batch, targets, frames, lengths, problem.options)
-            if kept.device != logits.device or (unchecked and problem.unchecked is None):
-                raise ValueError("a saved tensor has left the GPU")
-            _launcher.write_grad(problem, batch, grads, view(upstream), as_allocated(kept))
+                reread = read(batch, targets, frames, lengths, self.problem.options)
+            kept = self.view_kept(saved[1], batch, logits)
+            self.steps.write_grad(reread, batch, grads, <Address> kept.view.data, view_on(batch.device, upstream))
         except (TypeError, ValueError) as error:
             raise RuntimeError(SAVED_TENSOR_CHANGED) from error
         return None, (<ArrayView> grads.arrays[0]).array
+
+    cdef ArrayView view_kept(self, kept, Batch batch, logits):
+        """Unless a hook on saved tensors has been at work, it is where the forward pass left it."""
+        cdef ArrayView found = view_on(batch.device, kept)
+        cdef Py_ssize_t size = self.steps.kept_size
+        if <Address> found.view.data == self.kept_at and found.view.shape[2] == size:
+            return found
+        if kept.device != logits.device or kept.nbytes != size:
+            raise ValueError("the saved posteriors have left the GPU, or changed their size")
+        return view_on(batch.device, as_allocated(kept))
 
 
 cdef bint have_moved(tuple saved, tuple views) except -1:

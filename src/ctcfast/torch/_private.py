@@ -71,8 +71,15 @@ def tracking_views() -> AbstractContextManager[object]:
     return cast(AbstractContextManager[object], guard(key, False)) if guard and key else nullcontext()
 
 
-def quick_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:
-    """A `Function`'s own `apply` adds work for the transforms, which `_views.is_plain` has ruled out."""
+def quick_apply(
+    function: type[torch.autograd.Function], quick_backward: Callable[..., object]
+) -> Callable[..., Tensor]:
+    """A `Function`'s own `apply` adds work for the transforms, which `_views.is_plain` has ruled out.
+
+    Its node has an `apply` too, which searches for `backward` each time. `quick_backward` takes the place of both.
+    """
+    if node := getattr(function, "_backward_cls", None):
+        node.apply = quick_backward
     return getattr(super(torch.autograd.Function, function), "apply", function.apply)
 
 

@@ -9,6 +9,7 @@ from .._arguments.arrays import CAPTURE_REFUSAL, FLOAT_TYPES, check_unmasked
 from ._device import TorchDevice, torch_device
 
 DTYPES = tuple(getattr(torch, name) for name in FLOAT_TYPES)
+_USUAL_INTEGERS = torch.int32, torch.int64
 
 Labels = tuple[ArrayLike, ArrayLike, ArrayLike]  # the targets, input_lengths and target_lengths, as they were given
 
@@ -21,6 +22,11 @@ def has_kernels(tensor: Tensor) -> bool:
 def is_traced() -> bool:
     """Whether `torch.jit.trace` is at work. Its program has to be the same with and without a gradient."""
     return bool(torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
+
+
+def is_on_gpu(value: object) -> bool:
+    """The compiler can trace this, but not `device_for`."""
+    return isinstance(value, Tensor) and value.is_cuda
 
 
 def device_for(tensor: Tensor) -> TorchDevice | None:
@@ -66,8 +72,19 @@ def place_labels(labels: Labels, scores: Tensor, check_labels: bool, copy: bool)
     tensors = [to_tensor(labels[at], name) for at, name in enumerate(names)]
     if scores.is_meta:
         return tensors
-    stays = scores.is_cuda and not check_labels
-    return [tensor if stays and tensor.is_cuda else fetch(tensor, copy) for tensor in tensors]
+    if scores.is_cuda and not check_labels:
+        return [tensor if tensor.is_cuda else fetch(tensor, copy) for tensor in tensors]
+    return [fetch(tensor, copy) for tensor in _fetch_as_one(tensors, scores)]
+
+
+def _fetch_as_one(tensors: list[Tensor], scores: Tensor) -> list[Tensor]:
+    """Those that hold the usual integers on the scores' GPU come to the host in one copy, and so with one wait."""
+    is_joined = [is_on_gpu(each) and each.device == scores.device and each.dtype in _USUAL_INTEGERS for each in tensors]
+    joined = [each.reshape(-1) for each, chosen in zip(tensors, is_joined, strict=True) if chosen]
+    if len(joined) < 2:
+        return tensors
+    parts = list(fetch(torch.cat(joined)).split([each.shape[0] for each in joined]))
+    return [parts.pop(0).view(each.shape) if chosen else each for each, chosen in zip(tensors, is_joined, strict=True)]
 
 
 def fetch(tensor: Tensor, copy: bool = False) -> Tensor:

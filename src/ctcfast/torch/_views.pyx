@@ -13,9 +13,12 @@ from .._runtime import memory
 from . import _private, _tensors
 
 cimport numpy as cnp
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
+from libc.stdint cimport uint32_t
 
+from ctcfast._arguments.fetch cimport fetch
 from ctcfast._arguments.problem cimport read_problem
-from ctcfast._arguments.views cimport BFLOAT, BOOL, FLOAT, View, batch_of, view_of_dlpack
+from ctcfast._arguments.views cimport BFLOAT, BOOL, FLOAT, DLTensor, View, batch_of, view_of, view_of_dlpack
 
 cnp.import_array()
 
@@ -25,6 +28,23 @@ cdef dict numpy_dtypes = dict(zip(_tensors.DTYPES, map(np.dtype, ["float16", "in
 cdef Py_ssize_t smallest_kept = memory.SMALLEST_KEPT
 cdef tuple plain_types = _private.PLAIN_TYPES, watchers = _private.WATCHERS
 cdef object forward_level = _private.forward_level
+
+cdef struct Exchange:  # the start of DLPack's table of functions, with which a view takes no allocation
+    uint32_t major, minor
+    void* older
+    void* others[3]
+    int (*describe)(object, DLTensor*) except -1
+
+cdef const Exchange* exchange = find_exchange()
+
+
+cdef const Exchange* find_exchange():
+    """Older releases of PyTorch have none."""
+    capsule = getattr(Tensor, "__dlpack_c_exchange_api__", None)
+    if not PyCapsule_IsValid(capsule, "dlpack_exchange_api"):
+        return NULL
+    cdef const Exchange* table = <Exchange*> PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
+    return table if table.major == 1 and table.describe else <Exchange*> NULL
 
 
 def is_plain(tensor):
@@ -50,11 +70,17 @@ cpdef ArrayView view(tensor):
 
 
 cdef ArrayView view_on(device, tensor):
+    cdef DLTensor described
+    cdef const DLTensor* given = &described
     try:
-        capsule = to_dlpack(tensor)
+        if exchange and type(tensor) is Tensor:
+            exchange.describe(tensor, &described)
+        else:
+            capsule = to_dlpack(tensor)
+            given = <DLTensor*> PyCapsule_GetPointer(capsule, "dltensor")
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"a {tensor.layout} tensor on {tensor.device} can't be read: {error}") from None
-    return view_of_dlpack(capsule, tensor, device)
+    return view_of_dlpack(given, tensor, device)
 
 
 cdef inline bint holds_floats(const View& view) noexcept:
@@ -70,34 +96,49 @@ cpdef Batch as_batch(logits, bint batch_first):
 
 cpdef Problem read(Batch logits, targets, input_lengths, target_lengths, options):
     """The labels are in any form that PyTorch's loss takes. Those on a GPU are fetched, unless they may stay there."""
-    cdef bint may_stay = logits.device is not None and not options.check_labels
-    frames = as_lengths(input_lengths, "input_lengths", may_stay)
-    lengths = as_lengths(target_lengths, "target_lengths", may_stay)
-    cdef ArrayView labels = as_integers(targets, "targets", may_stay)
+    device = logits.device
+    frames = as_lengths(input_lengths, "input_lengths", device)
+    lengths = as_lengths(target_lengths, "target_lengths", device)
+    cdef ArrayView labels = as_integers(targets, "targets", device)
+    if (is_on_gpu(labels) or is_on_gpu(frames) or is_on_gpu(lengths)) and options.check_labels:
+        labels, frames, lengths = [on_host(each) for each in fetch([labels, frames, lengths], device)]
     if labels.device is None and holds_floats(labels.view):
-        labels = view_on(None, as_whole_numbers(labels.array, target_lengths))
+        labels = view_on(None, as_whole_numbers(as_tensor(labels.array), lengths))
     elif labels.view.kind == BOOL:
-        labels = view_on(labels.device, labels.array.view(torch.uint8))
+        labels = view_on(labels.device, as_tensor(labels.array).view(torch.uint8))
     cdef Problem problem = read_problem(logits, labels, frames, lengths, options, get_num_threads())
     problem.native.options.detects_rounding = not problem.native.options.use_softmax
     return problem
 
 
-cdef ArrayView as_integers(given, str name, bint may_stay):
-    tensor = given if isinstance(given, Tensor) else _tensors.to_tensor(given, name)
-    device = _tensors.device_for(tensor) if may_stay else None
-    return view_on(device, tensor if device is not None or tensor.is_cpu else _tensors.fetch(tensor))
+cdef ArrayView as_integers(given, str name, device):
+    """On the host, unless it and the logits are on a GPU. `device` is theirs."""
+    tensor = given if type(given) is Tensor else _tensors.to_tensor(given, name)
+    place = None if device is None else _tensors.device_for(tensor)
+    return view_on(place, tensor if place is not None or tensor.is_cpu else _tensors.fetch(tensor))
 
 
-cdef as_lengths(given, str name, bint may_stay):
+cdef as_lengths(given, str name, device):
     if (type(given) is list or type(given) is tuple) and given and type(given[0]) is int:
         return given
-    cdef ArrayView lengths = as_integers(given, name, may_stay)
+    cdef ArrayView lengths = as_integers(given, name, device)
     return lengths if lengths.view.rank == 1 else view_on(lengths.device, lengths.array.reshape(-1))
 
 
+cdef on_host(value):
+    """What `fetch` gave, or left."""
+    if type(value) is cnp.ndarray:
+        return view_of(value)
+    return view_on(None, _tensors.fetch((<ArrayView> value).array)) if is_on_gpu(value) else value
+
+
+cdef inline bint is_on_gpu(value) noexcept:
+    return type(value) is ArrayView and (<ArrayView> value).device is not None
+
+
 cdef as_whole_numbers(targets, target_lengths):
-    lengths = _tensors.to_tensor(target_lengths, "target_lengths").cpu().double().numpy().ravel()
+    given = (<ArrayView> target_lengths).array if type(target_lengths) is ArrayView else target_lengths
+    lengths = _tensors.to_tensor(given, "target_lengths").cpu().double().numpy().ravel()
     return from_numpy(whole_numbers(targets.double().numpy(force=True), lengths, "targets"))
 
 
@@ -107,13 +148,13 @@ def as_weights(upstream, Batch logits):
     return weights if weights.device is not None else np.full(logits.size, upstream.numpy(force=True), np.float64)
 
 
-cpdef ArrayView as_allocated(saved):
-    """A view of it, contiguous and aligned as the kernels left it. A hook on saved tensors may give back any layout."""
+cpdef as_allocated(saved):
+    """Contiguous and aligned as the kernels left it. A hook on saved tensors may give back any layout."""
     is_usable = saved.is_contiguous() and saved.data_ptr() % 16 == 0
-    return view(saved if is_usable else saved.clone(memory_format=torch.contiguous_format))
+    return saved if is_usable else saved.clone(memory_format=torch.contiguous_format)
 
 
-def as_tensor(result):
+cpdef as_tensor(result):
     return from_numpy(result) if type(result) is cnp.ndarray else result
 
 

@@ -41,18 +41,23 @@ struct Call : Options {
 
   Index items, max_frames, max_length;
   int classes, softmax_in_grad, writes_grad, edge_pitch, emission_size;
+  int lacks_blank;  // for a monotonic path, whose labels are the classes in their order
 
-  Real* shifts;               // (items, max_frames)
-  char* emissions;            // (frames, slots) for each item, with room for `emission_size` bytes in each
-  Denominator* denominators;  // (items, max_frames)
-  Scaled<double>* totals;     // by item: the sum over all paths
-  Cells<Real>*alpha, *beta;   // (frames, positions) for each item; null if only the loss is wanted
-  Scaled<double>* edges;      // (sweeps, edge_pitch), for targets that are wider than a block
-  unsigned* finished;         // counts the items whose loss is known
-  double* terms;              // by item, of the sum
-  Outcome* outcomes;          // by item
-  Fixed* state;               // the posteriors that are saved for `write_grad`, unless null
-  Real* result;
+  Real* shifts;                  // (items, max_frames)
+  char* emissions;               // null, or (frames, slots) for each item, with room for `emission_size` bytes in each
+  Denominator* denominators;     // (items, max_frames)
+  Scaled<double>* totals;        // by item: the sum over all paths
+  Checkpoint *alpha, *beta;      // (spans, positions) for each item; null if only the loss is wanted
+  Scaled<double>* edges;         // (sweeps, edge_pitch), for targets that are wider than a block
+  unsigned long long* finished;  // counts the items whose loss is known
+  double* terms;                 // by item, of the sum
+  Outcome* outcomes;             // by item
+  Fixed* state;                  // the posteriors, as (frames, slots) for each item; null if only the loss is wanted
+  Real* result;                  // the loss, or (items, max_frames) scores along the best paths
+
+  unsigned* trails;     // (spans, positions) for each item
+  Index* paths;         // (items, max_frames)
+  double* path_losses;  // by item
 
   __device__ Row row(const Matrix& matrix, Index frame) const {
     __builtin_assume(__isGlobal(matrix.data));  // which the compiler can't tell of a ragged batch
@@ -81,8 +86,14 @@ struct Item {
 
   // A label that isn't valid reads as the blank.
   __device__ unsigned label(Index position) const {
+    if (call.lacks_blank) return position;
     const Index label = call.targets.integer(index, first_label + position);
     return 0 <= label && label < call.classes ? label : call.blank;
+  }
+
+  // Beyond either end of the target, it is the blank.
+  __device__ unsigned class_at(int position) const {
+    return 0 <= position && position < length ? label(position) : call.blank;
   }
 
   // Whether the label at a position is the same as the one before it. Beyond either end there is none.
@@ -91,17 +102,21 @@ struct Item {
     return call.repeats ? call.repeats[first_label + position] : label(position) == label(position - 1);
   }
 
+  __device__ bool has_lattice() const { return frames > 0 && length <= frames; }
   __device__ Index frame_index(Index frame) const { return index * call.max_frames + frame; }
+
+  // A span is kSpan frames. The checkpoints and the trails have a row for each, counted from `table_starts`.
+  __device__ Index span_row(int span) const { return Index(span) * (length + 1); }
 
   // A frame's emissions and saved posteriors have a slot for each class, or if that is fewer, for each label and then
   // for the blank.
   __device__ bool has_slots_by_class() const { return call.classes <= length; }
   __device__ int slots() const { return min(call.classes, length + 1); }
-  __device__ int slot_of(int position) const { return has_slots_by_class() ? label(position) : position; }
   __device__ int blank_slot() const { return has_slots_by_class() ? call.blank : length; }
-  __device__ unsigned class_in(int slot) const {
-    return has_slots_by_class() ? slot : slot < length ? label(slot) : call.blank;
+  __device__ int slot_of(int position) const {
+    return has_slots_by_class() ? class_at(position) : min(unsigned(position), unsigned(length));
   }
+  __device__ unsigned class_in(int slot) const { return has_slots_by_class() ? slot : class_at(slot); }
 
   // Even with dither, an addition of floats can tilt a posterior by 1.4e-8, and a path takes one for each frame and
   // each label.
@@ -112,6 +127,8 @@ struct Item {
     char* const start = call.emissions + call.slot_starts[index] * call.emission_size;
     return reinterpret_cast<Scaled<T>*>(start) + frame * slots();
   }
+
+  __device__ Fixed* saved_shares(Index frame) const { return call.state + call.slot_starts[index] + frame * slots(); }
 
   // Below this exponent the total is a saturated zero, or as good as one: a loss of 1.8e8.
   __device__ bool has_paths() const { return call.totals[index].exponent > kImpossible / 2; }

@@ -35,8 +35,9 @@ class ExactSum {
 };
 
 // Goes from the row's last chunk, which it has to hold, to its first.
-template <class Team>
-__device__ Denominator find_denominator(HeldRow<Team>& row) {
+template <class Scores>
+__device__ Denominator find_denominator(Scores& row) {
+  using Team = typename Scores::Members;
   Real highest = -infinity();
   double sum = 0;
   do {
@@ -47,7 +48,7 @@ __device__ Denominator find_denominator(HeldRow<Team>& row) {
     if (fabs(highest) < infinity()) {
       ExactSum terms;
       row.for_each([&](Real score) { terms.add(exp_of_gap(score - highest)); });
-      sum = terms.total<Team>() + (Team::kTakesAnyRow ? sum * exp_of_gap(before - highest) : 0);
+      sum = terms.total<Team>() + (Scores::kHasChunks ? sum * exp_of_gap(before - highest) : 0);
     }
   } while (row.load_previous());
   return {highest, fabs(highest) < infinity() ? sum : not_a_number()};

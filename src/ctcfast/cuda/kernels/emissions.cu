@@ -64,25 +64,32 @@ struct Frames {
 using Shifts = Real[kFramesInWarp];
 
 // The highest score among the blank and the target's classes, or NaN if one of them is NaN or +infinity.
+// A monotonic path takes the scores as they are, and needs only the NaN.
 __device__ inline void find_shifts(const Item& item, const Frames& frames, Shifts& shifts) {
 #pragma unroll
   for (int f = 0; f < kFramesInWarp; ++f) shifts[f] = -infinity();
 #pragma unroll 1
   for (int position = Warp::rank(); position <= item.length; position += kWarp) {
-    const unsigned c = position < item.length ? item.label(position) : item.call.blank;
+    const unsigned c = item.class_at(position);
 #pragma unroll
     for (int f = 0; f < kFramesInWarp; ++f) shifts[f] = fmax(shifts[f], nan_as_infinity(frames.score(f, c)));
   }
 #pragma unroll
   for (int f = 0; f < kFramesInWarp; ++f) {
     const Real highest = Warp::highest(shifts[f]);
-    shifts[f] = highest == infinity() ? not_a_number() : highest == -infinity() ? 0 : highest;
+    const bool is_unshifted = highest == -infinity() || item.call.lacks_blank;
+    shifts[f] = highest == infinity() ? not_a_number() : is_unshifted ? 0 : highest;
     if (Warp::rank() == 0 && frames.has(f)) item.call.shifts[item.frame_index(frames.first + f)] = shifts[f];
   }
 }
 
+// A frame's emissions are relative to its shift. Without a table for them, only the shifts are stored.
 template <class T>
-__device__ void store_emissions(const Item& item, const Frames& frames, const Shifts& shifts) {
+__device__ void emit_frames(const Frames& frames) {
+  const Item& item = frames.item;
+  Shifts shifts;
+  find_shifts(item, frames, shifts);
+  if (!item.call.emissions) return;
   Scaled<T>* const emissions = item.emissions<T>(frames.first);
 #pragma unroll 1
   for (int slot = Warp::rank(); slot < item.slots(); slot += kWarp) {
@@ -99,19 +106,13 @@ __device__ void store_emissions(const Item& item, const Frames& frames, const Sh
   }
 }
 
-// A frame's emissions are relative to its shift.
 extern "C" __global__ void __launch_bounds__(kThreads, kIsLean ? kBlocksOfWarps : 2)
 emit(const CTCFAST_IN_PLACE Call call) {
-  if (blockIdx.x == 0 && threadIdx.x == 0) *call.finished = 0;
   const Index warps_for_item = ceil_div(call.max_frames, kFramesInWarp);
   if (Warp::index() >= call.items * warps_for_item) return;
   const Item item(call, Warp::index() / warps_for_item);
   const Index first = (Warp::index() - item.index * warps_for_item) * kFramesInWarp;
-  if (first >= item.frames || item.length > item.frames) return;
-
-  const Frames frames = {item, int(first)};
-  Shifts shifts;
-  find_shifts(item, frames, shifts);
-  if (item.is_long()) store_emissions<Precise>(item, frames, shifts);
-  else store_emissions<Real>(item, frames, shifts);
+  if (first >= item.frames || !item.has_lattice()) return;
+  if (item.is_long()) emit_frames<Precise>({item, int(first)});
+  else emit_frames<Real>({item, int(first)});
 }

@@ -48,6 +48,10 @@ __device__ inline Fixed bits_of(Real x) { return sizeof(Real) == 4 ? __float_as_
 __device__ inline float rounded_product(float a, float b) { return __fmul_rn(a, b); }
 __device__ inline double rounded_product(double a, double b) { return __dmul_rn(a, b); }
 
+// Within two roundings, and in float without a branch, for a divisor that is far from 0 and infinity.
+__device__ inline float rough_quotient(float a, float b) { return __fdividef(a, b); }
+__device__ inline double rough_quotient(double a, double b) { return a / b; }
+
 // For a search of the highest score, where fmax would pass over a NaN.
 __device__ inline Real nan_as_infinity(Real x) { return fmin(x, infinity()); }
 

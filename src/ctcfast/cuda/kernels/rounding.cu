@@ -9,27 +9,27 @@ __device__ inline bool is_half(Real score) {
 // Two scores of the first frame nearly always tell ordinary float32 ones, whose rows then needn't be read.
 __device__ inline bool may_be_rounded(const Item& item) {
   const Call& call = item.call;
-  if (!call.detects_rounding || !call.state || !item.frames) return false;
+  if (!call.detects_rounding || !call.state || call.writes_grad || !item.frames) return false;
   const Row first = call.row(item.logits, 0);
   return call.after_half_softmax || (is_half(Real(first[0])) && is_half(Real(first[first.classes - 1])));
 }
 
 // Goes from the row's first chunk, which it has to hold, to its last.
-template <class Team>
-__device__ bool holds_only_halves(const Call& call, HeldRow<Team>& row) {
+template <class Scores>
+__device__ bool holds_only_halves(const Call& call, Scores& row) {
   if (sizeof(Stored) == 2 || call.after_half_softmax) return true;
   int others = 0;
   do {
     row.for_each([&](Real score) { others |= !is_half(score); });
   } while (row.load_next());
-  return !Team::sum(others);
+  return !Scores::Members::sum(others);
 }
 
 // A whole block has to ask together. A frame that holds anything but halves has NaN in its denominator.
 __device__ inline bool is_rounded(const Item& item) {
   if (!may_be_rounded(item)) return false;
   int others = 0;
-  for (int frame = Block::rank(); frame < item.frames; frame += kThreads) {
+  for (int frame = Block::rank(); frame < item.frames; frame += Block::size()) {
     const Denominator denominator = item.call.denominators[item.frame_index(frame)];
     others |= !(fabs(denominator.highest + log(denominator.sum)) <= kMostLogSum);
   }

@@ -41,6 +41,9 @@ using InChunks = RowTeam<Block, kBytesHeldInBlock, true>;
 template <class Team>
 class HeldRow {
  public:
+  using Members = Team;
+  static constexpr bool kHasChunks = Team::kTakesAnyRow;
+
   static __device__ unsigned capacity() { return Team::size() * Team::kHeld; }
 
   // A row that isn't read only lends its alignment.

@@ -65,7 +65,9 @@ __device__ Scaled<T> shuffled(Scaled<T> x, int lane) {
 }
 
 // Position i of the lattice holds label i and the blank before it; position L holds the last blank.
-template <class T>
-struct alignas(16) Cells {
-  Scaled<T> blank, label;
+template <class Number>
+struct alignas(sizeof(Number) < 8 ? 8 : 16) Cells {
+  Number blank, label;
 };
+
+using Checkpoint = Cells<Scaled<Real>>;

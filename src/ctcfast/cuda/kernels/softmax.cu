@@ -37,12 +37,12 @@ struct Gradient {
 };
 
 // Writes a frame's gradient, and gives its denominator if it `needs_denominator`.
-template <class Team, class Shares>
-__device__ Denominator write_row(Row logits, Row grad, bool needs_denominator, bool has_softmax, const Shares& shares,
+template <class Team>
+__device__ Denominator write_row(const Item& item, Index frame, Row grad, bool needs_denominator, bool has_softmax,
                                  Real factor) {
-  HeldRow<Team> row(needs_denominator ? Row(logits) : Row(grad), needs_denominator);
+  HeldRow<Team> row(needs_denominator ? item.call.row(item.logits, frame) : Row(grad), needs_denominator);
   const ClassSums<Team> sums(row.lead());
-  const Fixed total = Team::sum(sums.add(shares, 0, grad.classes));  // while the scores are on their way
+  const Fixed total = Team::sum(sums.add(item, frame, 0));  // while the scores are on their way
   Denominator denominator = {0, 1};
   if (needs_denominator) denominator = find_denominator(row);
   else while (row.load_previous());
@@ -52,25 +52,28 @@ __device__ Denominator write_row(Row logits, Row grad, bool needs_denominator, b
     row.write(grad, [&](int first, auto scores) { return gradient(scores, sums.template read<scores.size>(first)); });
     if (!row.load_next()) return denominator;
     Team::sync();  // before the sums are cleared
-    sums.add(shares, row.begin(), grad.classes);
+    sums.add(item, frame, row.begin());
   }
 }
 
-// Finds a frame's denominator, and saves its state if the call wants that.
+__device__ inline bool needs_denominators(const Item& item) { return item.call.use_softmax || may_be_rounded(item); }
+
+template <class Scores>
+__device__ void save_denominator(const Item& item, Index frame, Scores& row) {
+  Denominator denominator = find_denominator(row);
+  if (!item.call.use_softmax && !holds_only_halves(item.call, row)) denominator.sum = not_a_number();
+  if (Scores::Members::rank() == 0) item.call.denominators[item.frame_index(frame)] = denominator;
+}
+
+// Finds a frame's denominator.
 template <class Team>
 __device__ void read_rows(const Call& call) {
   if (Team::index() >= call.items * call.max_frames) return;
   const Item item(call, Team::index() / call.max_frames);
   const Index frame = Team::index() - item.frame_index(0);
-  if (frame >= item.frames) return;
-
-  const bool needs_denominator = call.use_softmax || may_be_rounded(item);
-  HeldRow<Team> row(call.row(item.logits, frame), needs_denominator);
-  if (call.state && item.has_paths()) SavedShares(item, frame).save<Team>(LatticeShares(item, frame));
-  if (!needs_denominator) return;
-  Denominator denominator = find_denominator(row);
-  if (!call.use_softmax && !holds_only_halves(call, row)) denominator.sum = not_a_number();
-  if (Team::rank() == 0) call.denominators[Team::index()] = denominator;
+  if (frame >= item.frames || !needs_denominators(item)) return;
+  HeldRow<Team> row(call.row(item.logits, frame), true);
+  save_denominator(item, frame, row);
 }
 
 // Finds a frame's denominator and writes its gradient.
@@ -81,16 +84,15 @@ __device__ void finish_rows(const Call& call) {
   const Index frame = Team::index() - item.frame_index(0);
   if (frame >= item.logits.frames) return;
 
-  const Row logits = call.row(item.logits, frame), grad = call.row(call.grad[item.index], frame);
+  const Row grad = call.row(call.grad[item.index], frame);
   const bool counted = frame < item.frames;
   const Real factor = counted && item.has_paths() ? item.factor<Real>() : 0;
   Denominator denominator;
   if (factor != 0) {
-    const LatticeShares shares(item, frame);
-    denominator = write_row<Team>(logits, grad, call.use_softmax, call.softmax_in_grad, shares, factor);
+    denominator = write_row<Team>(item, frame, grad, call.use_softmax, call.softmax_in_grad, factor);
   } else {
     if (counted && call.use_softmax) {
-      HeldRow<Team> row(logits, true);
+      HeldRow<Team> row(call.row(item.logits, frame), true);
       denominator = find_denominator(row);
     }
     grad.fill<Team>(0);
@@ -98,7 +100,7 @@ __device__ void finish_rows(const Call& call) {
   if (counted && call.use_softmax && Team::rank() == 0) call.denominators[Team::index()] = denominator;
 }
 
-// Writes a frame's gradient from the outcomes and the state that an earlier call saved.
+// Writes a frame's gradient from the outcomes and the state that an earlier launch saved.
 template <class Team>
 __device__ void write_grad(const Call& call) {
   if (Team::index() >= call.items * call.max_frames) return;
@@ -106,12 +108,12 @@ __device__ void write_grad(const Call& call) {
   const Index frame = Team::index() - item.frame_index(0);
   if (frame >= item.logits.frames) return;
 
-  const Row logits = call.row(item.logits, frame), grad = call.row(call.grad[item.index], frame);
+  const Row grad = call.row(call.grad[item.index], frame);
   const Real factor = frame < item.frames || !item.lengths_valid ? item.factor<Real>() : 0;
   const Outcome outcome = factor == 0 ? kAllZero : call.outcomes[item.index];
   const bool has_softmax = outcome == kWithSoftmax;
   if (outcome == kAllZero || outcome == kAllNan) grad.fill<Team>(outcome == kAllNan ? not_a_number() : 0);
-  else write_row<Team>(logits, grad, has_softmax, has_softmax, SavedShares(item, frame), factor);
+  else write_row<Team>(item, frame, grad, has_softmax, has_softmax, factor);
 }
 
 // The rows are the frames of one item, and the result goes where a gradient would.

@@ -25,7 +25,7 @@ struct Team {
 #pragma unroll
     for (int distance = kWarp / 2; distance; distance /= 2) x = combine(x, __shfl_xor_sync(kAllLanes, x, distance));
     if constexpr (kIsBlock) {
-      __shared__ T by_warp[kMostRowThreads / kWarp];
+      __shared__ T by_warp[2 * kThreads / kWarp];
       if (threadIdx.x % kWarp == 0) by_warp[threadIdx.x / kWarp] = x;
       __syncthreads();
       x = by_warp[0];

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..._arguments.options import Options
 from .. import _eager, _private, _tensors, _views
-from .._library import Derivative, Grads, Operator, refuse_tangents, refuse_tangents_inside_operator
+from .._library import Context, Derivative, Grads, Operator, refuse_tangents, refuse_tangents_inside_operator
 from .._schema import LATER_OPTIONS, decode, encode
 from .._tensors import Labels
 from .groups import Head, sweep
@@ -125,7 +125,7 @@ def _fake(*arguments: object) -> Outputs:
     return hidden.new_empty(shape, dtype=exact), by_hidden, by_weight, by_bias
 
 
-def _save(ctx: _eager.Context, inputs: Sequence[object], output: Outputs) -> None:
+def _save(ctx: Context, inputs: Sequence[object], output: Outputs) -> None:
     passes, tensors = _read(inputs)
     ctx.passes = replace(passes, needed=ctx.needs_input_grad[:3])
     ctx.save_for_backward(*tensors, *output[1:])
@@ -133,7 +133,7 @@ def _save(ctx: _eager.Context, inputs: Sequence[object], output: Outputs) -> Non
     ctx.set_materialize_grads(False)
 
 
-def _differentiate(ctx: _eager.Context, upstream: Tensor | None, *unused: None) -> Grads:
+def _differentiate(ctx: Context, upstream: Tensor | None, *unused: None) -> Grads:
     passes, saved = cast(GroupPasses, ctx.passes), ctx.saved_tensors
     grads: Grads = (None,) * 4
     if upstream is not None and passes.has_grads() and not torch.is_grad_enabled():

@@ -1,0 +1,1 @@
+cpdef list fetch(list values, device)

@@ -1,0 +1,3 @@
+from .arrays import Device
+
+def fetch(values: list[object], device: Device) -> list[object]: ...

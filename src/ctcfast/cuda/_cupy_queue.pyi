@@ -1,0 +1,13 @@
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from .._arguments.arrays import Queue
+
+def functions_on(index: int, dtype: str) -> tuple[int, ...]: ...
+
+class CupyQueue:
+    def __init__(
+        self, activate: Callable[[], AbstractContextManager[object]], index: int, current_stream: Callable[[], int]
+    ) -> None: ...
+    def __enter__(self) -> Queue: ...
+    def __exit__(self, *error: object) -> None: ...

@@ -1,0 +1,6 @@
+from .._arguments.arrays import Array
+
+def capsule() -> object: ...
+def workspace_size(
+    request: Array, bits: int, items: int, frames: int, classes: int, labels: int, with_grad: bool
+) -> int: ...
