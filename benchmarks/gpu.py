@@ -7,6 +7,7 @@ import functools
 import sys
 import traceback
 
+import floors
 import heads
 import numpy as np
 import torch
@@ -26,6 +27,7 @@ GPU_HEADS = heads.HEADS | {
     "long subwords": heads.Head(Shape((800, 400), 64, 5000, (160, 80)), 512),
     "32,000 tokens": heads.Head(Shape((400, 200), 32, 32000, (80, 40)), 512),
 }
+SMALL_SHAPES = "single", "captcha", "words", "chars"
 CALLS = (
     "CuPy, unchecked labels",
     "CuPy, host labels",
@@ -148,16 +150,23 @@ def time_each(functions, device, rounds):
     return side_by_side(functions, rounds, 0.02, lambda function: seconds(lambda: (function(), device.wait())))
 
 
-def whole_calls(shape, device, rounds):
+def whole_calls(shape, device, rounds, speed_ups):
     batch = shape.batch()
     functions = contenders(batch, device)
     check(functions, batch, device)
     times = time_each(functions, device, rounds)
     cudnn = min((time for name, time in times.items() if name.startswith("cuDNN")), default=None)
+    speed_ups["cupy"].append(times["PyTorch"] / times["CuPy, host labels"])
+    if cudnn:
+        speed_ups["import"].append(cudnn / times["ctcfast.torch, import alone"])
+    if shape in [SHAPES[name] for name in SMALL_SHAPES]:
+        speed_ups["small step"].append(times["PyTorch"] / times["ctcfast.torch, host labels"])
     row = {"T, B, V, L": shape, "PyTorch, µs": microseconds(times["PyTorch"]), "cuDNN, µs": microseconds(cudnn)}
     for call in CALLS:
         row[f"{call}, µs (speed-up)"] = f"{microseconds(times[call])} (**{times['PyTorch'] / times[call]:.1f}**)"
-    return row | {f"{floor}, µs": microseconds(times[floor]) for floor in ("Empty step", "Copy")}
+    row |= {f"{floor}, µs": microseconds(times[floor]) for floor in ("Empty step", "Copy")}
+    peaks = {"PyTorch": "PyTorch", "ctcfast.torch, import alone": "Import alone"}
+    return row | {f"{heading}, MiB": device.rise_in_peak(functions[name]) for name, heading in peaks.items()}
 
 
 def with_head(head, device, rounds):
@@ -171,13 +180,15 @@ def with_head(head, device, rounds):
     return row
 
 
-def kernels_alone(shape, device):
+def kernels_alone(shape, device, totals):
     functions, row = contenders(shape.batch(), device), {}
     by_kernel = kernel_times(functions["CuPy, unchecked labels"], device)
-    for kernel in ("emit", "scan", "finish_rows", "reduce"):
+    for kernel in ("emit", "scan", "replay", "finish_rows", "reduce", "small_loss", "write_grad"):
         total = sum(time for name, time in by_kernel.items() if name.startswith(kernel))
         row[f"`{kernel}`, µs"] = microseconds(total)
     row["CuPy in total, µs"] = microseconds(sum(by_kernel.values()))
+    if by_kernel and shape == GPU_SHAPES["30 seconds"]:
+        totals.append(1e6 * sum(by_kernel.values()))
     others = {
         "ctcfast.torch, unchecked labels": "ctcfast.torch in total",
         "PyTorch": "PyTorch in total",
@@ -209,14 +220,17 @@ def main():
     device = Rehearsal() if rehearse else Gpu()
     shapes = {name: SHAPES[name] for name in ("single", "captcha")} if rehearse else GPU_SHAPES
     sizes = {name: heads.Head(shape, 8) for name, shape in shapes.items()} if rehearse else GPU_HEADS
-    rounds = 1 if rehearse else 5
+    rounds, figures = 1 if rehearse else 5, {name: [] for name in ("import", "small step", "cupy", "kernels")}
     print(f"{device.title}, torch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
     title = "Whole calls in µs; in brackets, times as fast as PyTorch"
-    timed = report(title, shapes, lambda shape: whole_calls(shape, device, rounds))
+    timed = report(title, shapes, lambda shape: whole_calls(shape, device, rounds, figures))
     title = "A step through a linear head, in µs; in brackets, the rise in peak memory in MiB"
     timed &= report(title, sizes, lambda head: with_head(head, device, rounds))
     # Only now, as the profiler slows later launches down.
-    profiled = report("Kernels and copies alone, in µs", shapes, lambda shape: kernels_alone(shape, device))
+    title = "Kernels and copies alone, in µs"
+    profiled = report(title, shapes, lambda shape: kernels_alone(shape, device, figures["kernels"]))
+    for name, values in figures.items():
+        floors.judge(name, values)
     sys.exit(not (timed and profiled))
 
 

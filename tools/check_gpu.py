@@ -1,4 +1,4 @@
-"""Test, benchmark and sanitise the GPU back end, offline and within 8 minutes. A failed stage stops no other."""
+"""Test, benchmark and sanitise the GPU back end, offline and within 10 minutes. A failed stage stops no other."""
 
 import argparse
 import contextlib
@@ -21,8 +21,10 @@ CUPY_TESTS = """
 """
 TORCH_TESTS = """
     bridges/test_torch bridges/test_torch_graphs bridges/test_linear bridges/test_transforms bridges/test_half_precision
+    bridges/test_torch_paths
 """
-TOTAL_SECONDS = 470
+JAX_TESTS = "bridges/test_jax_on_gpu"
+TOTAL_SECONDS = 570
 
 # What is needed, and what can't be done without it.
 MODULES = {
@@ -31,6 +33,9 @@ MODULES = {
     "pytest": "the tests",
     "hypothesis": "the tests",
     "torch": "the PyTorch tests and the benchmark",
+    "jax": "the tests and the benchmark of JAX",
+    "optax": "the speed-up in JAX",
+    "torchaudio": "the speed-up in alignment",
     "triton": "the tests of torch.compile",
     "ml_dtypes": "the tests of bfloat16",
     "matplotlib": "the tests of alignment",
@@ -60,9 +65,15 @@ def stages(site, wheel=None, rehearse=False):
     python, flags = [sys.executable], ["--rehearse"] * rehearse
     install = [*python, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-deps", "--target", site]
 
+    device, rounds = ("cpu", 1) if rehearse else ("cuda", 3)
+
     def tests(names):
         workers = ["-n", str(min(os.cpu_count(), 8))] if find_spec("xdist") and not rehearse else []
-        selection = ["-m", "emulator", "-k", "waits or stay"] if rehearse else ["-m", "gpu", "--require-gpu"]
+        selection = (
+            ["-m", "not gpu", "-k", "launches or stay_on_the_device or without_cupy"]
+            if rehearse
+            else ["-m", "gpu", "--require-gpu"]
+        )
         # With -v, a stage that runs out of time has still named its failures.
         options = ["-v", "--tb=short", "--continue-on-collection-errors", *workers, *selection]
         return [*python, "-m", "pytest", *options, *(f"tests/{name}.py" for name in names.split())]
@@ -76,7 +87,10 @@ def stages(site, wheel=None, rehearse=False):
         "config": ([*python, "-c", "import ctcfast; print(ctcfast.__file__); ctcfast.show_config()"], 10),
         "cupy-tests": (tests(CUPY_TESTS), 70),
         "torch-tests": (tests(TORCH_TESTS), 70),
+        "jax-tests": (tests(JAX_TESTS), 40),
         "benchmark": ([*python, "benchmarks/gpu.py", *flags], 70),
+        "jax-benchmark": ([*python, "benchmarks/gpu_jax.py", *flags], 40),
+        "alignment-benchmark": ([*python, "benchmarks/aligners.py", f"--device={device}", f"--rounds={rounds}"], 25),
         "memcheck": (sanitizer("memcheck"), 40),
         "racecheck": (sanitizer("racecheck"), 50),
     }
@@ -99,7 +113,7 @@ def run(command, limit, environment, log):
 
 
 def run_all(plan, environment, logs, seconds=TOTAL_SECONDS):
-    deadline, outcomes = time.monotonic() + seconds, {}
+    deadline, outcomes, floors = time.monotonic() + seconds, {}, []
     for name, (command, _) in plan.items():
         start = time.monotonic()
         held_back = sum(reserve for later, (_, reserve) in plan.items() if later not in (*outcomes, name))
@@ -107,7 +121,9 @@ def run_all(plan, environment, logs, seconds=TOTAL_SECONDS):
             outcomes[name] = run(command, deadline - start - held_back, environment, log)
         print(f"== {name}: {outcomes[name]} ({time.monotonic() - start:.0f} s)")
         lines = (logs / f"{name}.log").read_text().splitlines()
-        print(*lines[-40 if name == "benchmark" or outcomes[name] != "ok" else -7 :], sep="\n", flush=True)
+        print(*lines[-40 if "benchmark" in name or outcomes[name] != "ok" else -7 :], sep="\n", flush=True)
+        floors += [line for line in lines if line.startswith("floor ")]
+    print("", *floors, sep="\n")
     print("\n" + "\n".join(f"{name}: {outcome}" for name, outcome in outcomes.items()))
     return set(outcomes.values()) == {"ok"}
 
@@ -125,6 +141,9 @@ def main():
     with tempfile.TemporaryDirectory() as site:
         path = os.pathsep.join(filter(None, [site, str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
         environment = os.environ | {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
+        environment["XLA_PYTHON_CLIENT_PREALLOCATE"] = (
+            "false"  # or JAX's first process would leave the others no memory
+        )
         plan = stages(site, args.wheel and args.wheel.resolve(), args.rehearse)
         sys.exit(not run_all(plan, environment, args.logs))
 
