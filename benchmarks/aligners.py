@@ -4,6 +4,8 @@ Either of those may be missing, and is then left out.
 """
 
 import argparse
+import sys
+import traceback
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -58,17 +60,22 @@ def monotonic_aligners(shape, device):
 
 
 def compare(other, make, shapes, device, rounds):
-    """Prints a table, and gives each shape's speed-up."""
+    """Prints a table, and gives each shape's speed-up, and whether none failed."""
     wait, rows, ratios = torch.cuda.synchronize if device == "cuda" else torch.cpu.synchronize, [], {}
     for name, shape in shapes.items():
-        times = side_by_side(make(shape, device), rounds, measure=lambda run: seconds(lambda: (run(), wait())))
+        try:
+            times = side_by_side(make(shape, device), rounds, measure=lambda run: seconds(lambda: (run(), wait())))
+        except Exception:
+            traceback.print_exc()
+            continue
         row = {"Shape": name, "T, B, V, L": shape, "ctcfast, ms": significant(1e3 * times["ctcfast"])}
         if "other" in times:
             ratios[name] = times["other"] / times["ctcfast"]
             row |= {f"{other}, ms": significant(1e3 * times["other"]), "Times as fast": f"{ratios[name]:.1f}"}
         rows.append(row)
-    print(f"\n{table(rows)}\n", flush=True)
-    return ratios
+    if rows:
+        print(f"\n{table(rows)}\n", flush=True)
+    return ratios, len(rows) == len(shapes)
 
 
 def main():
@@ -78,10 +85,11 @@ def main():
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
-    ratios = compare("torchaudio", aligners, ALIGNMENTS | ONE_ITEM, args.device, args.rounds)
-    compare("monotonic_align", monotonic_aligners, SPEECHES, args.device, args.rounds)
+    ratios, aligned = compare("torchaudio", aligners, ALIGNMENTS | ONE_ITEM, args.device, args.rounds)
     if args.device == "cuda":
         floors.judge("alignment", [ratio for name, ratio in ratios.items() if name in ALIGNMENTS])
+    _, found = compare("monotonic_align", monotonic_aligners, SPEECHES, args.device, args.rounds)
+    sys.exit(not (aligned and found))
 
 
 if __name__ == "__main__":

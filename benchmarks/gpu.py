@@ -180,15 +180,15 @@ def with_head(head, device, rounds):
     return row
 
 
-def kernels_alone(shape, device, totals):
+def kernels_alone(shape, device):
     functions, row = contenders(shape.batch(), device), {}
     by_kernel = kernel_times(functions["CuPy, unchecked labels"], device)
     for kernel in ("emit", "scan", "replay", "finish_rows", "reduce", "small_loss", "write_grad"):
         total = sum(time for name, time in by_kernel.items() if name.startswith(kernel))
         row[f"`{kernel}`, µs"] = microseconds(total)
     row["CuPy in total, µs"] = microseconds(sum(by_kernel.values()))
-    if by_kernel and shape == GPU_SHAPES["30 seconds"]:
-        totals.append(1e6 * sum(by_kernel.values()))
+    if shape == GPU_SHAPES["30 seconds"]:
+        floors.judge("kernels", [1e6 * sum(by_kernel.values())] if by_kernel else [])
     others = {
         "ctcfast.torch, unchecked labels": "ctcfast.torch in total",
         "PyTorch": "PyTorch in total",
@@ -220,17 +220,16 @@ def main():
     device = Rehearsal() if rehearse else Gpu()
     shapes = {name: SHAPES[name] for name in ("single", "captcha")} if rehearse else GPU_SHAPES
     sizes = {name: heads.Head(shape, 8) for name, shape in shapes.items()} if rehearse else GPU_HEADS
-    rounds, figures = 1 if rehearse else 5, {name: [] for name in ("import", "small step", "cupy", "kernels")}
+    rounds, figures = 1 if rehearse else 5, collections.defaultdict(list)
     print(f"{device.title}, torch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
     title = "Whole calls in µs; in brackets, times as fast as PyTorch"
     timed = report(title, shapes, lambda shape: whole_calls(shape, device, rounds, figures))
+    for name in ("import", "small step", "cupy"):  # now, in case there is no time for the rest
+        floors.judge(name, figures[name])
     title = "A step through a linear head, in µs; in brackets, the rise in peak memory in MiB"
     timed &= report(title, sizes, lambda head: with_head(head, device, rounds))
     # Only now, as the profiler slows later launches down.
-    title = "Kernels and copies alone, in µs"
-    profiled = report(title, shapes, lambda shape: kernels_alone(shape, device, figures["kernels"]))
-    for name, values in figures.items():
-        floors.judge(name, values)
+    profiled = report("Kernels and copies alone, in µs", shapes, lambda shape: kernels_alone(shape, device))
     sys.exit(not (timed and profiled))
 
 

@@ -33,6 +33,8 @@ def main():
     rehearse = parser.parse_args().rehearse
     if jax.default_backend() != "gpu" and not rehearse:
         parser.exit(1, "JAX has no GPU\n")
+    if not (rehearse or ctcfast.jax._gpu.is_ready("float32")):
+        parser.exit(1, "the loss would be a host callback\n")
     print(f"{jax.devices()[0].device_kind}, JAX {jax.__version__}")
     rows, ratios = [], []
     for name in ["captcha"] if rehearse else ["words", "chars", "asr", "vocab"]:

@@ -25,6 +25,7 @@ TORCH_TESTS = """
 """
 JAX_TESTS = "bridges/test_jax_on_gpu"
 TOTAL_SECONDS = 570
+FLOORS = 6  # in benchmarks/floors.py
 
 # What is needed, and what can't be done without it.
 MODULES = {
@@ -88,7 +89,7 @@ def stages(site, wheel=None, rehearse=False):
         "cupy-tests": (tests(CUPY_TESTS), 70),
         "torch-tests": (tests(TORCH_TESTS), 70),
         "jax-tests": (tests(JAX_TESTS), 40),
-        "benchmark": ([*python, "benchmarks/gpu.py", *flags], 70),
+        "benchmark": ([*python, "benchmarks/gpu.py", *flags], 110),
         "jax-benchmark": ([*python, "benchmarks/gpu_jax.py", *flags], 40),
         "alignment-benchmark": ([*python, "benchmarks/aligners.py", f"--device={device}", f"--rounds={rounds}"], 25),
         "memcheck": (sanitizer("memcheck"), 40),
@@ -123,7 +124,7 @@ def run_all(plan, environment, logs, seconds=TOTAL_SECONDS):
         lines = (logs / f"{name}.log").read_text().splitlines()
         print(*lines[-40 if "benchmark" in name or outcomes[name] != "ok" else -7 :], sep="\n", flush=True)
         floors += [line for line in lines if line.startswith("floor ")]
-    print("", *floors, sep="\n")
+    print("", *floors, f"{len(floors)} of the {FLOORS} floors were measured", sep="\n")
     print("\n" + "\n".join(f"{name}: {outcome}" for name, outcome in outcomes.items()))
     return set(outcomes.values()) == {"ok"}
 

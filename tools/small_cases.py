@@ -1,5 +1,6 @@
 """Run every kernel on small cases, for compute-sanitizer to watch. Needs `tests` on the path."""
 
+import os
 import sys
 
 import numpy as np
@@ -67,14 +68,37 @@ def check_all(put):
             assert_allclose(to_host(ctcfast.log_softmax(put(x))), ctcfast.log_softmax(x), rtol=2e-3, atol=1e-6)
 
 
+def check_pytorch(device):
+    """Eager PyTorch lays its workspace out by itself, and it has bfloat16."""
+    import torch
+
+    from ctcfast.torch import ctc_loss
+
+    rest = torch.arange(14).reshape(2, 7) % 4 + 1, [19, 15], [7, 3]
+    for frames in (19, 300):
+        x = torch.randn(frames, 2, 5).log_softmax(2).bfloat16()
+        leaf, exact = x.to(device, copy=True).requires_grad_(), x.double().requires_grad_()
+        ctc_loss(leaf, rest[0].to(device), *rest[1:]).backward()
+        torch.nn.functional.ctc_loss(exact, *rest).backward()
+        torch.testing.assert_close(leaf.grad.cpu().double(), exact.grad, rtol=0, atol=2e-3)
+
+
 if "--rehearse" in sys.argv:
     emulator = Emulator()
     check_all(emulator.put)
     left_out = {f"launch {kernel}" for kernel in KERNELS} - set(emulator.log)
     assert not left_out, left_out
+
+    from host_tensors import EmulatedTorchDevice, pretend
+
+    pretend(setattr, EmulatedTorchDevice(emulator), lambda tensor: tensor.is_floating_point())
+    check_pytorch("cpu")
 else:
     import cupy
 
     cupy.cuda.set_allocator(None)  # a pool would hide an overrun inside its blocks
+    os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
     check_all(Cupy().put)
+    print("CuPy's cases matched the CPU")
+    check_pytorch("cuda")
 print("every case matched the CPU")

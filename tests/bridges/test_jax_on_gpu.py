@@ -41,7 +41,7 @@ def assert_right(got, x, frame_mask, labels, label_mask, tolerance=1e-5):
 
 
 @pytest.fixture
-def gpus(monkeypatch):
+def gpus(monkeypatch, pytestconfig):
     """The loss may not be computed on the host."""
     monkeypatch.setattr(_host, "compute", None)
     if stand_in.is_installed():
@@ -51,7 +51,8 @@ def gpus(monkeypatch):
         yield xla.pretend(monkeypatch)
         jax.clear_caches()
     else:
-        yield _gpu.cuda_devices()[:2] or pytest.skip("needs JAX's build for CUDA")
+        give_up = pytest.fail if pytestconfig.getoption("require_gpu") else pytest.skip
+        yield _gpu.cuda_devices()[:2] or give_up("needs JAX's build for CUDA")
 
 
 @pytest.mark.gpu
@@ -59,8 +60,6 @@ def gpus(monkeypatch):
 @pytest.mark.parametrize("transform", [lambda function: function, jax.jit], ids=["eager", "jit"])
 def test_it_agrees_with_the_cpu(gpus, sizes, transform):
     arrays = batch(*sizes)
-    if not sizes[2]:
-        arrays = *arrays[:3], arrays[3][:, :0]
     losses, grad = transform(step)(*arrays)
     assert_right((losses, grad), *arrays)
     assert_array_equal(transform(ctc_loss)(*arrays), losses)
@@ -133,12 +132,23 @@ def test_a_small_step_is_two_launches_and_no_copy(gpus):
 
 
 @pytest.mark.stand_in
+@pytest.mark.needs("jax", "0.8")  # an older one lowers every branch
 def test_a_program_for_cuda_names_the_handler_and_no_callback(monkeypatch):
     from stand_in import xla
 
     xla.pretend(monkeypatch)
     program = jax.jit(lambda *arrays: step(*arrays)).trace(*batch()).lower(lowering_platforms=("cuda",)).as_text()
     assert "callback" not in program and re.search(f"{_gpu.TARGET}|CustomSPMDPartitioning", program)
+
+
+def test_a_gpu_takes_nothing_from_tracing_for_the_cpu(monkeypatch):
+    """Every platform's branch is traced."""
+    monkeypatch.setattr(_gpu, "is_ready", lambda dtype: True)
+    with jax.numpy_rank_promotion("raise"):
+        assert jax.eval_shape(lambda *arrays: ctc_loss(*arrays), *batch()).shape == (4,)
+    frames, width = jax.export.symbolic_shape("frames, width")
+    shapes = (4, frames, 6), (4, frames), (4, width), (4, width)
+    assert jax.eval_shape(ctc_loss, *(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)).shape == (4,)
 
 
 def test_without_cupy_it_says_once_how_to_be_fast(monkeypatch):

@@ -54,6 +54,7 @@ def test_lengths_may_be_left_out_and_the_blank_be_last(device):
     x, padded = log_probs(device), TARGETS.masked_fill(TARGETS == 0, -100)
     want = forced_align(x, TARGETS, [20] * 3, LENGTHS, blank=6)
     assert_close(forced_align(x, padded, blank=-1), want)
+    assert_close(forced_align(x, TARGETS[:, :1].to(torch.uint16)), forced_align(x, TARGETS[:, :1]))
     assert (forced_align(x, padded, FRAMES, blank=-1)[0][1, 11:] == 6).all()
 
 
@@ -234,7 +235,11 @@ def test_the_compiler_may_capture_only_a_call_that_does_not_wait(place):
         (lambda x: forced_align(x[0], TARGETS), ValueError, r"log_probs must be \(B, T, V\)"),
         (lambda x: forced_align(x.long(), TARGETS), TypeError, "log_probs must be one of"),
         (lambda x: forced_align(x, TARGETS[0]), ValueError, "targets must be padded"),
-        (lambda x: forced_align(x, TARGETS[:2], FRAMES, LENGTHS), ValueError, "targets has 2 items"),
+        (lambda x: forced_align(x, TARGETS[:2], FRAMES, LENGTHS), ValueError, r"got \(2, 5\) and \(3, 20, 7\)"),
+        (lambda x: forced_align(x, [[1], [1, 2], []]), ValueError, "targets must be integers that are padded"),
+        (lambda x: forced_align(x, TARGETS.to("meta")), TypeError, "targets is on the meta device"),
+        (lambda x: forced_align(x, TARGETS, FRAMES.to("meta")), TypeError, "input_lengths is on the meta device"),
+        (lambda x: maximum_path(x, x.to("meta")), TypeError, "mask is on the meta device"),
         (lambda x: forced_align(x, *REST, blank=7), ValueError, "blank = 7 is out of range"),
         (lambda x: maximum_path(x[0], x[0]), ValueError, r"scores must be \(B, frames, tokens\)"),
         (lambda x: maximum_path(x, x[:, :1]), ValueError, "mask must have the shape of scores"),

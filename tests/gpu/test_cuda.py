@@ -203,6 +203,13 @@ def test_the_workspace_of_a_long_recording(classes, most):
     assert workspace(ctcfast.forced_align, 30_000, classes, 8000) < 2**26
 
 
+@pytest.mark.emulator
+@pytest.mark.parametrize(("frames", "labels", "most"), [(400, 80, 15), (1500, 400, 23), (20_000, 1000, 6.1)])
+def test_with_many_classes_only_a_table_of_bounded_size_comes_on_top(frames, labels, most):
+    size = workspace(ctcfast.ctc_loss_and_grad, frames, 5000, labels)
+    assert size < most * frames * labels and size < 6.1 * frames * labels + 2**28
+
+
 @pytest.mark.parametrize("frames", [15, 16, 17, 31, 32, 33, 64, 65, 256])
 def test_frames_on_both_sides_of_a_checkpoint(cuda, frames):
     x, target = random_item(frames, 40, frames // 3)

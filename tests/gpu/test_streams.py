@@ -172,6 +172,17 @@ def test_a_call_runs_on_its_arrays_gpu():
     np.testing.assert_allclose(loss.get(), ctcfast.ctc_loss(X, *REST), rtol=2e-6)
 
 
+@pytest.mark.parametrize("items", [256, 2000], ids=["small_loss", "reduce"])
+def test_the_last_block_always_sees_every_items_term(items):
+    """Each call has other terms than the one that left its own in the workspace."""
+    rounds, items = (2, items // 64) if stand_in.is_installed() else (300, items)
+    x, targets = RNG.standard_normal((2, 9, items, 5), np.float32), np.ones((items, 1), int)
+    sums = [ctcfast.ctc_loss(each, targets, reduction="sum") for each in [*cupy.asarray(x)] * rounds]
+    got = np.reshape([each.get() for each in sums], (rounds, 2))
+    assert (got == got[0]).all()
+    np.testing.assert_allclose(got[0], [ctcfast.ctc_loss(each, targets, reduction="sum") for each in x], rtol=1e-6)
+
+
 def test_a_full_gpu_gives_the_same_bits_each_time():
     frames, items, labels = (40, 3, 30) if stand_in.is_installed() else (700, 300, 600)
     x, targets = (

@@ -56,7 +56,7 @@ def test_every_stage_but_the_install_runs_without_a_gpu(tmp_path, capsys):
     assert " - " in kernels  # here the profiler records none
     assert whole_calls.count("(**") == 2 * 6
     summary = capsys.readouterr().out.split("\n\n")[-2].splitlines()
-    assert len([line for line in summary if line.startswith("floor ")]) == 5  # that of alignment needs a GPU
+    assert summary[-1] == "3 of the 6 floors were measured"  # the others need cuDNN, the profiler or a GPU
 
 
 @pytest.mark.slow

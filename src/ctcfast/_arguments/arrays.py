@@ -42,8 +42,8 @@ RAGGED, SINGLE = Layout(ragged=True), Layout(single=True)
 
 CAPTURE_REFUSAL = (
     "a CUDA graph can't capture this call, since it passes values through the host, and replays would not see new "
-    "ones. The loss can be captured if logits is one array, targets, both lengths and any weights are on the GPU, "
-    "and check_labels is False"
+    "ones. A call can be captured if logits is one array, and targets, both lengths and any weights are on the GPU. "
+    "The loss also needs check_labels=False"
 )
 
 

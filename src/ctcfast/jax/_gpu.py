@@ -68,7 +68,8 @@ def read_labels(
     frames, lengths = ((mask == 0).sum(-1, dtype=np.int32) for mask in (frame_mask, label_mask))
     is_bad = (((labels < 0) | (labels >= classes) | (labels == blank)) & (label_mask == 0)).any(-1)
     for mask, count in (frame_mask, frames), (label_mask, lengths):
-        is_bad |= (mask != (np.arange(mask.shape[-1], dtype=np.int32) >= count[..., None]).astype(mask.dtype)).any(-1)
+        is_padding = jax.lax.broadcasted_iota(np.int32, mask.shape, mask.ndim - 1) >= count[..., None]
+        is_bad |= (mask != is_padding.astype(mask.dtype)).any(-1)
     return jnp.where(is_bad, 0, frames), jnp.where(is_bad, 0, lengths), is_bad
 
 

@@ -56,7 +56,8 @@ def call(options: Options, with_grad: bool, *arrays: jax.Array) -> Results:
         return _typed_like(jax.pure_callback(compute, types, *arrays, vmap_method="broadcast_all"), arrays)
 
     routes = {"cpu": on_cpu} if has_handler() else {}
-    if _gpu.is_ready(arrays[0].dtype.name):
+    has_sizes = all(isinstance(size, int) for array in arrays for size in array.shape)  # as the workspace needs
+    if has_sizes and _gpu.is_ready(arrays[0].dtype.name):
         routes["cuda"] = on_gpu
     results: Results = jax.lax.platform_dependent(*arrays, **routes, default=by_callback)
     return results

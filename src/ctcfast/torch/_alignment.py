@@ -58,16 +58,17 @@ def forced_align(
     tensor([[0, 1, 1, 0, 2]])
     """
     _check_scores(log_probs, "log_probs", "(B, T, V)")
-    labels = _tensors.to_tensor(targets, "targets")
-    if labels.ndim != 2:
-        raise ValueError(f"targets must be padded to (B, L), got shape {tuple(labels.shape)}")
+    labels = _read_targets(targets, log_probs)
     scores = log_probs.detach() if _tensors.has_kernels(log_probs) else log_probs.detach().cpu()
     has_lengths_on_gpu = _tensors.is_on_gpu(input_lengths) or _tensors.is_on_gpu(target_lengths)
     checks = not (has_lengths_on_gpu and _tensors.is_on_gpu(scores))
     if input_lengths is None:
         input_lengths = torch.full(scores.shape[:1], scores.shape[1], device="cpu" if checks else scores.device)
+    if target_lengths is None:
+        target_lengths = (labels.long() >= 0).sum(1)
     frames = _tensors.to_tensor(input_lengths, "input_lengths")
-    lengths = (labels >= 0).sum(1) if target_lengths is None else _tensors.to_tensor(target_lengths, "target_lengths")
+    lengths = _tensors.to_tensor(target_lengths, "target_lengths")
+    _check_has_values(scores, targets=labels, input_lengths=frames, target_lengths=lengths)
 
     compute = _paths.find_best_paths if _is_plain(scores, labels, frames, lengths) else _paths.best_paths
     paths, frame_scores = compute(scores, labels, frames, lengths, read_integer(blank, "blank"), checks)
@@ -116,6 +117,7 @@ def maximum_path(scores: Tensor, mask: Tensor) -> Tensor:
         raise TypeError(f"mask must be a tensor, got a {type(mask).__name__}")
     if mask.shape != scores.shape:
         raise ValueError(f"mask must have the shape of scores, {tuple(scores.shape)}, got {tuple(mask.shape)}")
+    _check_has_values(scores, mask=mask)
     given = [each.detach() if _tensors.has_kernels(each) else each.detach().cpu() for each in (scores, mask)]
     compute = _paths.find_maximum_path if _is_plain(*given) else _paths.maximum_path
     return compute(*given).to(scores.device)
@@ -125,6 +127,24 @@ def _check_scores(scores: Tensor, name: str, shape: str) -> None:
     _tensors.check_floats(scores, name)
     if scores.ndim != 3:
         raise ValueError(f"{name} must be {shape}, got shape {tuple(scores.shape)}")
+
+
+def _read_targets(targets: ArrayLike, log_probs: Tensor) -> Tensor:
+    try:
+        labels = _tensors.to_tensor(targets, "targets")
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"targets must be integers that are padded to (B, L): {error}") from None
+    if labels.ndim != 2 or labels.shape[0] != log_probs.shape[0]:
+        shapes = f"{tuple(labels.shape)} and {tuple(log_probs.shape)}"
+        raise ValueError(f"targets must be padded to (B, L) for log_probs of (B, T, V), got {shapes}")
+    return labels
+
+
+def _check_has_values(scores: Tensor, **others: Tensor) -> None:
+    """An operator would take one tensor on the meta device for all, and give uninitialised memory."""
+    for name, tensor in others.items():
+        if tensor.is_meta and not scores.is_meta:
+            raise TypeError(f"{name} is on the meta device, and has no values")
 
 
 def _is_plain(*tensors: Tensor) -> bool:
