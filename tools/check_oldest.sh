@@ -16,9 +16,9 @@ for package in av matplotlib numpy praatio pysubs2 rapidfuzz scikit-learn srt tr
 done
 "$python" -m pip install --quiet --no-compile ".[speech,test-light]" accelerate "${floors[@]}"
 "$python" -m pip list | grep -iE "^(numpy|scikit-learn|torch|transformers) "
-"$python" -m pytest -q -n 2 -m "not emulator" --ignore-glob='*/test_jax.py' --ignore-glob='*/test_docstrings.py' \
+"$python" -m pytest -q -n 2 -m "not emulator" --ignore-glob='*/test_jax*.py' --ignore-glob='*/test_docstrings.py' \
   --ignore-glob='*/test_tools.py' --ignore-glob='*/test_types.py' "$@"
 
 # No JAX that old takes a NumPy that old.
 "$python" -m pip install --quiet --no-compile "$(floor jax)" "numpy<2" optax
-"$python" -m pytest -q tests/bridges/test_jax.py tests/api/test_docstrings.py "$@"
+"$python" -m pytest -q tests/bridges/test_jax*.py tests/api/test_docstrings.py "$@"
