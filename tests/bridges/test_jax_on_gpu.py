@@ -1,5 +1,6 @@
 """JAX's handler for CUDA, on a GPU or on the stand-in."""
 
+import contextlib
 import re
 import sys
 import warnings
@@ -16,7 +17,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ctcfast
 from ctcfast.jax import _gpu, _host, ctc_loss
 
-jax.config.update("jax_num_cpu_devices", 3)  # as in the other tests of JAX
+with contextlib.suppress(RuntimeError):  # an old JAX refuses it if test_jax.py has done the same
+    jax.config.update("jax_num_cpu_devices", 3)
 
 WEIGHTS = np.float32([1, -2, 3, 4])
 
