@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import stand_in
+from jax import export
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -148,7 +149,7 @@ def test_a_gpu_takes_nothing_from_tracing_for_the_cpu(monkeypatch):
     monkeypatch.setattr(_gpu, "is_ready", lambda dtype: True)
     with jax.numpy_rank_promotion("raise"):
         assert jax.eval_shape(lambda *arrays: ctc_loss(*arrays), *batch()).shape == (4,)
-    frames, width = jax.export.symbolic_shape("frames, width")
+    frames, width = export.symbolic_shape("frames, width")
     shapes = (4, frames, 6), (4, frames), (4, width), (4, width)
     assert jax.eval_shape(ctc_loss, *(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)).shape == (4,)
 
