@@ -1,4 +1,4 @@
-"""Real speech for the benchmarks: wav2vec2's logits on a folder of recordings, clean and with noise."""
+"""Real speech for the benchmarks: a model's logits on a folder of recordings, clean and with noise."""
 
 import sys
 from pathlib import Path
@@ -7,16 +7,20 @@ import numpy as np
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 
+LETTERS, SUBWORDS = "facebook/wav2vec2-base-960h", "nvidia/parakeet-ctc-0.6b"
 FEWEST_WORDS = 5
 DECIBELS = {"clean": np.inf, "noisy": 15, "very noisy": 8}  # from the speech down to white noise
 
 
-def listen(folder, transcripts, kinds):
+def listen(folder, transcripts, kinds, name):
     """Arrays of the tokens, the texts, each text's frames, and all the logits of each kind of audio."""
-    from finetune_head import MODEL, load_model, read_audio, read_listing, run_model, transcript_of
+    from finetune_head import read_audio, read_listing, transcript_of
     from tqdm import tqdm
 
-    model, processor, vocabulary = load_model(MODEL)
+    from ctcfast._command.chunks import run_in_chunks
+    from ctcfast._command.model import load_model, load_vocabulary
+
+    model, vocabulary = load_model(name), load_vocabulary(name)
     listing, rng = read_listing(transcripts), np.random.default_rng(0)
     texts, logits = [], {kind: [] for kind in kinds}
     for path in tqdm(sorted(folder.glob("*.wav")), "listening", unit="recording"):
@@ -29,15 +33,16 @@ def listen(folder, transcripts, kinds):
             texts.append(text)
             for kind in kinds:
                 noise = rng.standard_normal(len(samples)) * samples.std() * 10 ** (-DECIBELS[kind] / 20)
-                logits[kind].append(run_model(model, processor, samples + noise))
+                chunks = run_in_chunks([samples + noise], model.run, model.rate, model.hop)
+                logits[kind].append(np.concatenate(list(chunks)))
     joined = {kind: np.concatenate(items) for kind, items in logits.items()}
     return {"tokens": list(vocabulary), "texts": texts, "frames": list(map(len, logits["clean"])), **joined}
 
 
-def load(folder, transcripts, cache, kinds=("clean", "noisy")):
+def load(folder, transcripts, cache, kinds=("clean", "noisy"), model=LETTERS):
     """The tokens, the texts, and for each kind of audio a list of logits."""
     if not cache.exists():
-        np.savez(cache, **listen(folder, transcripts, kinds))
+        np.savez(cache, **listen(folder, transcripts, kinds, model))
     saved = np.load(cache)
     logits = {kind: np.split(saved[kind], saved["frames"].cumsum()[:-1]) for kind in kinds}
     return saved["tokens"].tolist(), saved["texts"].tolist(), logits

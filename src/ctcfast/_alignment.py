@@ -18,7 +18,7 @@ from ._arguments.options import Options
 from ._arguments.problem import Problem, read_problem
 from ._arguments.views import Batch
 from ._dispatch import backend_for
-from ._text.words import locate_words
+from ._text.words import Located, locate_words
 from ._vocabulary import Vocabulary, check_vocabulary, table_of
 
 
@@ -126,19 +126,22 @@ class Alignment:
         [('ab', 0.0, 1.0), ('b', 2.0, 2.5)]
         """
         check_vocabulary(vocabulary, optional=False)
-        table_of(vocabulary).check_classes(self._classes)
+        table = table_of(vocabulary)
+        table.check_classes(self._classes)
         if vocabulary.blank != self._blank:
             raise ValueError(
                 f"the vocabulary's blank is class {vocabulary.blank}, but this was aligned with blank={self._blank}"
             )
-        return timed_words(self._tokens, vocabulary, frame_seconds)
+        pieces = table.pieces_of(self._tokens["label"].tolist())
+        return time_words(self._tokens, pieces, locate_words(pieces, table.style.unspaced), frame_seconds)
 
 
-def timed_words(tokens: NDArray[np.void], vocabulary: Vocabulary, frame_seconds: float | None) -> list[Word]:
-    """The words of a table of (label, start, end, confidence). Words that share a token each get all of its frames."""
+def time_words(
+    tokens: NDArray[np.void], pieces: list[bytes], words: Located, frame_seconds: float | None
+) -> list[Word]:
+    """Times the words of a table of (label, start, end, confidence). Those that share a token get all of its frames."""
     scale = read_frame_seconds(frame_seconds)
-    pieces = table_of(vocabulary).pieces_of(tokens["label"].tolist())
-    texts, first, last = locate_words(pieces, table_of(vocabulary).style.unspaced)
+    texts, first, last = words
     is_printed = np.fromiter(map(bool, pieces), bool)
     frames = np.where(is_printed, tokens["end"] - tokens["start"], 0)
     totals = np.where(is_printed, tokens["confidence"], 0) * frames

@@ -156,8 +156,8 @@ class Vocabulary:
         tokenizer : object
             A tokenizer of `transformers` or `tokenizers`, or a `SentencePieceProcessor`.
         blank : int or str, optional
-            As in :class:`Vocabulary`, except that it defaults to the pad token, or to SentencePiece's "<blk>" or
-            "<blank>".
+            As in :class:`Vocabulary`, except that it defaults to a token with a name like "<blank>" or "<blk>", and
+            failing that to the pad token.
         **options
             `word_gap`, `trailing_gap`, `special`, `continuation` and `unspaced`, as in :class:`Vocabulary`. They
             replace what is found. With another `word_gap` or `continuation`, only the tokenizer's tokens are used, and
@@ -322,6 +322,41 @@ class Vocabulary:
 def table_of(vocabulary: Vocabulary) -> TokenTable:
     """A function, since every attribute of a `Vocabulary` without an underscore is public."""
     return vocabulary._table
+
+
+def without_lacking_gap(vocabulary: Vocabulary, classes: int) -> Vocabulary:
+    """transformers appends a gap to a tokenizer that has none. Only the number of classes shows if the model has it."""
+    state, table = vocabulary._state, vocabulary._table
+    if not table.blank < classes < table.size or state["tokenizer"] is None:
+        return vocabulary
+    lacking = [table.tokens[label] for label, piece in enumerate(table.pieces()) if piece and label >= classes]
+    if lacking != [table.style.word_gap]:
+        return vocabulary
+    kept = {
+        entry: piece for entry, piece in zip(table.entries, table.entry_pieces, strict=True) if entry.label < classes
+    }
+    tokens = dict(kept.keys())
+    style = state["style"] | StyleOptions(
+        word_gap=None, trailing_gap=False, special=[token for token in table.style.special if token in tokens]
+    )
+    return _restored(State(tokens=tokens, blank=table.blank, style=style, tokenizer=None, pieces=list(kept.values())))
+
+
+def padded(vocabulary: Vocabulary, classes: int) -> Vocabulary:
+    """With special tokens for the classes that an output layer has beyond the tokenizer's."""
+    state, table = vocabulary._state, vocabulary._table
+    unused = {f"<unused class {label}>": label for label in range(table.size, classes)}
+    if not unused:
+        return vocabulary
+    tokens, pieces = dict(table.entries) | unused, table.entry_pieces + [b""] * len(unused)
+    style = state["style"] | StyleOptions(special=[*table.style.special, *unused])
+    return _restored(State(tokens=tokens, blank=table.blank, style=style, tokenizer=state["tokenizer"], pieces=pieces))
+
+
+def _restored(state: State) -> Vocabulary:
+    vocabulary = Vocabulary.__new__(Vocabulary)
+    vocabulary.__setstate__(state)
+    return vocabulary
 
 
 def check_vocabulary(vocabulary: object, optional: bool = True) -> None:

@@ -162,6 +162,7 @@ def test_hypotheses(load, name):
     best, near = load("decoding")[name], pytest.approx
     assert (best.score, best.acoustic_score, best.lm_score) == scores_of("b a")
     assert (best.text, best.labels.tolist()) == ("b a", [3, 1, 2])
+    assert np.isnan(best.confidence)  # which it didn't store
     assert best.tokens.tolist() == [(3, 0, 1, near(0.4)), (1, 1, 2, near(1)), (2, 3, 4, near(0.7))]
     assert best.words(0.5) == [("b", 0, 0.5, near(0.4)), ("a", 1.5, 2, near(0.7))]
 
@@ -264,7 +265,8 @@ def test_new_pickles_use_the_same_names():
 def test_new_pickles_of_decoding_and_transcripts_use_the_same_names(load, make):
     new, old = make(), load(make.__name__)
     assert names_in(pickle.dumps(new)) == names_in((second.HERE / f"{make.__name__}.pickle").read_bytes())
-    assert [vars(each).keys() for each in new.values()] == [vars(each).keys() for each in old.values()]
+    for made, stored in zip(new.values(), old.values(), strict=True):
+        assert vars(made).keys() - {"confidence"} == vars(stored).keys()
 
 
 @pytest.mark.needs("transformers", "5.27")

@@ -43,7 +43,7 @@ def test_each_kind_of_docstring_is_found():
 
 @pytest.mark.parametrize("name", OBJECTS)
 def test_example(name, tmp_path, monkeypatch):
-    if name.endswith("patch_transformers"):
+    if name.endswith(("patch_transformers", "from_pretrained")):
         pytest.importorskip("transformers")
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(OBJECTS[name].__doc__, {}, name, None, None)

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from texts import saying, speech_like, summary
 
+import ctcfast
 from ctcfast import Decoder, NGramModel, Vocabulary
 from ctcfast._arguments.batch import read_batch
 from ctcfast._decoding import _search
@@ -113,6 +114,39 @@ def test_a_refused_chunk_leaves_the_stream_as_it_was(decoder):
         decoder.replace(pattern="a").stream().finish()
 
 
+@pytest.mark.parametrize("options", [{}, {"lexicon": WORDS}, {"pattern": r"\w{40,}"}])
+def test_confidence_is_that_of_the_least_likely_frame(options):
+    logits = ITEMS[0].astype(np.float64)
+    probabilities = np.exp(ctcfast.log_softmax(logits))
+    for best in Decoder(VOCABULARY, **options).n_best(np.r_[logits, np.zeros((3, 6))], 5):
+        path = np.zeros(len(logits), int)
+        for label, start, end, _ in best.tokens:
+            path[start:end] = label
+        assert best.confidence == pytest.approx(probabilities[np.arange(len(path)), path].min(), rel=1e-6)
+
+
+def test_confidence_counts_blanks_that_have_no_rival():
+    decoder = Decoder(Vocabulary([f"{label}," for label in range(1001)]))
+    logits = np.zeros((3, 1001))
+    logits[:, 0] = 30, 7, 30
+    assert decoder.decode(logits).confidence == pytest.approx(1 / (1 + 1000 * np.exp(-7)))
+    assert decoder.decode(logits[:0]).confidence == 1
+
+
+@pytest.mark.parametrize("doubt", [0.003, 0.02, 0.08])
+@pytest.mark.parametrize("options", [{}, {"lexicon": WORDS}])
+def test_the_doubts_of_a_long_silence_do_not_add_up_to_letters(doubt, options):
+    silence = np.tile(np.log([1 - doubt, 1e-9, doubt, 1e-9, 1e-9, 1e-9]), (3000, 1))
+    logits = np.r_[silence, saying("bad|", VOCABULARY), silence, saying("c", VOCABULARY), silence]
+    assert Decoder(VOCABULARY, **options).decode(logits).text == "bad c"
+
+
+def test_an_exact_search_sums_the_paths_of_a_silence_too():
+    silence = np.tile(np.log([0.95, 0.05]), (50, 1))
+    best = Decoder(Vocabulary("_a"), margin=np.inf).decode(silence)
+    assert (best.text, best.score) == ("aa", pytest.approx(-ctcfast.ctc_loss(silence, [1, 1])))
+
+
 def test_threads_change_no_result(decoder, two_threads):
     wanted = summaries(decoder.decode(ITEMS, num_threads=1))
     search = _search.Search(decoder._engine.settings, read_batch(ITEMS, False), True)
@@ -188,6 +222,17 @@ def test_logits_have_to_fit_the_vocabulary():
         Decoder(VOCABULARY).decode(np.eye(6))
 
 
+def test_a_dictionary_that_ends_in_an_empty_line_is_named(tmp_path):
+    (tmp_path / "keys.txt").write_text("a\nb\n\n")
+    vocabulary = Vocabulary.load(tmp_path / "keys.txt", before=[""], after=[" "])
+    logits = 9 * np.eye(5)[[1, 4, 2]]
+    assert Decoder(vocabulary).decode(logits).text == "a b"
+    with pytest.raises(ValueError, match="class 3 is an empty token: if its file ends in an empty line"):
+        Decoder(vocabulary).decode(logits[:, :4])
+    with pytest.raises(ValueError, match="empty line"):
+        ctcfast.greedy_align(logits[:, :4]).words(vocabulary)
+
+
 @pytest.mark.parametrize("options, error, message", [
     ({"beam_width": 0}, ValueError, "beam_width"),
     ({"beam_width": 2.5}, TypeError, "beam_width"),
@@ -195,7 +240,7 @@ def test_logits_have_to_fit_the_vocabulary():
     ({"lm_weight": np.nan}, ValueError, "lm_weight"),
     ({"word_bonus": "1"}, TypeError, "word_bonus"),
     ({"hotwords": "abc"}, TypeError, "list of words"),
-    ({"hotwords": {"abc": 2}}, TypeError, "one weight"),
+    ({"hotwords": {"abc": "2"}}, TypeError, "weight of the hotword 'abc' must be a number"),
     ({"hotwords": ["ab", "axe"]}, ValueError, "hotword 'axe': no token matches 'x'"),
     ({"language_model": "words.arpa"}, TypeError, "NGramModel"),
 ])  # fmt: skip

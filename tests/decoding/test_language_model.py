@@ -17,6 +17,7 @@ from ctcfast import Decoder, NGramModel, Vocabulary
 # KenLM's binary forms of `PETS`, from its `build_binary probing`, `build_binary trie` and `build_binary -v`.
 BINARY = Path(__file__).with_name("kenlm_files")
 PETS = ngrams.counted_grams([text.split() for text in ["a cat sat", "a cat acts", "cats act", "a café cat"]], 3)
+ENDS_IN_UNK = ngrams.counted_grams([["a", "cat<unk>", "sat"]], 2)  # and its form from `build_binary probing`
 TEXT = ngrams.arpa(PETS)
 SENTENCES = [text.split() for text in ["a cat sat", "", "cats sat a café", "a tact cat", "act act"]]
 
@@ -73,6 +74,17 @@ def test_variants_of_a_file_score_alike(tmp_path, monkeypatch, variant, piece):
         assert model.score(words) == pytest.approx(ngrams.score(PETS, words), abs=1e-4)
 
 
+@pytest.mark.parametrize("repeated", ["-99\t</s>\t-1", "-0.01\tcat\t-2", "-0.01\ta cat\t-2"])
+def test_of_an_n_gram_that_is_listed_twice_the_first_counts(tmp_path, repeated):
+    order = repeated.count(" ") + 1
+    text = re.sub(rf"(?<=ngram {order}=)\d+", lambda count: str(int(count[0]) + 1), TEXT)
+    model = load(tmp_path, text.replace(f"\n\n\\{order + 1}-grams", f"\n{repeated}\n\n\\{order + 1}-grams"))
+    assert model.score(["a", "cat", "sat"]) == pytest.approx(ngrams.score(PETS, ["a", "cat", "sat"]), abs=1e-4)
+    theirs = pytest.importorskip("kenlm").Model(str(tmp_path / "model"))
+    for words in SENTENCES[:3]:
+        assert model.score(words) == pytest.approx(theirs.score(" ".join(words)) * ngrams.LN10, abs=1e-4)
+
+
 def test_a_model_without_marks(tmp_path):
     model = load(tmp_path, ngrams.arpa({("a",): (-1, -0.5), ("b",): (-2, 0), ("a", "b"): (-0.25, 0)}))
     assert model.score(["a", "b"]) == pytest.approx(-1.25 * ngrams.LN10)
@@ -97,13 +109,12 @@ GOOD = "\\data\\\nngram 1=2\nngram 2=2\n\n\\1-grams:\n-1 a -1\n-1 b\n\n\\2-grams
     ("-1 b\n", "x b\n", "line 7: expected a log-probability"),
     ("-1 b\n", "nan b\n", "line 7: expected a log-probability"),
     ("-1 b\n", "0.5 b\n", "line 7: expected a log-probability of at most 0"),
-    ("-1 b\n", "-1 a\n", "line 7: .* twice"),
     ("-1 b\n", "-1 b\udce9\n", "line 7: .* isn't UTF-8"),
     ("a -1", "a -1 -1", "line 6: expected a back-off"),
     ("a -1", "a 1e999", "line 6: expected a back-off"),
     ("-1 a b", "-1 a", "line 10: too few words"),
     ("-1 a b", "-1 a c", "line 10: the word 'c' isn't among the unigrams"),
-    ("-1 b a", "-1 a b", "line 11: .* twice"),
+    ("\\data\\", "iARPA\n\n\\data\\", "line 1: .* iARPA"),
     ("ngram 2=2", "ngram 2=1", "line 11: .* there are more"),
     ("ngram 2=2", "ngram 2=2000000000", "line 13: .* but there are 2"),
     ("ngram 2=2", "ngram 2=" + "9" * 30, "line 3: .* limit"),
@@ -201,6 +212,30 @@ def test_a_binary_file_decodes_as_its_arpa(tmp_path, name):
         for best, want in zip(Decoder(vocabulary, model, word_bonus=4).decode(items), wanted, strict=True):
             assert best.lm_score == pytest.approx(model.score(best.text.lower().split()))
             assert best.score == pytest.approx(want.score, rel=0.01)
+
+
+def test_a_binary_file_with_a_word_that_ends_in_unk(tmp_path):
+    pytest.importorskip("kenlm")
+    model = NGramModel(BINARY / "ends_in_unk.bin")
+    for words in ["a", "cat<unk>", "sat"], ["sat", "a"]:
+        assert model.score(words) == pytest.approx(ngrams.score(ENDS_IN_UNK, words), abs=1e-4)
+
+
+def test_a_subword_model_of_nemo(tmp_path):
+    tokens = ["<unk>", "▁", *(f"▁{letter}" for letter in "abcdefghij"), *map(chr, range(0x61, 0x200))][:128]
+    vocabulary, rng = Vocabulary(tokens, blank=128, word_gap="▁", special=["<unk>"]), np.random.default_rng(0)
+    grams = ngrams.random_grams(rng, tokens[1:], count=3000)
+    shifted = {token: chr(100 + label) for label, token in enumerate(tokens) if label}
+    nemo = ngrams.arpa({tuple(shifted.get(token, token) for token in gram): grams[gram] for gram in grams})
+    logits = 3 * rng.standard_normal((40, 129))
+    want = Decoder(vocabulary, load(tmp_path, ngrams.arpa(grams), unit="token")).decode(logits)
+    best = Decoder(vocabulary, pickle.loads(pickle.dumps(load(tmp_path, nemo, unit="nemo")))).decode(logits)
+    assert (best.text, best.lm_score) == (want.text, want.lm_score)
+    for unit in "word", "token":
+        with pytest.raises(ValueError, match="load it with unit='nemo'"):
+            Decoder(vocabulary, load(tmp_path, nemo, unit=unit))
+    with pytest.raises(ValueError, match="one of the vocabulary's 3 classes"):
+        Decoder(Vocabulary("_ab"), load(tmp_path, nemo, unit="nemo"))
 
 
 def test_binary_files_that_can_t_be_used(tmp_path, monkeypatch):

@@ -1,5 +1,9 @@
 """What `Decoder` finds, against a search of every path."""
 
+import itertools
+import pickle
+import re
+
 import ngrams
 import numpy as np
 import pytest
@@ -20,6 +24,7 @@ VOCABULARIES = {
     "special and repeated": Vocabulary(["", "|", "a", "<unk>", "a", "b"], word_gap="|", special=["<unk>"]),
     "bytes": Vocabulary(["", "|", "a", "<0xC3>", "<0xA9>", "é"], word_gap="|"),
     "unspaced": Vocabulary(["", "|", "a", "山", "水", "山水"], word_gap="|", unspaced=True),
+    "thai": Vocabulary(["", "|", "ก", "า", "าก", "a"], word_gap="|"),
     "han in bytes": Vocabulary(["", "a", "<0xE5>", "<0xB1>", "水"], unspaced=True),
 }
 WORDS = ["a", "b", "ab", "aa", "aba", "é", "山", "水"]
@@ -30,18 +35,40 @@ def frames_for(vocabulary):
 
 
 @pytest.fixture
-def grams():
-    return ngrams.random_grams(np.random.default_rng(0), WORDS)
+def model(tmp_path):
+    return NGramModel(ngrams.write(tmp_path / "words.arpa", ngrams.random_grams(np.random.default_rng(0), WORDS)))
 
 
-@pytest.fixture
-def model(tmp_path, grams):
-    return NGramModel(ngrams.write(tmp_path / "words.arpa", grams))
+def guidance(grams, words):
+    return 0.7 * ngrams.score(grams, words) + 0.4 * len(words)
+
+
+def best_cut(text, grams, has_gaps):
+    """Into the model's words. Han and Thai can make no unknown word but one letter, or the start of a known word."""
+
+    def adjoins(character):
+        return "\u0e00" <= character <= "\u9fff"
+
+    def cuts(run):
+        if not run:
+            yield []
+        for end in range(1, len(run) + 1):
+            word = run[:end]
+            is_start = any(gram[0].startswith(word) for gram in grams)
+            if end > 1 and not is_start and any(map(adjoins, word[-2:])):
+                return
+            if end == len(run) or not has_gaps or any(map(adjoins, run[end - 1 : end + 1])):
+                yield from ([word, *rest] for rest in cuts(run[end:]))
+
+    ways = ([word for run in way for word in run] for way in itertools.product(*map(cuts, text.split())))
+    return max(ways, key=lambda words: guidance(grams, words))
 
 
 @pytest.mark.parametrize("name", VOCABULARIES)
 @pytest.mark.parametrize("seed", range(3))
-def test_an_unpruned_search_is_exact(name, seed, model, grams):
+def test_an_unpruned_search_is_exact(name, seed, tmp_path):
+    grams = ngrams.random_grams(np.random.default_rng(seed), [*WORDS, "山水", "水山水", "กา", "ากา"])
+    model = NGramModel(ngrams.write(tmp_path / "words.arpa", grams))
     vocabulary = VOCABULARIES[name]
     logits = noise(seed, frames_for(vocabulary), vocabulary)
     acoustic = every_text(logits, vocabulary)
@@ -49,14 +76,15 @@ def test_an_unpruned_search_is_exact(name, seed, model, grams):
     assert_ranks(plain.n_best(logits, 20), acoustic, 20)
 
     words = {text: split_words(text, table_of(vocabulary).style.unspaced) for text in acoustic}
-    totals = {text: acoustic[text] + 0.7 * ngrams.score(grams, words[text]) + 0.4 * len(words[text]) for text in words}
+    cuts = {text: best_cut(text, grams, has_gaps=name != "no gaps" and name != "han in bytes") for text in acoustic}
+    totals = {text: acoustic[text] + guidance(grams, cuts[text]) for text in acoustic}
     decoder = plain.replace(language_model=model, lm_weight=0.7, word_bonus=0.4)
     found = decoder.n_best(logits, 20)
     assert_ranks(found, totals, 20)
     assert summary(decoder.decode(logits)) == summary(found[0])
     for best in found:
         assert best.acoustic_score == pytest.approx(acoustic[best.text], abs=1e-9)
-        assert best.lm_score == pytest.approx(model.score(words[best.text]))
+        assert best.lm_score == pytest.approx(model.score(cuts[best.text]))
         assert vocabulary.decode(best.labels) == best.text
         assert [word.text for word in best.words()] == words[best.text]
 
@@ -108,6 +136,18 @@ def test_hotwords_add_their_weight_for_each_occurrence(name):
     assert_ranks(decoder.n_best(logits, 30), totals, 30)
 
 
+def test_each_hotword_may_have_its_own_weight():
+    weights = {"ab": 2.5, "a b": -1, "B": 0.5, "aa": -3}
+    logits = noise(3, 6, LETTERS)
+    totals = every_text(logits, LETTERS)
+    for text in totals:
+        for phrase, weight in weights.items():
+            totals[text] += weight * len(re.findall(f"(?= {phrase.lower()} )", f" {text} "))
+    decoder = pickle.loads(pickle.dumps(Decoder(LETTERS, hotwords=weights, **EXACT)))
+    assert_ranks(decoder.replace(hotword_weight=9).n_best(logits, 30), totals, 30)
+    assert Decoder(LETTERS, hotwords={"a": 1, "ba": 40}).decode(saying("ab", LETTERS, height=15)).text == "ba"
+
+
 def test_a_hotword_wins_though_the_model_lacks_it(model):
     logits = saying(["a/b", "_", "b", "_", "a/b", "|", "a"], LETTERS)
     decoder = Decoder(LETTERS, model)
@@ -132,14 +172,9 @@ def test_unknown_words_are_not_glued_together(tmp_path, margin):
     assert Decoder(LETTERS, model, margin=margin).decode(logits).text == "a bbab babb a"
 
 
-def test_a_model_whose_words_can_t_be_found_warns(tmp_path, model):
-    grams = {(word,): (-1, 0) for word in ["山水", "水山", "山"]}
-    with pytest.warns(UserWarning, match="2 of the language model's words have several Han"):
-        Decoder(VOCABULARIES["unspaced"], NGramModel(ngrams.write(tmp_path / "model", grams)))
+def test_a_gap_that_is_not_named_gets_a_warning(model):
     with pytest.warns(UserWarning, match="no word_gap"):
         Decoder(Vocabulary("_|ab"), model)
-    with pytest.raises(ValueError, match="Letter case has to match"):
-        Decoder(Vocabulary("_ABx"), model)
 
 
 def test_a_hotword_has_to_come_back_as_it_was_typed():

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._decoding import pretrained
 from .._extras import needs_extra
-from .._text.words import is_unspaced
 from .._vocabulary import Vocabulary
 from .audio import Recording
 from .chunks import Floats, run_in_chunks
@@ -50,11 +50,7 @@ def load_vocabulary(name: str) -> Vocabulary:
         config = transformers.AutoConfig.from_pretrained(name)
         if type(config) not in transformers.MODEL_FOR_CTC_MAPPING:
             raise ValueError(f"it is a {config.model_type} model")
-    with _loading(f"the tokenizer of {name} is missing or can't be used"):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        tokens = [token for token in tokenizer.get_vocab() if token]
-        unspaced = sum(is_unspaced(token[-1]) for token in tokens) > len(tokens) / 2
-        return Vocabulary.from_tokenizer(tokenizer, unspaced=unspaced)
+    return pretrained.load_vocabulary(name)
 
 
 def load_model(name: str) -> Model:

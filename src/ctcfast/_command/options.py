@@ -52,7 +52,7 @@ def make_parser() -> argparse.ArgumentParser:
     transcribe = add_command("transcribe", "write down what is spoken", _TRANSCRIBE_EXAMPLES)
     transcribe.usage = "%(prog)s AUDIO [-o FILE ...] [--model NAME_OR_FOLDER] [--lm FILE] [--hotwords FILE]"
     _add_shared_arguments(transcribe)
-    transcribe.add_argument("--lm", type=Path, metavar="FILE", help="a language model: ARPA, or KenLM's binary file")
+    transcribe.add_argument("--lm", type=Path, metavar="FILE", help="an ARPA or KenLM file (default: the model's own)")
     transcribe.add_argument("--hotwords", type=Path, metavar="FILE", help="words or phrases to favour, one a line")
 
     add_command("config", "show the version, and what it runs on")

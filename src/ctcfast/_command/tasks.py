@@ -6,22 +6,18 @@ from argparse import Namespace
 from importlib import import_module
 from pathlib import Path
 
-import numpy as np
-
 from .._arguments.warn import warn
 from .._decoding.decoder import Decoder
 from .._decoding.language_model import NGramModel
+from .._decoding.pretrained import ModelOptions, load_language_model
 from .._extras import needs_extra
 from .._text.files import read_text
 from .._transcripts.align import align_text
 from .._transcripts.files import check_place, writer_for
 from .._transcripts.records import DOUBTFUL_BELOW, Transcript, transcript_of
 from .audio import Recording
-from .chunks import Floats
 from .report import print_table, say, summary
 from .texts import read_transcript
-
-_SPEECH_REACH = 1.0  # seconds
 
 
 def align(options: Namespace) -> None:
@@ -32,7 +28,7 @@ def align(options: Namespace) -> None:
         from .model import load_model, load_vocabulary
 
         vocabulary, model = load_vocabulary(options.model), load_model(options.model)
-        logits = model.logits_of(recording)[:, : len(vocabulary)]  # an output layer may be padded
+        logits = model.logits_of(recording)
     transcript = align_text(
         logits, text, vocabulary, frame_seconds=model.frame_seconds, skip_unspoken=options.skip_unspoken
     )
@@ -53,20 +49,13 @@ def transcribe(options: Namespace) -> None:
         from .model import load_model, load_vocabulary
 
         vocabulary = load_vocabulary(options.model)
-        decoder, model = Decoder(vocabulary, language_model, hotwords=hotwords), load_model(options.model)
-        logits = model.logits_of(recording)[:, : len(vocabulary)]
-    _force_blanks_in_silence(logits, vocabulary.blank, reach=round(_SPEECH_REACH / model.frame_seconds))
+        guidance = ModelOptions(language_model=language_model) if language_model else load_language_model(options.model)
+        decoder, model = Decoder(vocabulary, hotwords=hotwords, **guidance), load_model(options.model)
+        logits = model.logits_of(recording)
     words = decoder.decode(logits).words(model.frame_seconds)
     _deliver(transcript_of(words, len(logits) * model.frame_seconds), options.output)
     if not words:
         warn(f"the model hears no speech in {options.audio}")
-
-
-def _force_blanks_in_silence(logits: Floats, blank: int, reach: int) -> None:
-    """Makes the blank certain far from any speech. A long silence's small doubts would add up to letters."""
-    is_speech = logits.argmax(1) != blank
-    is_far = np.convolve(is_speech, np.ones(2 * reach + 1))[reach : reach + len(logits)] == 0
-    logits[is_far] = np.where(np.arange(logits.shape[1]) == blank, 0, -np.inf)
 
 
 def _check_outputs(outputs: list[Path], plot: Path | None, inputs: list[Path | None]) -> None:

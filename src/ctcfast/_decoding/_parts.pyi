@@ -1,7 +1,9 @@
 from collections.abc import Callable, Iterable, Iterator
 
+from .characters import CharacterMap
+from .lexicon import Entries
 from .numbers import Numbers
-from .pattern import Automaton, CharacterMap
+from .pattern import Automaton
 
 class ArpaReader:
     def __init__(self, file_size: int) -> None: ...
@@ -16,26 +18,41 @@ class Model:
     order: int
     size: int
     def words(self) -> Iterator[tuple[int, str]]: ...
+    def unigram(self, word: int) -> float: ...
     def score(self, words: Iterable[str], by_letter: bool) -> float: ...
 
 class Alphabet:
     def __init__(
-        self, pieces: list[bytes], blank: int, merges_gaps: bool, unspaced: bool, kinds: CharacterMap
+        self,
+        pieces: list[bytes],
+        words: list[bytes],
+        blank: int,
+        merges_gaps: bool,
+        unspaced: bool,
+        kinds: CharacterMap,
     ) -> None: ...
 
-class Dictionary:
-    def __init__(self, model: Model, spelt: Iterable[tuple[str, int]]) -> None: ...
+class WordReader:
+    def __init__(
+        self,
+        model: Model,
+        spelt: Iterable[tuple[str, int, int]],
+        kinds: CharacterMap,
+        shifts: CharacterMap,
+        has_gaps: bool,
+        has_choices: bool,
+    ) -> None: ...
 
-class Units:
-    def __init__(self, words: list[int | None], gap: int | None, leading_gap: bool, trailing_gap: bool) -> None: ...
+class TokenReader:
+    def __init__(
+        self, model: Model, words: list[int | None], gap: int | None, leading_gap: bool, trailing_gap: bool
+    ) -> None: ...
 
 class Hotwords:
-    def __init__(self, phrases: Iterable[str]) -> None: ...
+    def __init__(self, weights: dict[str, float]) -> None: ...
 
 class Constraint:
-    def __init__(
-        self, alphabet: Alphabet, entries: list[tuple[str, bool, bool]] | None, automaton: Automaton | None
-    ) -> None: ...
+    def __init__(self, alphabet: Alphabet, entries: Entries | None, automaton: Automaton | None) -> None: ...
     min_frames: int | None
 
 class Settings:
@@ -43,7 +60,7 @@ class Settings:
         self,
         alphabet: Alphabet,
         model: Model | None,
-        reader: Dictionary | Units | None,
+        reader: WordReader | TokenReader | None,
         hotwords: Hotwords | None,
         constraint: Constraint | None,
         numbers: Numbers,

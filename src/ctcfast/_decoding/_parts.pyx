@@ -71,6 +71,9 @@ cdef class Model:
             if number != model.unknown and text not in ("<s>", "</s>"):
                 yield number, text
 
+    def unigram(self, cpp.Id word):
+        return self.native.get().unigram(word)
+
     def score(self, words, bint by_letter):
         cdef cpp.LanguageModel* model = self.native.get()
         cdef cpp.Context context = model.start
@@ -92,43 +95,53 @@ cdef class Model:
 cdef class Alphabet:
     cdef shared_ptr[cpp.Alphabet] native
 
-    def __init__(self, pieces, int blank, bint merges_gaps, bint unspaced, kinds):
+    def __init__(self, pieces, words, int blank, bint merges_gaps, bint unspaced, kinds):
         self.native.reset(new cpp.Alphabet())
         cdef cpp.Alphabet* alphabet = self.native.get()
-        alphabet.pieces, alphabet.blank, alphabet.merges_gaps, alphabet.unspaced = pieces, blank, merges_gaps, unspaced
-        alphabet.kinds.starts, alphabet.kinds.values = kinds
+        alphabet.pieces, alphabet.words, alphabet.blank = pieces, words, blank
+        alphabet.merges_gaps, alphabet.unspaced = merges_gaps, unspaced
+        alphabet.kinds.assign(kinds.starts, kinds.values)
 
 
-cdef class Dictionary:
-    cdef shared_ptr[cpp.Dictionary] native
+cdef class WordReader:
+    cdef shared_ptr[cpp.WordReader] native
 
-    def __init__(self, Model model not None, spelt):
+    def __init__(self, Model model not None, spelt, kinds, shifts, bint has_gaps, bint has_choices):
         cdef string spellings
         cdef vector[cpp.Id] words
-        for spelling, word in spelt:
+        cdef vector[int] ranks
+        for spelling, word, rank in spelt:
             spellings.append(<bytes> f"{spelling}\n".encode())
             words.push_back(word)
-        self.native.reset(new cpp.Dictionary(dereference(model.native), spellings, words))
+            ranks.push_back(rank)
+        self.native.reset(new cpp.WordReader())
+        cdef cpp.WordReader* reader = self.native.get()
+        reader.model, reader.has_gaps, reader.has_choices = model.native, has_gaps, has_choices
+        reader.dictionary.fill(dereference(model.native), spellings, words, ranks)
+        reader.kinds.assign(kinds.starts, kinds.values)
+        reader.shifts.assign(shifts.starts, shifts.values)
 
 
-cdef class Units:
-    cdef shared_ptr[cpp.Units] native
+cdef class TokenReader:
+    cdef shared_ptr[cpp.TokenReader] native
 
-    def __init__(self, words, gap, bint leading_gap, bint trailing_gap):
+    def __init__(self, Model model not None, words, gap, bint leading_gap, bint trailing_gap):
         """`words` has the model's word for each class, -1 for an unknown one and None for a gap."""
-        self.native.reset(new cpp.Units())
-        cdef cpp.Units* units = self.native.get()
-        units.words = [cpp.kGap if word is None else cpp.kNone if word < 0 else word for word in words]
-        units.gap = cpp.kNone if gap is None else gap
-        units.leading_gap, units.trailing_gap = leading_gap, trailing_gap
+        self.native.reset(new cpp.TokenReader())
+        cdef cpp.TokenReader* reader = self.native.get()
+        reader.model = model.native
+        reader.words = [cpp.kGap if word is None else cpp.kNone if word < 0 else word for word in words]
+        reader.gap = cpp.kNone if gap is None else gap
+        reader.leading_gap, reader.trailing_gap = leading_gap, trailing_gap
 
 
 cdef class Hotwords:
     cdef shared_ptr[cpp.Hotwords] native
 
-    def __init__(self, phrases):
-        cdef vector[string] encoded = [phrase.encode() for phrase in phrases]
-        self.native.reset(new cpp.Hotwords(encoded))
+    def __init__(self, dict weights not None):
+        cdef vector[string] phrases = [phrase.encode() for phrase in weights]
+        cdef vector[double] values = list(weights.values())
+        self.native.reset(new cpp.Hotwords(phrases, values))
 
 
 cdef extern from "Python.h":
@@ -146,19 +159,29 @@ cdef class Constraint:
 
     def __init__(self, Alphabet alphabet not None, entries, automaton):
         cdef cpp.Lexicon lexicon
+        cdef vector[string] keys
         cdef cpp.Pattern pattern
         cdef const cpp.Lexicon* lexicon_or_null = NULL
         cdef const cpp.Pattern* pattern_or_null = NULL
         if entries is not None:
             lexicon_or_null = &lexicon
-            for entry, open_start, open_end in entries:
-                lexicon.add(entry.encode(), open_start, open_end)
+            keys = entries.keys
+            for form, open_start, open_end, word in entries.entries:
+                if word is None:
+                    lexicon.add(form.encode(), open_start, open_end)
+                else:
+                    lexicon.add_pronunciation(form.encode(), open_start, open_end, word)
+            for mark in entries.marks:
+                lexicon.add_mark(mark.encode())
+            for joiner in entries.joiners:
+                lexicon.add_joiner(ord(joiner))
         if automaton is not None:
             pattern_or_null = &pattern
-            (pattern.symbols.starts, pattern.symbols.values), pattern.table, pattern.accepting = automaton
+            symbols, pattern.table, pattern.accepting = automaton
+            pattern.symbols.assign(symbols.starts, symbols.values)
         with nogil:
-            self.native.reset(
-                new cpp.Constraint(dereference(alphabet.native), lexicon_or_null, pattern_or_null, is_interrupted)
+            self.native = cpp.build_constraint(
+                dereference(alphabet.native), lexicon_or_null, keys, pattern_or_null, is_interrupted
             )
 
     @property
@@ -178,13 +201,13 @@ cdef class Settings:
         if model is not None:
             scorer.model = model.native
             scorer.lm_weight, scorer.word_bonus = numbers.lm_weight, numbers.word_bonus
-        if isinstance(reader, Dictionary):
-            scorer.dictionary = (<Dictionary> reader).native
-        if isinstance(reader, Units):
-            scorer.units = (<Units> reader).native
+        if isinstance(reader, WordReader):
+            scorer.word_reader = (<WordReader> reader).native
+        if isinstance(reader, TokenReader):
+            scorer.token_reader = (<TokenReader> reader).native
         if hotwords is not None:
             scorer.hotwords = hotwords.native
-            scorer.hotword_weight = numbers.hotword_weight
         if constraint is not None:
             scorer.constraint = constraint.native
+        scorer.prepare()
         self.native.width, self.native.margin = numbers.beam_width, numbers.margin

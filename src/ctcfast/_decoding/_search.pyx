@@ -34,13 +34,18 @@ cdef class Beam:
         self.native.reset(new cpp.Beam(settings.native, wanted))
 
 
-cdef tuple stretch_of(const vector[Token]& tokens, const cpp.Alphabet* alphabet):
-    """The tokens as a table, and the UTF-8 that they write."""
+cdef tuple stretch_of(const vector[cpp.Emission]& tokens, const cpp.Alphabet* alphabet):
+    """As `Stretch` in hypothesis.py."""
     cdef cnp.ndarray table = np.empty(tokens.size(), TOKEN)
     cdef string written
     for at in range(tokens.size()):
-        (<Token*> table.data)[at] = tokens[at]
-        written.append(alphabet.pieces[tokens[at].label])
+        (<Token*> table.data)[at] = tokens[at].token
+        if alphabet.words.empty():
+            written.append(alphabet.pieces[tokens[at].token.label])
+        else:
+            if tokens[at].word != cpp.kNone:
+                written.append(alphabet.words[tokens[at].word])
+            written.push_back(b"\n")
     return table, <bytes> written
 
 
@@ -72,7 +77,7 @@ cdef class Search:
         self.stream, self.task.stream, self.task.unfinished = stream, stream.native.get(), unfinished
 
     def run(self, num_threads=None, meanwhile=None):
-        """For each item, its settled tokens, and a (score, acoustic score, LM score, other tokens) for each result."""
+        """For each item, its settled tokens and its results."""
         cdef double classes = self.runner.work.job.classes, width = self.settings.native.width
         cdef double least = self.frames * (100 + 0.3 * classes)
         cdef double most = least + self.frames * 50 * width * min(classes, max(width, 16.0))
@@ -106,5 +111,6 @@ cdef class Search:
         results = []
         for at in range(outcome.results.size()):
             result = &outcome.results[at]
-            results.append((result.score, result.acoustic, result.lm, stretch_of(result.tokens, alphabet)))
+            rest = stretch_of(result.tokens, alphabet)
+            results.append((result.score, result.acoustic, result.lm, result.confidence, rest))
         return stretch_of(outcome.settled, alphabet), results

@@ -1,11 +1,12 @@
 """Beam search, with a language model, hotwords and constraints."""
 
+import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Protocol, TypeAlias, TypedDict, TypeVar, cast, overload
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypedDict, TypeVar, cast, overload
 
 from numpy.typing import ArrayLike
 
@@ -17,14 +18,17 @@ from .._extras import needs_extra
 from .._text.letters import Letters
 from .._text.tokens import BYTE_ORDER_MARK, read_strings
 from .._text.words import split_words
-from .._vocabulary import Vocabulary, check_vocabulary
-from . import _parts, builders
+from .._vocabulary import Vocabulary, check_vocabulary, without_lacking_gap
+from . import _parts, builders, pretrained
 from .engine import Engine
 from .greedy import read_frames
-from .hypothesis import Hypothesis
+from .hypothesis import Hypothesis, Pronounced
 from .language_model import NGramModel
+from .lexicon import GivenLexicon, letters_of, read_lexicon
+from .model_readers import build_reader
 from .numbers import MAX_WIDTH, Numbers, read_numbers
 from .pattern import read_pattern
+from .phrases import GivenHotwords, build_hotwords, read_hotwords
 from .stream import Stream
 from .tuning import Weights, best_weights
 
@@ -38,9 +42,9 @@ class Options(TypedDict, total=False):
     word_bonus: float
     beam_width: int | None
     margin: float | None
-    hotwords: Iterable[str] | None
+    hotwords: GivenHotwords | None
     hotword_weight: float
-    lexicon: Iterable[str] | None
+    lexicon: GivenLexicon | None
     pattern: str | re.Pattern[str] | None
 
 
@@ -48,6 +52,16 @@ class _CallOptions(TypedDict, total=False):
     use_softmax: bool
     num_threads: int | None
     progress: bool
+
+
+class Beam(NamedTuple):
+    """A result in pyctcdecode's form."""
+
+    text: str
+    last_lm_state: None
+    text_frames: list[tuple[str, tuple[int, int]]]
+    logit_score: float
+    lm_score: float
 
 
 class _AnyArray(Protocol):
@@ -69,8 +83,8 @@ class Decoder:
     Parameters
     ----------
     vocabulary : :class:`Vocabulary`
-        The tokens that the classes of the logits stand for. If its letters are all of one case, then the language
-        model, hotwords, lexicon and pattern match in any case.
+        The tokens that the classes of the logits stand for. Its case and punctuation needn't be those of the language
+        model, hotwords or lexicon.
     language_model : :class:`NGramModel`, optional
         A model of which texts are likely.
     lm_weight : float
@@ -82,12 +96,13 @@ class Decoder:
     margin : float, optional
         How far a hypothesis may score below the best one and still be kept. The default is 10, or 25 with a lexicon or
         a pattern. With `math.inf` and a wide enough beam, the search is exact.
-    hotwords : iterable of str, optional
-        Words or phrases to favour, whether or not the language model knows them.
+    hotwords : iterable of str, or mapping, optional
+        Words or phrases to favour, whether or not the language model knows them. A mapping gives each its own weight.
     hotword_weight : float
-        What each occurrence of a hotword adds to the score.
-    lexicon : iterable of str, optional
-        The only words or phrases that a text may consist of.
+        What each occurrence of a hotword adds to the score, unless it has a weight of its own.
+    lexicon : iterable of str, or mapping, optional
+        The only words or phrases that a text may consist of. A mapping gives each word's pronunciations, as lists of
+        tokens: `{"red": [["R", "EH", "D"]]}`.
     pattern : str or re.Pattern, optional
         A regular expression that the whole text has to match.
 
@@ -121,19 +136,58 @@ class Decoder:
         word_bonus: float = -1.0,
         beam_width: int | None = None,
         margin: float | None = None,
-        hotwords: Iterable[str] | None = (),
+        hotwords: GivenHotwords | None = (),
         hotword_weight: float = 4.0,
-        lexicon: Iterable[str] | None = None,
+        lexicon: GivenLexicon | None = None,
         pattern: str | re.Pattern[str] | None = None,
     ) -> None:
         check_vocabulary(vocabulary, optional=False)
         self._letters = Letters(vocabulary)
-        self._alphabet = builders.build_alphabet(self._letters)
         self._numbers = read_numbers(lm_weight, word_bonus, beam_width, margin, hotword_weight)
-        self._set_hotwords(hotwords)
         self._set_constraint(lexicon, pattern)
+        self._set_hotwords(hotwords)
         self._set_model(language_model)
         self._assemble()
+
+    @classmethod
+    def from_pretrained(cls, name_or_folder: str | os.PathLike[str], **options: "Unpack[Options]") -> "Decoder":
+        """Make the decoder of a Hugging Face CTC model, with its language model if it has one.
+
+        It needs the extra `transformers`, and for a language model in KenLM's binary format also `kenlm`. It doesn't
+        fetch the model's weights.
+
+        Parameters
+        ----------
+        name_or_folder : str or path-like
+            A model on the Hugging Face Hub, or a folder that a model's processor was saved in.
+        **options
+            Any arguments of :class:`Decoder` except `vocabulary`. They replace what the model has. If
+            `language_model` is among them, even as None, the model's own isn't fetched and its weights aren't used.
+
+        Returns
+        -------
+        :class:`Decoder`
+            A decoder for the model's logits.
+
+        Raises
+        ------
+        ValueError
+            If the model isn't a CTC model, or if its tokenizer or its language model can't be used.
+        OSError
+            If there is no such folder, and no such model can be fetched.
+
+        Examples
+        --------
+        >>> import json, pathlib, numpy as np, transformers, ctcfast
+        >>> _ = pathlib.Path("vocab.json").write_text(json.dumps({"<pad>": 0, "|": 1, "a": 2}))
+        >>> _ = transformers.Wav2Vec2CTCTokenizer("vocab.json").save_pretrained("model")
+        >>> ctcfast.Decoder.from_pretrained("model").decode(9 * np.eye(3)[[2, 1, 2]]).text
+        'a a'
+        """
+        _check_names(options, "from_pretrained")
+        vocabulary = pretrained.load_vocabulary(name_or_folder)
+        own = {} if "language_model" in options else pretrained.load_language_model(name_or_folder)
+        return cls(vocabulary, **(cast(Options, own) | options))
 
     @overload
     def decode(
@@ -188,8 +242,8 @@ class Decoder:
         >>> [best.text for best in decoder.decode([9 * np.eye(3)[[1, 0, 1]], 9 * np.eye(3)[[2]]])]
         ['aa', 'b']
         """
-        batch = self._read(logits, input_lengths, batch_first)
-        found = self._engine.search(batch, 1, bool(use_softmax), read_threads(num_threads), progress)
+        engine, batch = self._read(logits, input_lengths, batch_first)
+        found = engine.search(batch, 1, bool(use_softmax), read_threads(num_threads), progress)
         return found[0][0] if batch.layout.single else [hypotheses[0] for hypotheses in found]
 
     @overload
@@ -241,9 +295,43 @@ class Decoder:
         """
         if read_integer(n, "n") < 1:
             raise ValueError(f"n must be at least 1, got {n}")
-        batch = self._read(logits, input_lengths, batch_first)
-        found = self._engine.search(batch, min(n, MAX_WIDTH), bool(use_softmax), read_threads(num_threads), progress)
+        engine, batch = self._read(logits, input_lengths, batch_first)
+        found = engine.search(batch, min(n, MAX_WIDTH), bool(use_softmax), read_threads(num_threads), progress)
         return found[0] if batch.layout.single else found
+
+    def decode_beams(self, logits: ArrayLike, **options: "Unpack[Options]") -> list[Beam]:
+        """Give the best texts of one item in pyctcdecode's form, which is what transformers' pipeline asks for.
+
+        Parameters
+        ----------
+        logits : array-like
+            One item, of shape (T, V).
+        **options
+            Options for this call alone, as for :meth:`replace`. The pipeline passes its `decoder_kwargs` here.
+
+        Returns
+        -------
+        list of tuple
+            For each text, best first: the text, None, a `(word, (start, end))` for each word in frames, the
+            `acoustic_score` and the `score`.
+
+        Examples
+        --------
+        >>> import numpy as np, ctcfast
+        >>> decoder = ctcfast.Decoder(ctcfast.Vocabulary("_|ab", word_gap="|"))
+        >>> decoder.decode_beams(9 * np.eye(4)[[2, 3, 1, 3]])[0][:3]
+        ('ab b', None, [('ab', (0, 2)), ('b', (3, 4))])
+        """
+        _check_names(options, "decode_beams")
+        decoder = self.replace(**options) if options else self
+        engine, batch = decoder._read(logits, None, False)
+        if not batch.layout.single:
+            raise ValueError("decode_beams takes one (T, V) item, not a batch: n_best takes either")
+        beams = []
+        for best in engine.search(batch, MAX_WIDTH, True, None)[0]:
+            frames = [(word.text, (int(word.start), int(word.end))) for word in best.words()]
+            beams.append(Beam(best.text, None, frames, best.acoustic_score, best.score))
+        return beams
 
     def stream(self, *, use_softmax: bool = True) -> Stream:
         """Start decoding one item whose frames will arrive in chunks.
@@ -267,7 +355,7 @@ class Decoder:
         >>> stream.finish().text
         'ab'
         """
-        return Stream(self._engine, bool(use_softmax))
+        return Stream(self._engine, self._engine_for, bool(use_softmax))
 
     def replace(self, **options: "Unpack[Options]") -> "Decoder":
         """Make a decoder like this one, with some options changed.
@@ -296,17 +384,17 @@ class Decoder:
         >>> decoder.replace(hotwords=["b"]).decode(np.log([[0.1, 0.5, 0.4]])).text
         'b'
         """
-        if unknown := options.keys() - Options.__annotations__.keys():
-            raise TypeError(f"replace has no option {min(unknown)!r}; it has {', '.join(Options.__annotations__)}")
+        _check_names(options, "replace")
         other, given = copy(self), self._options() | options
         other._numbers = read_numbers(
             given["lm_weight"], given["word_bonus"], given["beam_width"], given["margin"], given["hotword_weight"]
         )
-        if "hotwords" in options:
-            other._set_hotwords(given["hotwords"])
         if "lexicon" in options or "pattern" in options:
             other._set_constraint(given["lexicon"], given["pattern"])
-        if given["language_model"] is not self._model:
+        has_other_letters = other._text is not self._text
+        if has_other_letters or "hotwords" in options or "hotword_weight" in options:
+            other._set_hotwords(given["hotwords"])
+        if has_other_letters or given["language_model"] is not self._model:
             other._set_model(given["language_model"])
         other._assemble()
         return other
@@ -357,7 +445,7 @@ class Decoder:
             from tqdm.auto import tqdm
         if self._model is None:
             raise ValueError("tune finds the weights of a language model, and this decoder has none")
-        batch, threads = self._read(logits, input_lengths, batch_first), read_threads(num_threads)
+        (_, batch), threads = self._read(logits, input_lengths, batch_first), read_threads(num_threads)
         truth = [self._words(text) for text in read_strings(texts, "texts")]
         if len(truth) != batch.size:
             raise wrong_count("texts", len(truth), batch)
@@ -367,7 +455,9 @@ class Decoder:
         with tqdm(desc="tuning", unit="setting", disable=not progress) as bar:
 
             def count_errors(weights: Weights) -> int:
-                engine = self.replace(lm_weight=weights.lm_weight, word_bonus=weights.word_bonus)._engine
+                engine = self.replace(lm_weight=weights.lm_weight, word_bonus=weights.word_bonus)._engine_for(
+                    batch.classes
+                )
                 found = [self._words(best.text) for [best] in engine.search(batch, 1, bool(use_softmax), threads)]
                 bar.update()
                 return sum(Levenshtein.distance(a, b, score_hint=32) for a, b in zip(truth, found, strict=True))
@@ -407,29 +497,48 @@ class Decoder:
         if model is not None and not isinstance(model, NGramModel):
             raise TypeError(f"language_model must be a ctcfast.NGramModel, such as NGramModel(path), got {model!r}")
         self._model = model
-        self._reader = None if model is None else builders.build_model_reader(model, self._letters)
+        self._reader = None if model is None else build_reader(model, self._letters, self._text)
 
-    def _set_hotwords(self, hotwords: Iterable[str] | None) -> None:
-        if isinstance(hotwords, Mapping):
-            raise TypeError("hotwords must be a list: they all have one weight, hotword_weight")
-        self._hotwords = () if hotwords is None else builders.read_phrases(hotwords, "hotwords")
-        self._matcher = builders.build_hotwords(self._hotwords, self._letters)
+    def _set_hotwords(self, hotwords: GivenHotwords | None) -> None:
+        self._hotwords = read_hotwords(hotwords)
+        self._matcher = build_hotwords(self._hotwords, self._numbers.hotword_weight, self._text)
 
-    def _set_constraint(self, lexicon: Iterable[str] | None, pattern: str | re.Pattern[str] | None) -> None:
-        self._lexicon = None if lexicon is None else builders.read_phrases(lexicon, "lexicon")
+    def _set_constraint(self, lexicon: GivenLexicon | None, pattern: str | re.Pattern[str] | None) -> None:
+        self._lexicon = None if lexicon is None else read_lexicon(lexicon)
         self._pattern = None if pattern is None else read_pattern(pattern)
-        self._constraint = builders.build_constraint(self._lexicon, self._pattern, self._letters, self._alphabet)
+        # The letters of the texts, which the language model, the hotwords and the pattern are about.
+        self._text = letters_of(self._lexicon) if isinstance(self._lexicon, dict) else self._letters
+        self._alphabet = builders.build_alphabet(self._letters, self._text, self._lexicon)
+        self._constraint = builders.build_constraint(
+            self._lexicon, self._pattern, self._letters, self._text, self._alphabet
+        )
 
     def _assemble(self) -> None:
         model = None if self._model is None else self._model._native
         alphabet, constraint = self._alphabet, self._constraint
         settings = _parts.Settings(alphabet, model, self._reader, self._matcher, constraint, self._numbers_in_use())
-        self._engine = Engine(self._letters, settings, (constraint and constraint.min_frames) or 0)
+        kind = Hypothesis if self._text is self._letters else Pronounced
+        self._engine = Engine(self._letters, settings, (constraint and constraint.min_frames) or 0, kind)
+        self._engines: dict[int, Engine] = {}
 
-    def _read(self, logits: ArrayLike, input_lengths: ArrayLike | None, batch_first: bool | None) -> Batch:
-        batch = self._engine.admit(read_frames(logits, input_lengths, batch_first))
+    def _engine_for(self, classes: int) -> Engine:
+        if classes not in self._engines:
+            vocabulary = without_lacking_gap(self._letters.vocabulary, classes)
+            is_own = vocabulary is self._letters.vocabulary
+            self._engines[classes] = self._engine if is_own else Decoder(vocabulary, **self._options())._engine
+        return self._engines[classes]
+
+    def _read(self, logits: ArrayLike, input_lengths: _Lengths, batch_first: bool | None) -> tuple[Engine, Batch]:
+        batch = read_frames(logits, input_lengths, batch_first)
+        engine = self._engine_for(batch.classes)
+        batch = engine.admit(batch)
         batch.warn_of_probabilities()
-        return batch
+        return engine, batch
 
     def _words(self, text: str) -> list[str]:
-        return split_words(self._letters.fold(text.removeprefix(BYTE_ORDER_MARK)), self._letters.unspaced)
+        return split_words(self._text.fold(text.removeprefix(BYTE_ORDER_MARK)), self._text.unspaced)
+
+
+def _check_names(options: Options, function: str) -> None:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"{function} has no option {min(unknown)!r}; it has {', '.join(Options.__annotations__)}")

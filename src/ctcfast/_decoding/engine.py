@@ -18,6 +18,7 @@ class Engine:
     letters: Letters
     settings: _parts.Settings
     min_frames: int  # that a match of the constraint takes
+    kind: type[Hypothesis]
 
     def admit(self, batch: Batch) -> Batch:
         """The batch on the host, if it has the vocabulary's classes."""
@@ -57,7 +58,7 @@ class Engine:
                 f"the search found no path through {name} that matches and avoids its scores of -inf; "
                 "if they are logs of probabilities that were rounded to 0, take the log of np.maximum(p, 1e-30)"
             )
-        hypotheses = [Hypothesis(self.letters.vocabulary, settled, result) for result in results]
+        hypotheses = [self.kind(self.letters.vocabulary, settled, result) for result in results]
         return hypotheses if len(hypotheses) == 1 else _distinct(hypotheses)
 
 

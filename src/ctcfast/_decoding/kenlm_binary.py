@@ -10,6 +10,7 @@ from . import _parts
 
 MAGIC = b"mmap lm http://kheafield.com/code"
 MAX_ORDER = 6  # one more than a `Context` holds
+_HAS_WORDS = 100  # the byte of the header that says so
 
 
 def load(path: Path, listed: Path | tuple[str, ...] | None) -> _parts.Model:
@@ -49,10 +50,16 @@ def load(path: Path, listed: Path | tuple[str, ...] | None) -> _parts.Model:
     return _parts.Model(ask, model.order, [word.encode() for word in words], unigrams)
 
 
+def lacks_words(path: Path) -> bool:
+    """Whether it is a binary file that was built without the list of its words."""
+    with path.open("rb") as file:
+        header = file.read(_HAS_WORDS + 1)
+    return header.startswith(MAGIC) and header[_HAS_WORDS:] == b"\0"
+
+
 def _stored_words(path: Path) -> tuple[str, ...]:
-    """The file ends with its words, each followed by a zero byte, unless it was built without them."""
+    """The file ends with its words, each followed by a zero byte. <unk> is the first, and others may end like it."""
+    if lacks_words(path):
+        raise ValueError(f"{path} doesn't list its words: pass them as words, a list or a unigrams.txt")
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        start = data.rfind(b"<unk>\0")
-        if start < 0:
-            raise ValueError(f"{path} doesn't list its words: pass them as words, a list or a unigrams.txt")
-        return tuple(data[start:].decode(errors="replace").split("\0"))
+        return tuple(data[data.find(b"<unk>\0") :].decode(errors="replace").split("\0"))

@@ -13,7 +13,7 @@ from .._arguments.options import check_choice
 from .._text.tokens import read_strings
 from . import _parts, kenlm_binary
 
-Unit = Literal["word", "token"]
+Unit = Literal["word", "token", "nemo"]
 Words = str | os.PathLike[str] | Iterable[str]
 
 _PIECE = 2**18
@@ -29,8 +29,9 @@ class NGramModel:
     ----------
     path : str or path-like
         An ARPA file, plain or gzipped, or one of KenLM's binary files, which needs the extra `kenlm`.
-    unit : {"word", "token"}
-        What the n-grams are made of: words, or the vocabulary's own characters or subwords.
+    unit : {"word", "token", "nemo"}
+        What the n-grams are made of: words, the vocabulary's own characters or subwords, or its subwords as NeMo writes
+        them, with `chr(100 + n)` for class n.
     words : iterable of str, str or path-like, optional
         The words of a binary file, as a list or as the path of a `unigrams.txt` with one on each line. By default they
         are read from the binary file, which nearly always holds them. An ARPA file's own words are always used.

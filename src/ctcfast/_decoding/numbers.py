@@ -31,11 +31,15 @@ def read_numbers(
         raise ValueError(f"beam_width must be at least 1, got {beam_width}")
     return Numbers(
         _read_real(lm_weight, "lm_weight", 0, MAX_WEIGHT),
-        _read_real(word_bonus, "word_bonus", -MAX_WEIGHT, MAX_WEIGHT),
+        read_weight(word_bonus, "word_bonus"),
         None if beam_width is None else min(int(beam_width), MAX_WIDTH),
         None if margin is None else _read_real(margin, "margin", 0, math.inf),
-        _read_real(hotword_weight, "hotword_weight", -MAX_WEIGHT, MAX_WEIGHT),
+        read_weight(hotword_weight, "hotword_weight"),
     )
+
+
+def read_weight(value: object, name: str) -> float:
+    return _read_real(value, name, -MAX_WEIGHT, MAX_WEIGHT)
 
 
 def _read_real(value: object, name: str, lowest: float, highest: float) -> float:

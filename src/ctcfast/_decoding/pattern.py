@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import NamedTuple, TypeAlias, cast
 
 from .._text.letters import Letters
+from .characters import CharacterMap
 
 # They are private to Python, so only `_Graph` uses them, and nothing imports them until there is a pattern.
 _RE_MODULES = ("re._parser", "re._compiler") if sys.version_info >= (3, 11) else ("sre_parse", "sre_compile")
@@ -32,13 +33,6 @@ _UNSUPPORTED = {
 }
 
 
-class CharacterMap(NamedTuple):
-    """A number for each character, as runs: each value holds from its start to the next."""
-
-    starts: list[int]
-    values: list[int]
-
-
 class Automaton(NamedTuple):
     """As `Pattern` in pattern.hpp."""
 
@@ -52,7 +46,9 @@ def read_pattern(pattern: str | re.Pattern[str]) -> re.Pattern[str]:
         raise TypeError(f"pattern must be a regular expression, as a string or compiled from one, got {pattern!r}")
     try:
         return re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
+    except RecursionError:
+        raise _too_deep(pattern) from None
+    except (re.error, OverflowError) as error:
         raise ValueError(f"pattern {pattern!r} is not a valid regular expression: {error}") from None
 
 
@@ -64,6 +60,8 @@ def build_automaton(pattern: re.Pattern[str], letters: Letters) -> Automaton:
         table, accepting = _tabulate(graph, signatures, letters.table.merges_gaps)
     except ValueError as error:
         raise ValueError(f"pattern {pattern.pattern[:80]!r} {error}") from None
+    except RecursionError:
+        raise _too_deep(pattern) from None
     except (ImportError, AttributeError) as error:
         raise ImportError(f"pattern needs a parser that this Python's re lacks ({error}): use a lexicon") from error
     return Automaton(symbols, table, accepting)
@@ -161,6 +159,11 @@ class _Graph:
             run = parser.MAX_REPEAT, (1, parser.MAXREPEAT, parser.SubPattern(state, [item]))
             self.tests.append(self._compiler.compile(parser.SubPattern(state, [run]), flags))
         return number
+
+
+def _too_deep(pattern: str | re.Pattern[str]) -> ValueError:
+    text = pattern if isinstance(pattern, str) else pattern.pattern
+    return ValueError(f"pattern {text[:80]!r} nests its groups too deeply for a decoder")
 
 
 def _too_large() -> ValueError:

@@ -1,6 +1,7 @@
 """Decoding an item as its frames arrive."""
 
 import threading
+from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
@@ -28,9 +29,9 @@ class Stream:
     ['a', 'ab']
     """
 
-    def __init__(self, engine: Engine, use_softmax: bool) -> None:
-        self._engine, self._use_softmax = engine, use_softmax
-        self._beam: _search.Beam | None = _search.Beam(engine.settings, engine.wanted(1))
+    def __init__(self, engine: Engine, engine_for: Callable[[int], Engine], use_softmax: bool) -> None:
+        self._engine_for, self._use_softmax = engine_for, use_softmax
+        self._start(engine)
         self._frames = 0
         self._store = np.empty(0, _cpu.TOKEN)  # the settled tokens, with room for more
         self._settled: Stretch = self._store, b""
@@ -68,10 +69,12 @@ class Stream:
         batch = read_batch(logits, False)
         if not batch.layout.single:
             raise ValueError("a stream takes (t, V) chunks of one item, not a batch: start a stream for each item")
-        batch = self._engine.admit(count_frames(batch, None))
         with self._lock:
             if self._result is not None:
                 raise ValueError("the stream is finished: start another with Decoder.stream")
+            if not self._frames and (engine := self._engine_for(batch.classes)) is not self._engine:
+                self._start(engine)
+            batch = self._engine.admit(count_frames(batch, None))
             is_sound = batch.arrays[0].max(axis=1) < np.inf
             if not is_sound.all():
                 frame = self._frames + is_sound.argmin()
@@ -109,6 +112,10 @@ class Stream:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a stream can't be pickled or copied: pickle its decoder or its results")
+
+    def _start(self, engine: Engine) -> None:
+        self._engine = engine
+        self._beam: _search.Beam | None = _search.Beam(engine.settings, engine.wanted(1))
 
     def _advance(self, batch: Batch, unfinished: bool) -> Hypothesis:
         if self._beam is None:

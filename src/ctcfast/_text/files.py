@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .tokens import Tokens
 
-BLANK_NAMES = "<blk>", "<blank>"
+BLANK_NAMES = "<blk>", "<blank>", "<ctc_blank>", "[blank]", "<BLANK>", "[BLANK]"
 
 _NUMBERED_LINE = re.compile(r"(.*)[ \t](-?[0-9]+(?:\.[0-9]+)?)[ \t]*", re.DOTALL)
 

@@ -29,8 +29,8 @@ class Letters:
         self.mark_classes = {label for label, token in enumerate(vocabulary) if _MARK.fullmatch(token)}
         self.written = set("".join(text for label, text in enumerate(texts) if label not in self.mark_classes))
         cased = [letter for letter in self.written if letter.swapcase() != letter and len(letter.swapcase()) == 1]
-        self._is_upper, self._is_lower = "".join(cased).isupper(), "".join(cased).islower()
-        self.has_one_case = self._is_upper or self._is_lower
+        self.is_upper, self._is_lower = "".join(cased).isupper(), "".join(cased).islower()
+        self.has_one_case = self.is_upper or self._is_lower
 
     def check_classes(self, batch: Batch) -> None:
         """Refuses logits that don't have the vocabulary's classes."""
@@ -48,11 +48,11 @@ class Letters:
 
     def fold(self, text: str) -> str:
         """In NFC, and in the vocabulary's letter case if it has only one."""
-        if self._is_upper and "ß" in self.characters:
+        if self.is_upper and "ß" in self.characters:
             return nfc("ß".join(part.upper() for part in text.split("ß")))
         if self._is_lower and "\u0307" not in self.characters:
             text = text.replace("\u0130", "i")  # Turkish's dotted capital, which `lower` would leave a dot from
-        return nfc(text.upper() if self._is_upper else text.lower() if self._is_lower else text)
+        return nfc(text.upper() if self.is_upper else text.lower() if self._is_lower else text)
 
     def spellings(self, folded: str) -> list[str]:
         """The ways in which tokens write this, which differ in their normal form. There may be none."""

@@ -61,12 +61,20 @@ class TokenTable:
         return join([self._printed.get(label, stand_in) for label in labels], self.merges_gaps)
 
     def check_classes(self, classes: int) -> None:
-        """Refuse logits for which a negative blank would mean another class than it does here."""
+        """Refuse logits whose classes are shifted against these: by a negative blank, or by empty tokens."""
         if self._given_blank < 0 and classes == self.size + 1:
             raise ValueError(
                 f"the logits have {classes} classes and the vocabulary {self.size}, so its "
                 f"blank={self._given_blank} is the token {self.tokens.get(self.blank, '')!r}{self.blank_hint()}"
             )
+
+        if classes < self.size and any(self.pieces()[classes:]):
+            empty = [label for token, label in self.entries if not token and label != self.blank]
+            if len(empty) >= self.size - classes:
+                raise ValueError(
+                    f"the logits have {classes} classes and the vocabulary {self.size}, of which class {empty[-1]} is "
+                    "an empty token: if its file ends in an empty line that the model has no class for, delete that"
+                )
 
     def blank_hint(self) -> str:
         return f"; for a blank after the last token, make the vocabulary with blank={self.size}, which is len(tokens)"

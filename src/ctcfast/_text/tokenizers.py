@@ -78,8 +78,7 @@ class _SentencePiece(Tokenizer):
         special.append(tokens[processor.unk_id()])
         style = Style(word_gap=_gap_among(tokens, SENTENCEPIECE_GAP), special=tuple(special))
         padding = processor.pad_id() if processor.pad_id() >= 0 else None
-        blank = next((name for name in BLANK_NAMES if name in tokens), padding)
-        return Description(tokens, list(map(style.piece, tokens)), blank, style)
+        return Description(tokens, list(map(style.piece, tokens)), _blank_among(tokens, padding), style)
 
 
 class _AddedToken(Protocol):
@@ -138,10 +137,10 @@ class _HuggingFace(Tokenizer):
 
     def describe(self) -> Description:
         tokens = dict(sorted(self._tokenizer.get_vocab().items(), key=lambda entry: entry[1]))
-        special = self._special(tokens)
+        special, blank = self._special(tokens), _blank_among(tokens, self._pad_token)
         if self._is_byte_level():
             style = Style(word_gap=_gap_among(tokens, _BYTE_LEVEL_GAP), special=special)
-            return Description(tokens, self._byte_level_pieces(tokens), self._pad_token, style)
+            return Description(tokens, self._byte_level_pieces(tokens), blank, style)
 
         delimiter = getattr(self._tokenizer, "word_delimiter_token", None)
         mark = getattr(self._backend and self._backend.model, "continuing_subword_prefix", None)
@@ -155,7 +154,7 @@ class _HuggingFace(Tokenizer):
             tail = self._join([_LEFT, _RIGHT]).removeprefix(_LEFT)
             joined = (self._join([_LEFT, token, _RIGHT]).removeprefix(_LEFT).removesuffix(tail) for token in tokens)
             pieces = [byte_of(token) or utf8(text) for token, text in zip(tokens, joined, strict=True)]
-        return Description(tokens, pieces, self._pad_token, style)
+        return Description(tokens, pieces, blank, style)
 
     def _special(self, tokens: dict[str, int]) -> tuple[str, ...]:
         """Those that it declares, and added tokens that it doesn't print, such as Whisper's times."""
@@ -230,6 +229,10 @@ def _unknown_of(backend: _BareApi | None) -> Entry | None:
     token = getattr(backend.model, "unk_token", None) or "<unk>"  # a unigram model doesn't tell
     label = backend.token_to_id(token)
     return None if label is None else Entry(token, label)
+
+
+def _blank_among(tokens: Tokens, padding: int | str | None) -> int | str | None:
+    return next((name for name in BLANK_NAMES if name in tokens), padding)
 
 
 def _gap_among(tokens: Tokens, gap: str) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,8 +53,15 @@ def find_typed_words(text: str, unspaced: bool) -> Iterator[re.Match[str]]:
     return re.finditer(_TYPED_WORD if unspaced else r"\S+", text)
 
 
-def locate_words(pieces: list[bytes], unspaced: bool) -> tuple[list[str], Integers, Integers]:
-    """The words that the pieces spell, and the positions of each one's first and last piece."""
+class Located(NamedTuple):
+    """Words, and the positions of each one's first and last piece."""
+
+    words: list[str]
+    first: Integers
+    last: Integers
+
+
+def locate_words(pieces: list[bytes], unspaced: bool) -> Located:
     data = b"".join(pieces)
     text = data.decode(errors="surrogateescape")  # a stray byte is one character, so that offsets can be traced back
     matches = list(re.finditer(_UNSPACED_WORD if unspaced else r"\S+", text))
@@ -65,7 +73,7 @@ def locate_words(pieces: list[bytes], unspaced: bool) -> tuple[list[str], Intege
         words = [nfc(word) for word in mended]
     piece_ends = np.fromiter(map(len, pieces), np.int64).cumsum()
     first_bytes, last_bytes = spans[::2], spans[1::2] - 1
-    return words, piece_ends.searchsorted(first_bytes, "right"), piece_ends.searchsorted(last_bytes, "right")
+    return Located(words, piece_ends.searchsorted(first_bytes, "right"), piece_ends.searchsorted(last_bytes, "right"))
 
 
 def _byte_offsets(text: str) -> Integers:

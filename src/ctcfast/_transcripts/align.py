@@ -9,7 +9,7 @@ from .._arguments.batch import on_host, read_batch
 from .._arguments.integers import read_threads
 from .._arguments.warn import warn
 from .._text.letters import Letters
-from .._vocabulary import Vocabulary, check_vocabulary
+from .._vocabulary import Vocabulary, check_vocabulary, without_lacking_gap
 from .greedy_path import GreedyPath
 from .path import find_path
 from .records import Transcript
@@ -92,7 +92,7 @@ def align_text(
     batch = read_batch(logits, batch_first=False)
     if not batch.layout.single:
         raise ValueError("logits must be one (T, V) item, not a batch: for a model's output, pass logits[0]")
-    letters = Letters(vocabulary)
+    letters = Letters(without_lacking_gap(vocabulary, batch.classes))
     letters.check_classes(batch)
     batch = on_host(batch)
 

@@ -1,4 +1,5 @@
 // Reads an ARPA file, given in pieces of any size. A fault throws std::invalid_argument, which names the line.
+// Of an n-gram that is listed twice the first counts, as in KenLM.
 #pragma once
 
 #include <charconv>
@@ -67,8 +68,8 @@ class ArpaReader {
  private:
   enum Part { kBefore, kHeader, kGrams, kAfter };
 
-  [[noreturn]] void fail(const std::string& message, std::size_t line = 0) const {
-    throw std::invalid_argument("line " + std::to_string(line ? line : line_) + ": " + message);
+  [[noreturn]] void fail(const std::string& message) const {
+    throw std::invalid_argument("line " + std::to_string(line_) + ": " + message);
   }
 
   // In ASCII, since a message has to be valid text whatever the file holds.
@@ -106,6 +107,7 @@ class ArpaReader {
     line = trimmed(line);
     if (line.empty()) return;
     if (part_ == kBefore) {
+      if (line == "iARPA") fail("it is in IRSTLM's iARPA format: convert it with `compile-lm --text=yes`");
       if (line == "\\data\\") part_ = kHeader;
     } else if (line[0] == '\\') {
       read_heading(line);
@@ -172,7 +174,6 @@ class ArpaReader {
     if (length == 1) return add_unigram(word, score, backoff);
     batch_.scores[batch_.size] = score;
     batch_.backoffs[batch_.size] = backoff;
-    batch_lines_[batch_.size] = line_;
     if (++batch_.size == NGrams::Batch::kSize) flush();
   }
 
@@ -192,13 +193,11 @@ class ArpaReader {
     for_each_character(word, [&](char32_t character) {
       if (character == Utf8::kBad) fail("the word " + quoted(word) + " isn't UTF-8: convert the file");
     });
-    if (model_->words.find(word) != kNone) fail("the unigram " + quoted(word) + " is listed twice");
-    model_->add_unigram(word, score, backoff);
+    if (model_->words.find(word) == kNone) model_->add_unigram(word, score, backoff);
   }
 
   void flush() {
-    if (const int repeated = model_->add_all(batch_); repeated >= 0)
-      fail("this " + gram_name() + " is listed twice", batch_lines_[repeated]);
+    model_->add_all(batch_);
     batch_.size = 0;
   }
 
@@ -209,7 +208,6 @@ class ArpaReader {
   std::size_t line_ = 1, total_ = 0, seen_ = 0;
   std::vector<std::size_t> counts_;
   NGrams::Batch batch_;
-  std::size_t batch_lines_[NGrams::Batch::kSize];
 };
 
 }  // namespace ctcfast::search

@@ -13,7 +13,7 @@ enum Fault { kNoFault, kBadFrame, kNoMemory, kModelFailed };
 struct Outcome {
   Fault fault = kNoFault;
   Index frame = 0;  // the bad one
-  std::vector<Token> settled;
+  std::vector<Emission> settled;
   std::vector<Result> results;
 };
 

@@ -18,16 +18,17 @@ struct Settings {
   double margin;
 
   // A hotword has to be able to make up for as much as it weighs.
-  double search_margin() const { return std::max(margin, scorer.hotword_weight); }
+  double heaviest_hotword() const { return scorer.hotwords ? scorer.hotwords->heaviest : 0; }
+  double search_margin() const { return std::max(margin, heaviest_hotword()); }
 
   // How far below a frame's best a class is still tried. Those further down seldom win, unless a constraint rules out
   // the likely ones.
-  double reach() const { return std::max((scorer.constraint ? 1.5 : 0.6) * margin, scorer.hotword_weight); }
+  double reach() const { return std::max((scorer.constraint ? 1.5 : 0.6) * margin, heaviest_hotword()); }
 };
 
 struct Result {
-  double score, acoustic, lm;
-  std::vector<Token> tokens;  // those after the settled ones
+  double score, acoustic, lm, confidence;
+  std::vector<Emission> tokens;  // those after the settled ones
 };
 
 class Beam {
@@ -40,7 +41,7 @@ class Beam {
         margin_(settings.search_margin()),
         reach_(settings.reach()),
         steepness_(reach_ < margin_ ? margin_ / reach_ : 1),
-        pruner_(constraint_, settings.width, margin_, wanted > 1),
+        pruner_(scorer_, settings.width, margin_, wanted > 1),
         best_steps_(constraint_ ? constraint_->slots() : 0),
         floors_{Floor(settings.width), Floor(settings.width)} {
     beam_.reserve(kUsualSize);
@@ -56,14 +57,15 @@ class Beam {
   void read(const Kernels& kernels, const Job& job, const Item& item, OnFrame on_frame) {
     Frames frames(kernels, job, reach_, std::max<std::size_t>(settings_.width, 16));
     frames.for_each(item, [&](const Frame& frame) {
-      frame.choices.empty() && !constraint_ ? rest() : step(frame);
+      blanks_in_a_row_ = frame.choices.empty() || frame.choices[0].score < 0 ? blanks_in_a_row_ + 1 : 0;
+      frame.choices.empty() && !constraint_ ? rest(frame) : step(frame);
       shared_.add(frame);
       ++now_;
       on_frame();
     });
   }
 
-  std::vector<Token>& settled() { return trace_.settled; }
+  std::vector<Emission>& settled() { return trace_.settled; }
 
   // The best distinct texts, were the item to end here. With `unfinished`, they needn't match the constraint yet.
   std::vector<Result> results(bool unfinished) const {
@@ -78,14 +80,21 @@ class Beam {
 
     std::vector<Result> results;
     const double shared = shared_.total();
-    for (const Ending& ending : endings.best(wanted_, settings_.margin))
-      results.push_back({ending.score() + shared, ending.acoustic + shared, ending.lm, tokens_of(*ending.hypothesis)});
+    for (const Ending& ending : endings.best(wanted_, settings_.margin)) {
+      const double lowest = std::min<double>(ending.hypothesis->best_paths().lowest, lowest_at_rest_);
+      results.push_back({ending.score() + shared, ending.acoustic + shared, ending.lm, std::isinf(lowest) ? 1 : lowest,
+                         tokens_of(*ending.hypothesis)});
+    }
     return results;
   }
 
  private:
   // Paths this far below the floor can't make a new hypothesis, and would add under 1% to one that the beam has.
   static constexpr double kWorthAdding = 5;
+
+  // The frames after which a row of likely blanks is a silence. Its small doubts would add up to letters, since each
+  // frame is another place for one. So in a silence a label counts only at its best place, unless the search is exact.
+  static constexpr Index kSilence = 8;
 
   // A hypothesis's paths as they were before this frame, as the start of a new token.
   struct Source {
@@ -100,7 +109,8 @@ class Beam {
   };
 
   // Most frames offer nothing but a blank. That changes no ranks, and after the first of a row only the shared score.
-  void rest() {
+  void rest(const Frame& frame) {
+    lowest_at_rest_ = std::min(lowest_at_rest_, frame.confidence_of_blank(0));
     if (std::exchange(is_resting_, true)) return;
     for (Hypothesis& hypothesis : beam_) {
       hypothesis.in_blank = all_paths(hypothesis);
@@ -120,7 +130,11 @@ class Beam {
     extend(best, frame);  // which sets a tight cut-off for the rest
     for (Id from = 0; from < size; ++from)
       if (from != best) extend(from, frame);
-    for (Hypothesis& hypothesis : beam_) hypothesis.sum = log_add(hypothesis.in_blank.sum, hypothesis.in_label.sum);
+    const bool is_silent = blanks_in_a_row_ > kSilence && std::isfinite(margin_);
+    for (Hypothesis& hypothesis : beam_) {
+      const double in_blank = hypothesis.in_blank.sum, in_label = hypothesis.in_label.sum;
+      hypothesis.sum = is_silent ? std::max(in_blank, in_label) : log_add(in_blank, in_label);
+    }
     pruner_.prune(beam_, has_new_leaders_);
     if (trace_.is_untidy()) tidy();
   }
@@ -128,29 +142,29 @@ class Beam {
   // Both kinds as one, with the best one's last token finished.
   Paths all_paths(const Hypothesis& hypothesis) {
     const Paths &in_blank = hypothesis.in_blank, &in_label = hypothesis.in_label;
-    if (in_blank.best >= in_label.best) return {hypothesis.sum, in_blank.best, in_blank.trace};
-    return {hypothesis.sum, in_label.best, trace_.add(in_label.trace, hypothesis.token_until(now_))};
+    if (in_blank.best >= in_label.best) return {hypothesis.sum, in_blank.best, in_blank.trace, in_blank.lowest};
+    return {hypothesis.sum, in_label.best, trace_.add(in_label.trace, hypothesis.token_until(now_)), in_label.lowest};
   }
 
   // Each hypothesis goes on with a blank, or with more of its label.
   void stay(const Frame& frame) {
-    const double blank = frame[scorer_.alphabet->blank];
+    const double blank = frame[scorer_.alphabet->blank], blank_confidence = frame.confidence_of_blank(blank);
     sources_.clear();
     best_ = kImpossible;
     // The frame's best class scores 0, so the best hypothesis can always go on. Under a constraint it may not.
     const double cutoff = steepness_ == 1 ? kImpossible : beam_[pruner_.best()].score() - margin_;
     for (Hypothesis& hypothesis : beam_) {
-      const auto go_on = [&](const Paths& paths, double score) {
-        const bool is_near = score == 0 || paths.sum + hypothesis.estimate + steepness_ * score > cutoff;
-        return is_near ? paths.then(score) : Paths{};
+      const auto is_near = [&](const Paths& paths, double score) {
+        return score == 0 || paths.sum + hypothesis.estimate + steepness_ * score > cutoff;
       };
       const Paths all = all_paths(hypothesis);
       sources_.push_back({hypothesis.in_blank, all});
-      hypothesis.in_blank = go_on(all, blank);
+      hypothesis.in_blank = is_near(all, blank) ? all.then(blank, blank_confidence) : Paths{};
       if (hypothesis.in_label.exist()) {
         const double repeat = frame.is_padding ? kImpossible : frame[hypothesis.label];
-        hypothesis.in_label = go_on(hypothesis.in_label, repeat);
-        if (hypothesis.in_label.exist()) hypothesis.probabilities += frame.probability(repeat);
+        const double probability = is_near(hypothesis.in_label, repeat) ? frame.probability(repeat) : -1;
+        hypothesis.in_label = probability < 0 ? Paths{} : hypothesis.in_label.then(repeat, probability);
+        hypothesis.probabilities += probability;
       }
       const double at_least = std::max(hypothesis.in_blank.sum, hypothesis.in_label.sum) + hypothesis.estimate;
       if (!hypothesis.is_runner_up) best_ = std::max(best_, at_least);
@@ -185,18 +199,23 @@ class Beam {
     }
     for (const int slot : reached_) {
       const Step best = std::exchange(best_steps_[slot], Step{});
-      enter(best.from, {best.label, frame[best.label]}, frame, true);
       forced_.emplace_back(best.from, best.label);
     }
     std::sort(forced_.begin(), forced_.end());
+    forced_.erase(std::unique(forced_.begin(), forced_.end()), forced_.end());
+    for (const auto& [from, label] : forced_) enter(from, {label, frame[label]}, frame, true);
   }
 
   // Starts a new token. Forced ones come first, and no floor or margin stops them.
   void enter(Id from, Choice choice, const Frame& frame, bool is_forced) {
-    const Paths paths = paths_before(from, choice.label).then(choice.score);
-    Prefix prefix = beam_[from].prefix;
-    if (!paths.exist() || !scorer_.extend(prefix, choice.label)) return;
-    const double score = paths.sum + scorer_.estimate(prefix);
+    if (paths_before(from, choice.label).sum + choice.score == kImpossible) return;
+    scorer_.extend(beam_[from].prefix, choice.label, readings_,
+                   [&](const Prefix& prefix, Id word) { enter(from, choice, frame, is_forced, prefix, word); });
+  }
+
+  void enter(Id from, Choice choice, const Frame& frame, bool is_forced, const Prefix& prefix, Id word) {
+    const Paths& before = paths_before(from, choice.label);
+    const double score = before.sum + choice.score + scorer_.estimate(prefix);
     if (!is_forced && score < best_ - margin_) return;
     const bool is_runner_up = beam_[from].is_runner_up;
     if (!is_runner_up) best_ = std::max(best_, score);
@@ -210,11 +229,12 @@ class Beam {
       add(prefix, choice.label).is_runner_up = is_runner_up;
     }
     Hypothesis& hypothesis = beam_[position];
-    const double sum = log_add(hypothesis.in_label.sum, paths.sum);
-    if (paths.best > hypothesis.in_label.best) {
-      hypothesis.in_label = paths;
-      hypothesis.start = now_;
+    const double sum = log_add(hypothesis.in_label.sum, before.sum + choice.score);
+    if (before.best + choice.score > hypothesis.in_label.best) {
       hypothesis.probabilities = frame.probability(choice.score);
+      hypothesis.in_label = before.then(choice.score, hypothesis.probabilities);
+      hypothesis.start = now_;
+      hypothesis.word = word;
     }
     hypothesis.in_label.sum = sum;
   }
@@ -257,10 +277,9 @@ class Beam {
     trace_.tidy(traces);
   }
 
-  std::vector<Token> tokens_of(const Hypothesis& hypothesis) const {
-    if (hypothesis.in_blank.best >= hypothesis.in_label.best) return trace_.unsettled(hypothesis.in_blank.trace);
-    std::vector<Token> tokens = trace_.unsettled(hypothesis.in_label.trace);
-    tokens.push_back(hypothesis.token_until(now_));
+  std::vector<Emission> tokens_of(const Hypothesis& hypothesis) const {
+    std::vector<Emission> tokens = trace_.unsettled(hypothesis.best_paths().trace);
+    if (&hypothesis.best_paths() == &hypothesis.in_label) tokens.push_back(hypothesis.token_until(now_));
     return tokens;
   }
 
@@ -275,13 +294,16 @@ class Beam {
 
   Index now_ = 0;
   SharedScore shared_;
+  Index blanks_in_a_row_ = 0;  // frames whose best class is the blank
   bool is_resting_ = false;
+  double lowest_at_rest_ = INFINITY;  // of the probabilities of the frames that all paths share
   std::vector<Hypothesis> beam_;
   Trace trace_;
   Pruner pruner_;
 
   // These last one frame.
   std::vector<Source> sources_;
+  Readings readings_;
   double best_ = 0;  // a lower bound on the best score
   Positions positions_;
   bool is_indexed_ = false, has_new_leaders_ = false;

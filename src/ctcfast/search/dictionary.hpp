@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <deque>
+#include <tuple>
 
 #include "language_model.hpp"
 #include "utf8.hpp"
@@ -14,18 +15,20 @@ class Dictionary {
  public:
   static constexpr Id kStart = 0;
 
-  // `spellings` has a line for each of `words`. Where several have one spelling, the first has it.
-  Dictionary(const LanguageModel& model, std::string_view spellings, const std::vector<Id>& words) {
+  // `spellings` has a line for each of `words`. Where several have one spelling, the first of the lowest rank has it.
+  void fill(const LanguageModel& model, std::string_view spellings, const std::vector<Id>& words,
+            const std::vector<int>& ranks) {
     std::u32string letters;
     for_each_character(spellings, [&](char32_t letter) { letters += letter; });
     std::vector<Entry> entries(words.size());
     for (std::size_t i = 0, begin = 0; i < words.size(); ++i) {
       const std::size_t end = letters.find(U'\n', begin);
-      entries[i] = {std::u32string_view(letters).substr(begin, end - begin), words[i]};
+      entries[i] = {std::u32string_view(letters).substr(begin, end - begin), words[i], ranks[i]};
       begin = end + 1;
     }
-    std::stable_sort(entries.begin(), entries.end(),
-                     [](const Entry& a, const Entry& b) { return a.letters < b.letters; });
+    std::stable_sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
+      return std::tie(a.letters, a.rank) < std::tie(b.letters, b.rank);
+    });
     add_nodes(entries);
     for (Id node = Id(nodes_.size()) - 1; node--;) {
       float& best = nodes_[node].best;
@@ -52,6 +55,7 @@ class Dictionary {
   struct Entry {
     std::u32string_view letters;
     Id word;
+    int rank;
   };
 
   struct Node {

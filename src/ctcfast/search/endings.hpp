@@ -13,19 +13,19 @@ struct Ending {
   const Hypothesis* hypothesis;  // the one with the best path
 
   double score() const { return acoustic + earned; }
-  double best_path() const { return std::max(hypothesis->in_blank.best, hypothesis->in_label.best) + earned; }
+  double best_path() const { return hypothesis->best_paths().best + earned; }
 };
 
 class Endings {
  public:
   Endings(const Scorer& scorer, std::size_t most) : scorer_(scorer) { positions_.reset(most); }
 
-  // Hypotheses that differ only in their last label, a trailing gap or their subwords become one.
+  // Hypotheses that differ only in their last label, a trailing gap or their subwords become one. Rival readings
+  // stay apart, since they have the same paths.
   void add(const Hypothesis& hypothesis) {
-    Prefix prefix = hypothesis.prefix;
-    scorer_.finish(prefix);
+    const Prefix prefix = scorer_.finish(hypothesis.prefix, readings_);
     const Ending ending{prefix.text, hypothesis.sum, prefix.lm, scorer_.earned(prefix), &hypothesis};
-    Id& position = positions_[mix(0, ending.text)];
+    Id& position = positions_[mix(ending.text, scorer_.has_rival_readings() ? prefix.reading : 0)];
     if (position == kNone) {
       position = Id(endings_.size());
       endings_.push_back(ending);
@@ -45,10 +45,14 @@ class Endings {
   std::vector<Ending> best(std::size_t most, double margin) {
     if (!winner_) return {};
     std::vector<Ending> best{*winner_};
-    if (most > 1) std::stable_sort(endings_.begin(), endings_.end(), is_better);
+    if (most == 1) return best;
+    std::stable_sort(endings_.begin(), endings_.end(), is_better);
+    positions_.reset(endings_.size());
+    const auto is_new = [&](const Ending& ending) { return std::exchange(positions_[mix(ending.text, 0)], 0) == kNone; };
+    is_new(*winner_);
     for (const Ending& ending : endings_) {
       const double behind = winner_->score() - ending.score();
-      if (best.size() < most && ending.text != winner_->text && 0 <= behind && behind <= margin) best.push_back(ending);
+      if (best.size() < most && 0 <= behind && behind <= margin && is_new(ending)) best.push_back(ending);
     }
     return best;
   }
@@ -57,6 +61,7 @@ class Endings {
   static bool is_better(const Ending& a, const Ending& b) { return a.score() > b.score(); }
 
   const Scorer& scorer_;
+  Readings readings_;
   Positions positions_;
   std::vector<Ending> endings_;
   std::optional<Ending> winner_;

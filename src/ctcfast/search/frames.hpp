@@ -32,6 +32,9 @@ class Frame {
 
   double probability(double score) const { return (score + shift == 0 ? 1 : std::exp(score + shift)) / denominator; }
 
+  // Padding says nothing of how sure the model is.
+  double confidence_of_blank(double score) const { return is_padding ? INFINITY : probability(score); }
+
  private:
   friend class Frames;
 

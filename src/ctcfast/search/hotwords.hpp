@@ -12,10 +12,13 @@ namespace ctcfast::search {
 class Hotwords {
  public:
   // A phrase has one space at each edge of a word, its own two ends included if it has to match whole words.
-  explicit Hotwords(const std::vector<std::string>& phrases) {
-    for (const std::string& phrase : phrases) add(phrase);
+  Hotwords(const std::vector<std::string>& phrases, const std::vector<double>& weights)
+      : heaviest(*std::max_element(weights.begin(), weights.end())) {
+    for (std::size_t at = 0; at < phrases.size(); ++at) add(phrases[at], weights[at]);
     link();
   }
+
+  const double heaviest;
 
   Id next(Id node, char32_t character) const {
     for (;; node = trie_[node].fallback) {
@@ -24,30 +27,31 @@ class Hotwords {
     }
   }
 
-  // The phrases that end here.
-  int matches(Id node) const { return trie_[node].matches; }
+  // The weights of the phrases that end here, together.
+  double bonus(Id node) const { return trie_[node].bonus; }
 
-  // How far the most advanced of the unfinished phrases has come, from 0 to 1.
-  float progress(Id node) const { return trie_[node].progress; }
+  // The most that an unfinished phrase's weight comes to, in proportion to how much of it is there. At least 0.
+  float share(Id node) const { return trie_[node].share; }
 
  private:
   struct State {
     Id fallback = kRoot;  // the longest proper suffix that is in the trie
-    int depth = 0, matches = 0;
-    float progress = 0;
+    int depth = 0;
+    double bonus = 0;
+    float share = 0;
   };
 
-  void add(const std::string& phrase) {
+  void add(const std::string& phrase, double weight) {
     Id node = kRoot;
     for_each_character(phrase, [&](char32_t character) {
       const int depth = trie_[node].depth + 1;
       node = trie_.add(node, character);
       trie_[node].depth = depth;
     });
-    trie_[node].matches = 1;
+    trie_[node].bonus = weight;
     const int opening = phrase[0] == ' ', length = trie_[node].depth - opening;  // every word starts with that space
     while ((node = trie_.parent(node)) != kRoot)
-      trie_[node].progress = std::max(trie_[node].progress, float(trie_[node].depth - opening) / length);
+      trie_[node].share = std::max(trie_[node].share, float(weight * (trie_[node].depth - opening) / length));
   }
 
   void link() {
@@ -58,8 +62,8 @@ class Hotwords {
       State& state = trie_[node];
       if (state.depth < 2) continue;
       state.fallback = next(trie_[trie_.parent(node)].fallback, trie_.symbol(node));
-      state.matches += trie_[state.fallback].matches;
-      state.progress = std::max(state.progress, trie_[state.fallback].progress);
+      state.bonus += trie_[state.fallback].bonus;
+      state.share = std::max(state.share, trie_[state.fallback].share);
     }
   }
 

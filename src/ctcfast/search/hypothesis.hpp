@@ -2,7 +2,7 @@
 #pragma once
 
 #include "scorer.hpp"
-#include "simd/kernels.hpp"
+#include "trace.hpp"
 
 namespace ctcfast::search {
 
@@ -19,9 +19,13 @@ inline double log_add(double a, double b) {
 // Some paths: the logarithm of their sum, and the best of them, which gives the times.
 struct Paths {
   double sum = kImpossible, best = kImpossible;
-  Id trace = kNone;  // the best one's finished tokens
+  Id trace = kNone;         // the best one's finished tokens
+  float lowest = INFINITY;  // and the lowest probability of any of its frames
 
-  Paths then(double score) const { return {sum + score, best + score, trace}; }
+  Paths then(double score, double probability) const {
+    return {sum + score, best + score, trace, std::min(lowest, float(probability))};
+  }
+
   bool exist() const { return sum > kImpossible; }
 };
 
@@ -29,7 +33,8 @@ struct Hypothesis {
   Paths in_blank, in_label;  // by the class of their last frame
   double sum = kImpossible;  // of both
   Index start = 0;           // the frame on which the best of `in_label` entered the label,
-  double probabilities = 0;  // and the sum of the label's since then
+  double probabilities = 0;  // the sum of the label's since then,
+  Id word = kNone;           // and the word whose pronunciation it ends
   int label = Constraint::kNoLabel;
   bool is_runner_up = false;
   double estimate = 0;  // the scorer's
@@ -43,7 +48,9 @@ struct Hypothesis {
   static Hash key(Hash identity, bool is_runner_up) { return identity + is_runner_up; }
 
   // The best of `in_label`'s last token, if it ends before this frame.
-  Token token_until(Index end) const { return {label, start, end, probabilities / double(end - start)}; }
+  Emission token_until(Index end) const { return {{label, start, end, probabilities / double(end - start)}, word}; }
+
+  const Paths& best_paths() const { return in_blank.best >= in_label.best ? in_blank : in_label; }
 };
 
 // Finds hypotheses by a hash of theirs, for one frame.

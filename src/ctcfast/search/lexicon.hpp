@@ -1,7 +1,9 @@
-// The texts that consist of listed words and phrases, as an automaton over bytes.
+// The texts that consist of listed entries, as an automaton over bytes.
 #pragma once
 
+#include <bitset>
 #include <string>
+#include <unordered_map>
 
 #include "trie.hpp"
 
@@ -9,53 +11,115 @@ namespace ctcfast::search {
 
 class Lexicon {
  public:
-  // With "new", "york" and "new york" listed, a text can be at several places at once.
-  struct State {
-    std::u32string nodes{char32_t(kRoot)};  // in rising order
-    bool complete = true, at_gap = true;
+  // Entries hang from roots, by what they may follow. An end of an entry is "open" if it needs no gap.
+  enum Root : char {
+    kClosedWords = 1,
+    kOpenWords = 2,
+    kMarks = 4,          // and the gap, once there has been a word
+    kLeadingMarks = 8,   // before that
+    kInnerJoiners = 16,  // which stand only between two words
   };
 
-  // An end of an entry is `open` if it needs no gap, being a character of an unspaced script.
+  // With "new", "york" and "new york" listed, a text can be at several places at once.
+  struct State {
+    std::u32string nodes;  // within entries, the one that began first in front
+    char roots = kClosedWords | kOpenWords | kLeadingMarks;
+    bool is_empty = true, at_gap = true;
+
+    bool is_complete() const { return is_empty || roots & kMarks; }
+  };
+
+  Lexicon() {
+    for (int root = 0; root < kRoots; ++root) trie_.add(kRoot, root);
+    add_mark(" ");
+  }
+
   void add(const std::string& entry, bool open_start, bool open_end) {
-    add_below(kRoot, entry, open_end);
-    if (open_start) add_below(open_root_, entry, open_end);
+    trie_[add_below(open_start ? kOpenWords : kClosedWords, entry)].then |= after_word(open_end);
+  }
+
+  // The lexicon doesn't go on from its end by itself, since each of the words that sound so is a way of its own.
+  void add_pronunciation(const std::string& entry, bool open_start, bool open_end, Id word) {
+    std::vector<Word>& words = words_[add_below(open_start ? kOpenWords : kClosedWords, entry)];
+    words.push_back({word, {{}, after_word(open_end), false, false}});
+  }
+
+  void add_mark(const std::string& mark) {
+    trie_[add_below(kMarks, mark)].then = kClosedWords | kOpenWords | kMarks;
+    trie_[add_below(kLeadingMarks, mark)].then = kClosedWords | kOpenWords | kLeadingMarks;
+  }
+
+  // An apostrophe or a hyphen that no entry has. It may stand within an entry, or between two.
+  void add_joiner(char joiner) {
+    trie_[add_below(kInnerJoiners, {joiner})].then = kClosedWords;
+    is_joiner_[std::uint8_t(joiner)] = true;
+  }
+
+  // Is quick, and false for most bytes that `step` would refuse.
+  bool may_take(const State& state, std::uint8_t byte) const {
+    if (state.roots || state.nodes.size() > 1 || state.at_gap || is_joiner_[byte]) return true;
+    return trie_[state.nodes[0] & ~kPassed].next_bytes >> byte % 64 & 1;
   }
 
   // False if no text goes on like this.
   bool step(State& state, std::uint8_t byte) const {
     if (byte == ' ' && state.at_gap) return true;
-    State next{{}, byte == ' ' && state.complete, byte == ' '};
-    if (next.complete) next.nodes += kRoot;
+    State next{{}, 0, false, byte == ' '};
+    const auto follow = [&](Id node, Id passed) {
+      const Id child = trie_[node].next_bytes >> byte % 64 & 1 ? trie_.child(node, byte) : kNone;
+      if (child == kNone) return;
+      if (trie_[child].next_bytes || words_.count(child)) next.nodes += child | passed;
+      next.roots |= trie_[child].then;
+    };
     for (const Id node : state.nodes) {
-      const Id child = trie_.child(node, byte);
-      if (child == kNone) continue;
-      const Entry& entry = trie_[child];
-      if (entry.goes_on) next.nodes += child;
-      if (entry.then != kNone && trie_[entry.then].goes_on) next.nodes += entry.then;
-      next.complete |= entry.then != kNone;
+      follow(node & ~kPassed, node & kPassed);
+      if (!is_joiner_[byte] || node & kPassed) continue;
+      // Where an entry could also end, each way doubles the states. So only "can't" is allowed both, and only once.
+      if (!trie_[node].then) next.nodes += node;
+      if (trie_[node].then && byte == '\'') next.nodes += node | kPassed;
     }
-    std::sort(next.nodes.begin(), next.nodes.end());
-    next.nodes.erase(std::unique(next.nodes.begin(), next.nodes.end()), next.nodes.end());
+    for (int root = 0; root < kRoots; ++root)
+      if (state.roots >> root & 1) follow(1 + root, 0);
     state = std::move(next);
-    return state.complete || !state.nodes.empty();
+    return state.roots || !state.nodes.empty();
+  }
+
+  struct Word {
+    Id word;
+    State then;
+  };
+
+  // Calls `body(word)` for those whose pronunciation ends here.
+  template <class Body>
+  void for_each_word(const State& state, Body body) const {
+    for (const Id node : state.nodes)
+      if (const auto found = words_.find(node); found != words_.end())
+        for (const Word& word : found->second) body(word);
   }
 
  private:
+  static constexpr int kRoots = 5;
+  static constexpr Id kPassed = 1u << 31;  // marks a node of an entry in which an apostrophe was passed over
+
   struct Entry {
-    bool goes_on = false;
-    Id then = kNone;  // if an entry ends here, the root of those that may follow it with no gap
+    std::uint64_t next_bytes = 0;  // a bit for each child's byte, modulo 64
+    char then = 0;                 // if an entry ends here, the roots that may follow it
   };
 
-  void add_below(Id node, const std::string& entry, bool open_end) {
-    for (const char byte : entry) {
-      trie_[node].goes_on = true;
-      node = trie_.add(node, std::uint8_t(byte));
+  static char after_word(bool open_end) { return kOpenWords | kMarks | (open_end ? kClosedWords : kInnerJoiners); }
+
+  Id add_below(Root root, const std::string& entry) {
+    Id node = 1 + __builtin_ctz(root);
+    for (const std::uint8_t byte : entry) {
+      trie_[node].next_bytes |= std::uint64_t(1) << byte % 64;
+      node = trie_.add(node, byte);
     }
-    trie_[node].then = open_end ? kRoot : open_root_;
+    return node;
   }
 
   Trie<Entry> trie_;
-  const Id open_root_ = trie_.add(kNone, 1);
+  std::unordered_map<Id, std::vector<Word>> words_;  // by node
+  std::bitset<256> is_joiner_;
 };
 
 }  // namespace ctcfast::search

@@ -67,8 +67,8 @@ class NGrams final : public LanguageModel {
     float scores[kSize], backoffs[kSize];
   };
 
-  // Gives the place in the batch of an n-gram that the model has already, or -1.
-  int add_all(const Batch& batch) {
+  // It leaves out those that the model has already.
+  void add_all(const Batch& batch) {
     const int length = batch.length;
     Id rests[Batch::kSize], contexts[Batch::kSize];
     find_all(batch, 1, rests);
@@ -78,11 +78,10 @@ class NGrams final : public LanguageModel {
       const Id* gram = batch.words[i];
       if (rests[i] == kNone) rests[i] = fill_in(gram + 1, length - 1);
       if (contexts[i] == kNone) contexts[i] = fill_in(gram, length - 1);
-      if (find(rests[i], gram[0]) != kNone) return i;
+      if (find(rests[i], gram[0]) != kNone) continue;
       add(rests[i], gram[0], batch.scores[i], batch.backoffs[i]);
       is_context_[contexts[i]] = true;
     }
-    return -1;
   }
 
  private:

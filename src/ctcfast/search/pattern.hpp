@@ -35,7 +35,7 @@ struct Pattern {
     const int shift = 6 * partial.missing;
     const char32_t first = partial.bits << shift, spread = (1 << shift) - 1;
     const std::size_t run = symbols.run_of(first);
-    if (run == symbols.run_of(first + spread)) partial.bits = (symbols.starts[run] + spread) >> shift;
+    if (run == symbols.run_of(first + spread)) partial.bits = (symbols.start_of(run) + spread) >> shift;
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <tuple>
 #include <utility>
 
 #include "hypothesis.hpp"
@@ -38,13 +39,14 @@ class Floor {
 // without them finds. Only an exact search, which has no margin, lets them back.
 class Pruner {
  public:
-  Pruner(const Constraint* constraint, std::size_t width, double margin, bool keeps_runners_up)
-      : constraint_(constraint),
+  Pruner(const Scorer& scorer, std::size_t width, double margin, bool keeps_runners_up)
+      : constraint_(scorer.constraint.get()),
+        has_rival_readings_(scorer.has_rival_readings()),
         width_(width),
         margin_(margin),
         is_exact_(std::isinf(margin)),
         most_runners_up_(keeps_runners_up || is_exact_ ? width : 0),
-        holders_(constraint ? constraint->slots() : 0, kNone) {
+        holders_(constraint_ ? constraint_->slots() : 0, kNone) {
     fates_.reserve(kUsualSize);
     ranks_.reserve(kUsualSize);
   }
@@ -58,6 +60,7 @@ class Pruner {
   // Those that stay keep their order.
   void prune(std::vector<Hypothesis>& beam, bool has_new_leaders) {
     keep_within_margin(beam);
+    if (has_rival_readings_) drop_worse_readings(beam);
     if (has_new_leaders) choose_leaders(beam);
     if (most_runners_up_) choose_runners_up(beam);
     if (constraint_) guard(beam);
@@ -89,6 +92,21 @@ class Pruner {
     for (Id at = 0; at < beam.size(); ++at) {
       const bool is_near = beam[at].sum > kImpossible && beam[at].score() >= best - margin_;
       fates_[at] = !is_near ? kDropped : beam[at].is_runner_up ? kRunnerUp : kLeader;
+    }
+  }
+
+  // Of readings of one text that will score alike from here on, only the best is of any use, even as a runner-up.
+  void drop_worse_readings(const std::vector<Hypothesis>& beam) {
+    positions_.reset(beam.size());
+    const auto rank = [&](Id at) { return std::tuple(fates_[at], beam[at].score(), beam[at].prefix.reading); };
+    for (Id at = 0; at < beam.size(); ++at) {
+      if (fates_[at] == kDropped) continue;
+      Id& best = positions_[mix(beam[at].future ^ beam[at].prefix.with_gaps, beam[at].prefix.context_hash())];
+      if (best == kNone) {
+        best = at;
+      } else {
+        fates_[rank(at) > rank(best) ? std::exchange(best, at) : at] = kDropped;
+      }
     }
   }
 
@@ -167,6 +185,7 @@ class Pruner {
   }
 
   const Constraint* const constraint_;
+  const bool has_rival_readings_;
   const std::size_t width_;
   const double margin_;
   const bool is_exact_;

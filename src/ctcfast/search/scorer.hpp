@@ -1,57 +1,36 @@
 // All that a text scores apart from its sound: the language model, the word bonus and hotwords.
 #pragma once
 
-#include <memory>
-
-#include "alphabet.hpp"
 #include "constraint.hpp"
-#include "dictionary.hpp"
 #include "hotwords.hpp"
+#include "token_reader.hpp"
+#include "word_reader.hpp"
 
 namespace ctcfast::search {
 
-// What is remembered of a text. The text itself is only in the trace.
-struct Prefix {
-  Hash text = 0;             // without the gaps at its end; 0 while it is empty
-  Hash with_gaps = 0;        // with them
-  Hash split = 0;            // the tokens that a model over tokens has scored
-  std::uint64_t recent = 0;  // a byte of each of the last eight characters
-  Utf8 partial;
-  bool after_space = false, after_han = false, gap_is_unscored = false, after_unknown = false;
-
-  int words = 0, letters = 0;        // the words begun, and the letters of the unfinished one
-  Id spelling = Dictionary::kStart;  // that word
-  Context context = kNoContext;
-  double lm = 0, lm_guess = 0;  // the model's score so far, and a guess at that of what is unfinished
-
-  Id hotword = kRoot;
-  double bonus = 0;   // of the hotwords so far
-  double refund = 0;  // what the unfinished one will get back of the model's cost
-
-  Id state = 0;  // in the constraint
-};
-
-// How a model over tokens names the classes.
-struct Units {
-  std::vector<Id> words;  // by class: a word, kNone for an unknown one, or kGap
-  static constexpr Id kGap = kNone - 1;
-  Id gap = kNone;  // the model's word for a gap, if it has one
-  bool leading_gap = false, trailing_gap = false;
-};
-
-struct Scorer {
-  // A word of a hotword is charged no more than this, which is the score of a rare word.
-  static constexpr double kHotwordFloor = -14;
-  // An unfinished hotword is credited with this much of its share. More would let chance beginnings fill the beam.
-  static constexpr double kHotwordAdvance = 0.5;
-
+class Scorer {
+ public:
   std::shared_ptr<const Alphabet> alphabet;
-  std::shared_ptr<const LanguageModel> model;    // this and the pointers below may be null
-  std::shared_ptr<const Dictionary> dictionary;  // a model has either this or `units`
-  std::shared_ptr<const Units> units;
+  std::shared_ptr<const LanguageModel> model;     // this and the pointers below may be null
+  std::shared_ptr<const WordReader> word_reader;  // a model has one of the two readers
+  std::shared_ptr<const TokenReader> token_reader;
   std::shared_ptr<const Hotwords> hotwords;
   std::shared_ptr<const Constraint> constraint;
-  double lm_weight = 0, word_bonus = 0, hotword_weight = 0;  // each stays 0 without its model or hotwords
+  double lm_weight = 0, word_bonus = 0;  // they stay 0 without a model
+
+  // To be called once the members above are set.
+  void prepare() {
+    if (alphabet->words.empty() || !(word_reader || hotwords)) return;
+    std::vector<float> scores;
+    Readings readings;
+    for (const std::string& word : alphabet->words) {
+      readings.assign(1, start());
+      readings[0].context = kNoContext;
+      write(readings, word);
+      scores.push_back(float(earned(best_of(readings))));
+    }
+    words_ahead_ = std::make_shared<const std::vector<float>>(constraint->best_ahead(scores));
+  }
 
   Prefix start() const {
     Prefix prefix;
@@ -60,125 +39,146 @@ struct Scorer {
     return prefix;
   }
 
-  // False if the constraint rules the label out.
-  bool extend(Prefix& prefix, int label) const {
+  // Calls `take(prefix, word)` for each that the label can make of this one, which may be none. `word` is the one whose
+  // pronunciation the label ends, or kNone. `readings` is room to work in.
+  template <class Take>
+  void extend(const Prefix from, int label, Readings& readings, Take take) const {
     const std::string& piece = alphabet->pieces[label];
-    if (piece.empty()) return true;
-    if (constraint && (prefix.state = constraint->next(prefix.state, label)) == kNone) return false;
-    if (units) add_unit(prefix, units->words[label], piece[0] == ' ');
-    for (const char byte : piece) prefix.partial.read(byte, [&](char32_t character) { add(prefix, character); });
-    return true;
+    if (piece.empty()) return take(from, kNone);
+    const auto follow = [&](Id state, Id word, int rank) {
+      readings.assign(1, from);
+      readings[0].state = state;
+      if (token_reader) token_reader->read(readings[0], label, piece[0] == ' ');
+      if (word != kNone) readings[0].bonus -= kTieBreak * (1 + rank);
+      if (word != kNone || alphabet->words.empty()) write(readings, word == kNone ? piece : alphabet->words[word]);
+      for (const Prefix& prefix : readings) take(prefix, word);
+    };
+    if (!constraint) return follow(0, kNone, 0);
+    const auto [first, end] = constraint->arcs_of(from.state, label);
+    for (const Constraint::Arc* arc = first; arc != end; ++arc) follow(arc->target, arc->word, int(arc - first));
   }
 
   // What the search adds to the acoustic score. Its guesses at unfinished words are what make a narrow beam enough.
   double estimate(const Prefix& prefix) const {
-    const double progress = hotwords ? hotwords->progress(prefix.hotword) : 0;
-    const double refund = progress > 0 ? prefix.refund + excess(prefix.lm_guess) : 0;
-    return earned(prefix) + lm_weight * (prefix.lm_guess + refund) + hotword_weight * kHotwordAdvance * progress;
+    double estimate = earned(prefix) + lm_weight * prefix.lm_guess;
+    if (words_ahead_) estimate += (*words_ahead_)[prefix.state];
+    if (const double share = hotwords ? hotwords->share(prefix.hotword) : 0; share > 0)
+      estimate += kHotwordAdvance * share + lm_weight * (prefix.refund + excess(prefix.lm_guess));
+    return estimate;
   }
 
   // Ends the text, after which `earned` is all of its score.
-  void finish(Prefix& prefix) const {
-    prefix.partial.finish([&](char32_t character) { add(prefix, character); });
-    add(prefix, ' ');
-    if (units && units->trailing_gap && units->gap != kNone && prefix.text)
-      prefix.lm += model->next(prefix.context, units->gap);
-    if (model) prefix.lm += model->sentence_end(prefix.context);
+  Prefix finish(const Prefix& unfinished, Readings& readings) const {
+    readings.assign(1, unfinished);
+    write(readings, " ");
+    for (Prefix& prefix : readings) {
+      if (token_reader) token_reader->finish(prefix);
+      if (model) prefix.lm += model->sentence_end(prefix.context);
+    }
+    return best_of(readings);
   }
 
   double earned(const Prefix& prefix) const { return lm_weight * prefix.lm + word_bonus * prefix.words + prefix.bonus; }
 
-  // Equal for one text, however its gaps and subwords were spelt.
-  static Hash identity(const Prefix& prefix) {
-    return mix(mix(prefix.with_gaps, prefix.partial.packed() << 1 | prefix.gap_is_unscored), prefix.split);
-  }
+  // Whether the same paths can be in several hypotheses, which read their text in different ways.
+  bool has_rival_readings() const { return word_reader && word_reader->has_choices; }
+
+  // Equal for one reading of one text, however its gaps and subwords were spelt.
+  static Hash identity(const Prefix& prefix) { return mix(prefix.with_gaps ^ prefix.reading, unfinished_part(prefix)); }
 
   // Equal for texts that would score alike from here on, but for what the model remembers of earlier words. They also
   // have to end alike, or one might still pass its paths on to a longer form of the other.
   Hash future(const Prefix& prefix) const {
-    const bool is_in_word = dictionary && prefix.spelling != kNone;
-    const Hash ending =
-        mix(is_in_word ? prefix.spelling : prefix.recent, prefix.partial.packed() << 1 | prefix.gap_is_unscored);
-    return mix(ending, pair_of(prefix.state, prefix.hotword));
+    const bool is_in_word = word_reader && prefix.spelling != kNone;
+    return mix(mix(is_in_word ? prefix.spelling : prefix.recent, prefix.hotword), unfinished_part(prefix));
   }
 
-  static bool have_one_past(const Prefix& a, const Prefix& b) {
-    return a.recent == b.recent && a.context == b.context && a.after_unknown == b.after_unknown;
-  }
+  static bool have_one_past(const Prefix& a, const Prefix& b) { return a.recent == b.recent && a.has_context_of(b); }
 
  private:
-  void add(Prefix& prefix, char32_t character) const {
-    if (character == Utf8::kBad) character = 0xfffd;
-    const Kind kind = alphabet->kind_of(character);
-    const bool at_gap = prefix.text != prefix.with_gaps || !prefix.text;
-    const bool at_han_edge = kind == kHan || (prefix.after_han && kind != kModifier);
-    if (!at_gap && (kind == kSpace || at_han_edge)) {
-      if (kind == kSpace || alphabet->unspaced) end_word(prefix);
-      if (hotwords) match(prefix, ' ');
+  // A word of a hotword is charged no more than this, which is the score of a rare word.
+  static constexpr float kHotwordFloor = -14;
+  // An unfinished hotword is credited with this much of its share. More would let chance beginnings fill the beam.
+  static constexpr double kHotwordAdvance = 0.5;
+  // Of texts that sound and score alike, the one with fewer words wins, and then the one whose words are listed first.
+  static constexpr double kTieBreak = 1e-8;
+
+  static std::uint64_t unfinished_part(const Prefix& prefix) {
+    return (prefix.partial.packed() << 1 | prefix.gap_is_unscored) << 24 | prefix.state;
+  }
+
+  void write(Readings& readings, std::string_view bytes) const {
+    Utf8 partial = readings[0].partial;
+    for (const char byte : bytes) {
+      partial.read(byte, [&](char32_t character) {
+        if (character == Utf8::kBad) character = 0xfffd;
+        if (word_reader) word_reader->read(readings, character);
+        for (Prefix& prefix : readings) add(prefix, character);
+        if (readings.size() > 1) drop_worse(readings);
+      });
     }
+    for (Prefix& prefix : readings) prefix.partial = partial;
+  }
+
+  void add(Prefix& prefix, char32_t character) const {
+    const Kind kind = Kind(alphabet->kinds[character]);
+    if (hotwords) match(prefix, character, kind);
+    if (token_reader) prefix.words += starts_word(prefix.last, kind);
+    if (kind != kModifier || prefix.last == kSpace) prefix.last = kind;
+
     const bool is_spare = !prefix.text || (alphabet->merges_gaps && character == ' ' && prefix.after_space);
     if (kind == kSpace && is_spare) return;
-
     prefix.with_gaps = mix(prefix.with_gaps, character) | 1;
     prefix.recent = prefix.recent << 8 | (character & 0xff);
     prefix.after_space = character == ' ';
-    prefix.after_han = kind == kHan || (prefix.after_han && kind == kModifier);
-    if (kind == kSpace) return;
-    prefix.text = prefix.with_gaps;
-    add_letter(prefix, character);
-    if (hotwords) match(prefix, character);
+    if (kind != kSpace) prefix.text = prefix.with_gaps;
   }
 
-  void add_letter(Prefix& prefix, char32_t letter) const {
-    prefix.words += prefix.letters++ == 0;
-    if (!dictionary) return;
-    prefix.spelling = dictionary->next(prefix.spelling, letter);
-    // Charged in full at its first odd letter, a dear <unk> would be pruned before the sound could pay for it.
-    const double as_unk = std::max(model->unknown_score, -15.0f);
-    const double as_unknown = model->unknown_word(as_unk, prefix.after_unknown, prefix.letters);
-    prefix.lm_guess = std::max<double>(dictionary->best_unigram_below(prefix.spelling), as_unknown);
+  bool starts_word(Kind last, Kind kind) const {
+    if (kind == kSpace || last == kSpace) return kind != kSpace;
+    return alphabet->unspaced && (kind == kHan || (last == kHan && kind != kModifier));
   }
 
-  void end_word(Prefix& prefix) const {
-    if (dictionary) {
-      const Id word = dictionary->word(prefix.spelling);
-      const double score = model->next_word(prefix.context, prefix.after_unknown, word, prefix.letters);
-      if (hotwords && hotwords->progress(prefix.hotword) > 0) prefix.refund += excess(score);
-      prefix.lm += score;
-      prefix.lm_guess = 0;
-    }
-    prefix.letters = 0;
-    prefix.spelling = Dictionary::kStart;
-  }
-
-  double excess(double word_score) const {
-    return dictionary && hotword_weight > 0 ? std::max(0.0, kHotwordFloor - word_score) : 0;
-  }
-
-  void match(Prefix& prefix, char32_t character) const {
-    prefix.hotword = hotwords->next(prefix.hotword, character);
-    const int matches = hotwords->matches(prefix.hotword);
-    if (matches) prefix.bonus += hotword_weight * matches + lm_weight * prefix.refund;
-    if (matches || hotwords->progress(prefix.hotword) == 0) prefix.refund = 0;
-  }
-
-  // A gap is scored once a word follows it, so that spare gaps cost nothing.
-  void add_unit(Prefix& prefix, Id unit, bool starts_with_gap) const {
-    if (unit == Units::kGap) {
-      prefix.gap_is_unscored = units->gap != kNone && (prefix.text || units->leading_gap);
-      Context context = prefix.context;
-      prefix.lm_guess = prefix.gap_is_unscored ? model->next(context, units->gap) : 0;
-      return;
-    }
-    const auto score = [&](Id word) {
-      prefix.lm += model->next(prefix.context, word == kNone ? model->unknown : word);
-      prefix.split = mix(prefix.split, word);
+  // Hotwords see a space at each edge of a word, and around each character that may be one.
+  void match(Prefix& prefix, char32_t character, Kind kind) const {
+    const float just_ended = std::exchange(prefix.just_ended, 0);
+    if (hotwords->share(prefix.hotword) > 0) prefix.refund += excess(just_ended);
+    const auto step = [&](char32_t next) {
+      prefix.hotword = hotwords->next(prefix.hotword, next);
+      const double bonus = hotwords->bonus(prefix.hotword);
+      prefix.bonus += bonus + (bonus > 0 ? lm_weight * prefix.refund : 0);
+      if (bonus > 0 || hotwords->share(prefix.hotword) == 0) prefix.refund = 0;
     };
-    if (prefix.gap_is_unscored && !starts_with_gap) score(units->gap);
-    score(unit);
-    prefix.gap_is_unscored = false;
-    prefix.lm_guess = 0;
+    const bool is_edge = kind == kSpace || kind > kModifier || (kind == kLetter && prefix.last > kModifier);
+    if (is_edge && prefix.last != kSpace) step(' ');
+    if (kind != kSpace) step(character);
   }
+
+  float excess(float word_score) const { return word_reader ? std::max(0.0f, kHotwordFloor - word_score) : 0; }
+
+  // Of readings that will score alike from here on, only the best stays. A long token would otherwise have thousands.
+  void drop_worse(Readings& readings) const {
+    std::size_t kept = 0;
+    for (const Prefix& prefix : readings) {
+      const auto is_alike = [&](const Prefix& other) {
+        return other.spelling == prefix.spelling && other.may_end == prefix.may_end && other.has_context_of(prefix);
+      };
+      Prefix& rival = *std::find_if(readings.begin(), readings.begin() + kept, is_alike);
+      const bool is_new = &rival == &readings[kept];
+      if (is_new || std::pair(estimate(prefix), prefix.reading) > std::pair(estimate(rival), rival.reading))
+        rival = prefix;
+      kept += is_new;
+    }
+    readings.resize(kept);
+  }
+
+  const Prefix& best_of(const Readings& readings) const {
+    const auto is_worse = [&](const Prefix& a, const Prefix& b) { return earned(a) < earned(b); };
+    return *std::max_element(readings.begin(), readings.end(), is_worse);
+  }
+
+  // With pronunciations, by the constraint's state: the most that the unfinished word could earn.
+  std::shared_ptr<const std::vector<float>> words_ahead_;
 };
 
 }  // namespace ctcfast::search

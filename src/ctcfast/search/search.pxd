@@ -49,50 +49,65 @@ cdef extern from "search/foreign_model.hpp" namespace "ctcfast::search" nogil:
 
 
 cdef extern from "search/scorer.hpp" namespace "ctcfast::search" nogil:
-    const Id kGap "ctcfast::search::Units::kGap"
+    const Id kGap "ctcfast::search::TokenReader::kGap"
     const int kNever "ctcfast::search::Constraint::kNever"
 
     cppclass CharacterMap:
-        vector[unsigned] starts
-        vector[int] values
+        void assign(const vector[unsigned]&, const vector[int]&) except +
 
     cppclass Alphabet:
-        vector[string] pieces
+        vector[string] pieces, words
         int blank
         bool merges_gaps, unspaced
         CharacterMap kinds
 
     cppclass Dictionary:
-        Dictionary(const LanguageModel&, const string&, const vector[Id]&) except +
+        void fill(const LanguageModel&, const string&, const vector[Id]&, const vector[int]&) except +
 
-    cppclass Units:
+    cppclass WordReader:
+        shared_ptr[LanguageModel] model
+        Dictionary dictionary
+        CharacterMap kinds, shifts
+        bool has_gaps, has_choices
+
+    cppclass TokenReader:
+        shared_ptr[LanguageModel] model
         vector[Id] words
         Id gap
         bool leading_gap, trailing_gap
 
     cppclass Hotwords:
-        Hotwords(const vector[string]&) except +
+        Hotwords(const vector[string]&, const vector[double]&) except +
 
+    cppclass Constraint:
+        int frames_left(Id)
+
+    cppclass Scorer:
+        shared_ptr[Alphabet] alphabet
+        shared_ptr[LanguageModel] model
+        shared_ptr[WordReader] word_reader
+        shared_ptr[TokenReader] token_reader
+        shared_ptr[Hotwords] hotwords
+        shared_ptr[Constraint] constraint
+        double lm_weight, word_bonus
+        void prepare() except +
+
+
+cdef extern from "search/constraint_builder.hpp" namespace "ctcfast::search" nogil:
     cppclass Lexicon:
         void add(const string&, bool, bool) except +
+        void add_pronunciation(const string&, bool, bool, Id) except +
+        void add_mark(const string&) except +
+        void add_joiner(char) except +
 
     cppclass Pattern:
         CharacterMap symbols
         vector[int] table
         vector[bool] accepting
 
-    cppclass Constraint:
-        Constraint(const Alphabet&, const Lexicon*, const Pattern*, Poll) except +
-        int frames_left(Id)
-
-    cppclass Scorer:
-        shared_ptr[Alphabet] alphabet
-        shared_ptr[LanguageModel] model
-        shared_ptr[Dictionary] dictionary
-        shared_ptr[Units] units
-        shared_ptr[Hotwords] hotwords
-        shared_ptr[Constraint] constraint
-        double lm_weight, word_bonus, hotword_weight
+    shared_ptr[Constraint] build_constraint "ctcfast::search::ConstraintBuilder::build" (
+        const Alphabet&, const Lexicon*, const vector[string]&, const Pattern*, Poll
+    ) except +
 
 
 cdef extern from "search/batch.hpp" namespace "ctcfast::search" nogil:
@@ -107,14 +122,18 @@ cdef extern from "search/batch.hpp" namespace "ctcfast::search" nogil:
     cppclass Beam:
         Beam(const Settings&, size_t) except +
 
+    cppclass Emission:
+        Token token
+        Id word
+
     cppclass Result:
-        double score, acoustic, lm
-        vector[Token] tokens
+        double score, acoustic, lm, confidence
+        vector[Emission] tokens
 
     cppclass Outcome:
         Fault fault
         int64_t frame
-        vector[Token] settled
+        vector[Emission] settled
         vector[Result] results
 
     cppclass Task:

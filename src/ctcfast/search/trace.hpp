@@ -6,20 +6,25 @@
 
 namespace ctcfast::search {
 
+struct Emission {
+  Token token;
+  Id word;  // whose pronunciation it ends, or kNone
+};
+
 class Trace {
  public:
-  std::vector<Token> settled;
+  std::vector<Emission> settled;
 
   Trace() { nodes_.reserve(2 * kSlack); }
 
   // Here and below, kNone is the path that has only settled tokens.
-  Id add(Id previous, const Token& token) {
+  Id add(Id previous, const Emission& token) {
     nodes_.push_back({token, previous});
     return Id(nodes_.size() - 1);
   }
 
-  std::vector<Token> unsettled(Id node) const {
-    std::vector<Token> tokens;
+  std::vector<Emission> unsettled(Id node) const {
+    std::vector<Emission> tokens;
     tokens.reserve(std::min(nodes_.size(), kSlack) + 1);
     for (; node != kNone; node = nodes_[node].previous) tokens.push_back(nodes_[node].token);
     std::reverse(tokens.begin(), tokens.end());
@@ -56,7 +61,7 @@ class Trace {
   static constexpr std::size_t kSlack = 256;
 
   struct Node {
-    Token token;
+    Emission token;
     Id previous;
   };
 

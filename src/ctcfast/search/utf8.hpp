@@ -38,7 +38,8 @@ struct Utf8 {
     emit(kBad);
   }
 
-  std::uint64_t packed() const { return std::uint64_t(bits) << 24 | missing << 16 | lowest << 8 | highest; }
+  // In 39 bits.
+  std::uint64_t packed() const { return std::uint64_t(bits) << 18 | missing << 16 | lowest << 8 | highest; }
 };
 
 template <class Emit>

@@ -1,0 +1,144 @@
+"""Builds what finds a language model's words, or its tokens, in what the vocabulary writes."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+from .._arguments.warn import warn
+from .._text.letters import Letters
+from .._text.tokens import SENTENCEPIECE_GAP
+from . import _parts
+from .characters import JOINERS, Characters, Kind, script_kind, shifts_of
+from .forms import Forms
+from .language_model import NGramModel
+
+# An ARPA file can't hold a space, so models over characters write it as one of these.
+_GAP_NAMES = "<space>", "<SPACE>", "<sp>", "|", SENTENCEPIECE_GAP, "_"
+_NEMO_OFFSET = 100
+_SAMPLE = 5000  # the most probable words, which show whether the model has case, marks and digits
+
+
+def build_reader(model: NGramModel, letters: Letters, text: Letters) -> _parts.WordReader | _parts.TokenReader:
+    """`text` has the letters of the decoder's texts, which with pronunciations aren't the vocabulary's."""
+    common = list(islice(model._native.words(), _SAMPLE))
+    if model._unit == "nemo":
+        return _token_reader(model, letters, _nemo_numbers(model, letters))
+    if _is_nemo([word for _, word in common]):
+        raise ValueError(f"{model._path} writes subwords as NeMo does, each as one character: load it with unit='nemo'")
+    is_usable = bytearray(model._native.size)
+    reader: _parts.WordReader | _parts.TokenReader
+    if model._unit == "word":
+        shares = {word: math.exp(model._native.unigram(number)) for number, word in common}
+        reader = _word_reader(model, text, shares, is_usable)
+    else:
+        reader = _token_reader(model, letters, _token_numbers(model, letters, is_usable))
+    _check_fit(model, is_usable, text if model._unit == "word" else letters)
+    return reader
+
+
+def _word_reader(
+    model: NGramModel, letters: Letters, shares: dict[str, float], is_usable: bytearray
+) -> _parts.WordReader:
+    forms, characters = Forms(letters, shares), Characters(letters)
+
+    def spelt() -> Iterator[tuple[str, int, int]]:
+        """They aren't listed, since that would be much of a decoder's peak memory."""
+        for number, word in model._native.words():
+            for form, rank in (forms.of(word) or forms.without_punctuation(word)).items():
+                is_usable[number] = True
+                yield form, number, rank
+
+    if not letters.has_gaps and not letters.unspaced and (marks := letters.characters & {"|", SENTENCEPIECE_GAP}):
+        warn(f"the vocabulary has no word_gap, so the language model will take {min(marks)!r} for punctuation")
+    kinds = _kinds_to_model(characters, shares)
+    may_adjoin = (
+        not letters.has_gaps or letters.has_bytes or any(script_kind(c) > Kind.MODIFIER for c in letters.written)
+    )
+    maps = characters.map_of(kinds), shifts_of(forms.keys)
+    return _parts.WordReader(model._native, spelt(), *maps, letters.has_gaps, may_adjoin or bool(kinds))
+
+
+def _kinds_to_model(characters: Characters, shares: dict[str, float]) -> dict[str, Kind]:
+    """The marks and digits that the model was trained without are outside its words."""
+    used = {JOINERS.get(each, each) for each in "".join(shares)}
+    scored = used if _is_punctuated(characters, shares) else set()
+    kinds = {mark: Kind.ADJOINING if mark in scored else Kind.MARK for mark in characters.marks}
+    kinds |= {each: Kind.JOINER for each in characters.joiners if characters.marks or JOINERS[each] not in used}
+    if 500 * sum(not characters.digits.isdisjoint(word) for word in shares) < len(shares):
+        kinds |= dict.fromkeys(characters.digits, Kind.DIGIT)
+    return kinds
+
+
+def _is_punctuated(characters: Characters, shares: dict[str, float]) -> bool:
+    """Whether marks are its words, or follow them. An abbreviation such as "mr." or "a." shows nothing."""
+    stems = {word: word[:-1] for word in shares if word[-1] in characters.marks}
+    marked = (word for word, stem in stems.items() if not stem or (len(stem) > 1 and stem in shares))
+    return sum(map(shares.__getitem__, marked)) > 0.01 * sum(shares.values())
+
+
+def _token_numbers(model: NGramModel, letters: Letters, is_usable: bytearray) -> tuple[list[int], int | None]:
+    """The model's word for each class, or -1, and its word for a gap."""
+    numbers: dict[str, int] = {}
+    # Of words that differ only in case, the one in the vocabulary's case comes first, or else the most probable.
+    for number, word in sorted(model._native.words(), key=lambda entry: letters.fold(entry[1]) != entry[1]):
+        numbers.setdefault(letters.fold(word), number)
+    tokens = [letters.fold(token) for token in letters.vocabulary]
+    if not letters.has_one_case and all(word == word.lower() for word in numbers):
+        tokens = [token.lower() for token in tokens]
+    elif not letters.has_one_case and all(word == word.upper() or word in _GAP_NAMES for word in numbers):
+        tokens = [token.upper() for token in tokens]
+    by_class = [numbers.get(token, -1) for token in tokens]
+    gap_tokens = [token for token, piece in zip(tokens, letters.pieces, strict=True) if _is_gap(piece)]
+    other_names = [name for name in map(letters.fold, _GAP_NAMES) if name not in tokens]
+    gap = next((numbers[name] for name in gap_tokens + other_names if name in numbers), None)
+    for used in [*by_class, gap]:
+        if used is not None and used >= 0:
+            is_usable[used] = True
+    return by_class, gap
+
+
+def _is_nemo(words: list[str]) -> bool:
+    """Its characters include control codes, and no digits or capitals."""
+    are_shifted = all(len(word) == 1 and ord(word) >= _NEMO_OFFSET for word in words)
+    return are_shifted and sum("\x7f" <= word <= "\x9f" for word in words) > 1
+
+
+def _nemo_numbers(model: NGramModel, letters: Letters) -> tuple[list[int], int | None]:
+    by_class = [-1] * len(letters.pieces)
+    for number, word in model._native.words():
+        if len(word) != 1 or not 0 <= ord(word) - _NEMO_OFFSET < len(by_class):
+            raise ValueError(
+                f"with unit='nemo' each word has to be chr(100 + n) for one of the vocabulary's {len(by_class):,} "
+                f"classes, but {model._path} has {word!r}"
+            )
+        by_class[ord(word) - _NEMO_OFFSET] = number
+    gaps = (number for number, piece in zip(by_class, letters.pieces, strict=True) if _is_gap(piece) and number >= 0)
+    return by_class, next(gaps, None)
+
+
+def _token_reader(model: NGramModel, letters: Letters, numbers: tuple[list[int], int | None]) -> _parts.TokenReader:
+    by_class, gap = numbers
+    words = [None if _is_gap(piece) else number for number, piece in zip(by_class, letters.pieces, strict=True)]
+    leading_gap = any(piece.startswith(b" ") and piece.strip() for piece in letters.pieces)
+    return _parts.TokenReader(model._native, words, gap, leading_gap, letters.table.style.trailing_gap)
+
+
+def _is_gap(piece: bytes) -> bool:
+    return piece.decode(errors="replace").isspace()
+
+
+def _check_fit(model: NGramModel, is_usable: bytearray, letters: Letters) -> None:
+    usable = is_usable.count(True)
+    if 10 * usable >= len(is_usable):  # the usual case, which needs no list of words
+        return
+    unusable = [word for number, word in model._native.words() if not is_usable[number]]
+    total = usable + len(unusable)  # which leaves out the marks
+    if 10 * usable >= total:
+        return
+    tokens = [token for token, piece in zip(letters.vocabulary, letters.pieces, strict=True) if piece]
+    other_unit = "token" if model._unit == "word" else "word"
+    raise ValueError(
+        f"the vocabulary can spell only {usable:,} of the language model's {total:,} {model._unit}s: "
+        f"the model has {unusable[:5]}, and the vocabulary {tokens[:: max(1, len(tokens) // 8)][:8]}. "
+        f"If the model is over {other_unit}s, load it with unit={other_unit!r}"
+    )

@@ -1,0 +1,94 @@
+"""What a Hugging Face model has for a decoder: its vocabulary, and any language model that pyctcdecode saved."""
+
+import json
+import os
+from pathlib import Path
+from typing import TypedDict
+
+from .._extras import needs_extra
+from .._text.files import read_text
+from .._text.words import is_unspaced
+from .._vocabulary import Vocabulary, padded, without_lacking_gap
+from . import kenlm_binary
+from .language_model import NGramModel
+
+_FOLDER = "language_model"
+_SUFFIXES = ".bin", ".binary", ".klm", ".arpa", ".gz"  # binary files first, since they load at once
+
+
+class ModelOptions(TypedDict, total=False):
+    language_model: NGramModel | None
+    lm_weight: float
+    word_bonus: float
+
+
+def load_vocabulary(name: str | os.PathLike[str]) -> Vocabulary:
+    with needs_extra("transformers", "Decoder.from_pretrained"):
+        import transformers
+        from transformers.models.auto.modeling_auto import MODEL_FOR_CTC_MAPPING_NAMES
+
+    config = _read_json(_fetch(name, "config.json") / "config.json")  # a processor's own folder has none
+    kind = config.get("model_type")
+    if kind and kind not in MODEL_FOR_CTC_MAPPING_NAMES and "CTC" not in str(config.get("architectures")):
+        raise ValueError(f"{name} is a {kind} model, and not a CTC model")
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except Exception as error:  # a damaged folder can raise anything
+        cause = str(error).strip().partition("\n")[0]
+        raise ValueError(f"the tokenizer of {name} is missing or can't be used: {cause}") from error
+    tokens = [token for token in tokenizer.get_vocab() if token]
+    unspaced = sum(is_unspaced(token[-1]) for token in tokens) > len(tokens) / 2
+    blank, classes = config.get("blank_token_id"), config.get("vocab_size")
+    vocabulary = Vocabulary.from_tokenizer(
+        tokenizer, blank=blank if isinstance(blank, int) else None, unspaced=unspaced
+    )
+    return padded(without_lacking_gap(vocabulary, classes), classes) if isinstance(classes, int) else vocabulary
+
+
+def load_language_model(name: str | os.PathLike[str]) -> ModelOptions:
+    folder = _fetch(name, f"{_FOLDER}/*") / _FOLDER
+    if not folder.is_dir():
+        return {}
+    path, unigrams = _model_file(folder), folder / "unigrams.txt"
+    # The model's own list is complete, and that in unigrams.txt often isn't.
+    words = unigrams if kenlm_binary.lacks_words(path) and unigrams.exists() else None
+    options = ModelOptions(language_model=NGramModel(path, words=words))
+    saved = _read_json(folder / "attrs.json")
+    alpha, beta = saved.get("alpha"), saved.get("beta")
+    if isinstance(alpha, int | float) and isinstance(beta, int | float):
+        options |= ModelOptions(lm_weight=alpha, word_bonus=beta)
+    return options
+
+
+def _fetch(name: str | os.PathLike[str], files: str) -> Path:
+    """The model's folder, which has at least those of its files."""
+    if Path(name).is_dir():
+        return Path(name)
+    import huggingface_hub
+
+    try:
+        return Path(huggingface_hub.snapshot_download(os.fspath(name), allow_patterns=[files]))
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise OSError(f"{name} is not a folder, and can't be fetched from the Hugging Face Hub: {cause}") from error
+
+
+def _model_file(folder: Path) -> Path:
+    for suffix in _SUFFIXES:
+        paths = sorted(path for path in folder.glob(f"*{suffix}") if not path.name.startswith("."))
+        if len(paths) > 1:
+            names = ", ".join(path.name for path in paths)
+            raise ValueError(f"{folder} has several language models, {names}: pass one as language_model")
+        if paths:
+            return paths[0]
+    raise ValueError(f"{folder} has no language model, in a file that ends in {', '.join(_SUFFIXES)}")
+
+
+def _read_json(path: Path) -> dict[str, object]:
+    try:
+        value = json.loads(read_text(path)) if path.exists() else {}
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise ValueError(f"{path} must hold a JSON object")
+    return value
