@@ -52,7 +52,7 @@ def test_a_tracked_tensor_gives_that_result_too(decoder):
     assert summaries(decoder.decode(tensor[None], [300], batch_first=True)) == [summary(decoder.decode(ITEMS[0]))]
 
 
-@pytest.mark.parametrize("classes", [3, 16, 37, 700])
+@pytest.mark.parametrize("classes", [3, 16, 37, 65, 700])
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32])
 def test_each_dtype_and_instruction_set_agrees_with_float64(cpu, dtype, classes):
     decoder = Decoder(Vocabulary([f"{label}," for label in range(classes)]))
@@ -60,6 +60,14 @@ def test_each_dtype_and_instruction_set_agrees_with_float64(cpu, dtype, classes)
     logits[3, 1], logits[4, 1] = -np.inf, 1e-6
     best, want = decoder.decode(logits), decoder.decode(logits.astype(np.float64))
     assert (best.text, best.score) == (want.text, pytest.approx(want.score, abs=1e-4))
+    assert summary(decoder.decode(np.asfortranarray(logits))) == summary(best)
+
+
+def test_of_thousands_of_classes_within_reach_the_best_are_tried():
+    logits = np.random.default_rng(0).random((1, 3000))
+    logits[0, 0] = -50
+    found = Decoder(Vocabulary([f"{label}," for label in range(3000)])).n_best(logits, 32)
+    assert [best.labels[0] for best in found] == (-logits[0]).argsort()[:32].tolist()
 
 
 def test_without_a_softmax_scores_are_taken_as_they_are():
@@ -172,6 +180,18 @@ def test_replace_shares_what_it_can_and_leaves_the_original(decoder):
     assert decoder.replace(language_model=None).decode(ITEMS[0]).lm_score == 0
     with pytest.raises(TypeError, match="no option 'alpha'"):
         decoder.replace(alpha=1)
+
+
+@pytest.mark.parametrize("tokens, weights", [
+    ("_|ab", "lm_weight=0.9, word_bonus=-1.0"),
+    ("_|กา", "lm_weight=0.9, word_bonus=-1.0"),
+    ("_|aA", "lm_weight=0.5, word_bonus=0.0"),
+    ("_|山水火", "lm_weight=0.5, word_bonus=0.0"),
+    (["", "|", "|a", "b"], "lm_weight=0.5, word_bonus=0.0"),
+])  # fmt: skip
+def test_the_default_weights_follow_the_vocabulary(tokens, weights):
+    decoder = Decoder(Vocabulary(tokens, word_gap="|"), word_bonus=3)
+    assert "word_bonus=3.0" in repr(decoder) and weights in repr(decoder.replace(word_bonus=None))
 
 
 def test_a_progress_bar(decoder, capsys):

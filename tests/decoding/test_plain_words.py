@@ -1,5 +1,7 @@
 """Language models, lexicons and hotwords whose case and punctuation aren't the vocabulary's."""
 
+# ruff: noqa: RUF001
+
 import re
 import string
 
@@ -11,7 +13,7 @@ from texts import EXACT, assert_ranks, every_text, noise, saying
 from ctcfast import Decoder, NGramModel, Vocabulary
 
 CASED = Vocabulary(["", *string.ascii_letters, *string.digits, *" .,?()'\u2019-\""])
-TURKISH = "abcçdeghıiklmoprstuyz"  # noqa: RUF001
+TURKISH = "abcçdeghıiklmoprstuyz"
 TURKISH_CAPITALS = "ABCÇDEGHIİKLMOPRSTUYZ"
 WORDS = ["john", "left", "the", "cat", "don't", "well", "known", "email", "mr.", "o'clock", "mcdonald"]
 
@@ -84,7 +86,7 @@ def test_marks_that_the_vocabulary_lacks_are_left_out_of_the_words(read):
     ("οδςσαΟΔΣΑ", ["οδος", "σας"], "Ο[ΑΔ]ΟΣ Σ[οα]ς", "ΟΔΟΣ Σας"),
     ("straßeo", ["STRASSE"], "str[oa]ße", "straße"),
     ("straßeSTRAEO", ["straße"], "STR[OA]SSE", "STRASSE"),
-])  # fmt: skip  # noqa: RUF001
+])  # fmt: skip
 def test_a_capital_matches_each_letter_that_it_is_the_capital_of(read, tokens, words, heard, wanted):
     vocabulary = Vocabulary(["", " ", *tokens])
     assert read(heard, words, vocabulary) == wanted

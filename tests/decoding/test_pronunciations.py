@@ -60,7 +60,7 @@ def test_without_a_model_the_first_of_homophones_wins():
 
 def test_spellings_as_flashlight_and_sentencepiece_have_them():
     lexicon = {"red\n": [("R", "EH", "D", "|")], "re dee": [["R", "IY", "|", "D", "IY", "|"]]}
-    best = Decoder(PHONES, lexicon=lexicon).decode(saying("R IY | D IY | R EH D".split(), PHONES))
+    best = Decoder(PHONES, lexicon=lexicon).decode(saying(["R", "IY", "|", "D", "IY", "|", "R", "EH", "D"], PHONES))
     assert [word[:3] for word in best.words()] == [("re", 0, 5), ("dee", 0, 5), ("red", 6, 9)]
     pieces = Vocabulary(["", "▁", "▁a", "b"], word_gap="▁")
     decoder = Decoder(pieces, lexicon={"Abe": [["▁a", "b"]], "Bee": [["▁", "b"]]})

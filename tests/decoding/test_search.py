@@ -195,7 +195,7 @@ def test_case_matters_only_where_the_vocabulary_has_both(tmp_path):
     model = NGramModel(ngrams.write(tmp_path / "cased.arpa", grams))
 
     def word_scored(tokens, text):
-        vocabulary = Vocabulary(tokens)
+        vocabulary = Vocabulary([*tokens, " "])
         return Decoder(vocabulary, model, lm_weight=0).decode(saying(text, vocabulary)).lm_score
 
     assert word_scored("_ab", "ab") == model.score(["ab"])

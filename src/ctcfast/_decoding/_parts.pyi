@@ -2,7 +2,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from .characters import CharacterMap
 from .lexicon import Entries
-from .numbers import Numbers
+from .numbers import InUse
 from .pattern import Automaton
 
 class ArpaReader:
@@ -63,5 +63,5 @@ class Settings:
         reader: WordReader | TokenReader | None,
         hotwords: Hotwords | None,
         constraint: Constraint | None,
-        numbers: Numbers,
+        numbers: InUse,
     ) -> None: ...

@@ -195,7 +195,8 @@ cdef class Settings:
     def __init__(
         self, Alphabet alphabet not None, Model model, reader, Hotwords hotwords, Constraint constraint, numbers
     ):
-        cdef cpp.Scorer* scorer = &self.native.scorer
+        cdef cpp.Scorer* scorer = new cpp.Scorer()
+        self.native.scorer.reset(scorer)
         scorer.alphabet = alphabet.native
         self.model = model
         if model is not None:

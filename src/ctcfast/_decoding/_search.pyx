@@ -19,6 +19,7 @@ from ctcfast.simd.kernels cimport Token
 cnp.import_array()
 
 cdef object TOKEN = _cpu.TOKEN
+cdef tuple NOTHING = (np.empty(0, TOKEN), b"")
 
 # Thresholds on the fewest nanoseconds that a call can take, and on the most.
 cdef double WORTH_A_THREAD = 100e3
@@ -36,12 +37,14 @@ cdef class Beam:
 
 cdef tuple stretch_of(const vector[cpp.Emission]& tokens, const cpp.Alphabet* alphabet):
     """As `Stretch` in hypothesis.py."""
+    if tokens.empty():
+        return NOTHING
     cdef cnp.ndarray table = np.empty(tokens.size(), TOKEN)
     cdef string written
     for at in range(tokens.size()):
-        (<Token*> table.data)[at] = tokens[at].token
+        (<Token*> table.data)[at] = tokens[at].token()
         if alphabet.words.empty():
-            written.append(alphabet.pieces[tokens[at].token.label])
+            written.append(alphabet.pieces[tokens[at].label])
         else:
             if tokens[at].word != cpp.kNone:
                 written.append(alphabet.words[tokens[at].word])
@@ -61,7 +64,7 @@ cdef class Search:
 
     def __init__(self, Settings settings not None, batch, bint use_softmax, size_t wanted=1):
         self.settings = settings
-        self.runner = runner_without_labels(batch, settings.native.scorer.alphabet.get().blank, use_softmax)
+        self.runner = runner_without_labels(batch, settings.native.scorer.get().alphabet.get().blank, use_softmax)
         self.task.settings, self.task.job, self.task.wanted = &settings.native, &self.runner.work.job, wanted
         self.task.items, self.task.kernels = self.runner.work.items.data(), kernels_for(batch.dtype == "float64")
         self.task.order = (-batch.frames).argsort(kind="stable").tolist()
@@ -84,7 +87,7 @@ cdef class Search:
         self.threads = <int> max(1.0, min(least / WORTH_A_THREAD, <double> self.task.order.size()))
         if self.threads > 1:
             self.threads = min(self.threads, _cpu.allowed_threads(num_threads))
-        is_constrained = self.settings.native.scorer.constraint.get() != NULL  # which adds hypotheses without limit
+        is_constrained = self.settings.native.scorer.get().constraint.get() != NULL  # which adds hypotheses without limit
         is_long = most > WORTH_INTERRUPTING or (is_constrained and self.frames > 256)
         if is_long or (self.threads > 1 and may_hold_a_dead_team()):
             run_interruptibly(self.start, self.runner.stop, meanwhile)
@@ -101,7 +104,7 @@ cdef class Search:
 
     cdef outcome(self, size_t item):
         cdef cpp.Outcome* outcome = &self.task.outcomes[item]
-        cdef const cpp.Alphabet* alphabet = self.settings.native.scorer.alphabet.get()
+        cdef const cpp.Alphabet* alphabet = self.settings.native.scorer.get().alphabet.get()
         if outcome.fault == cpp.kBadFrame:
             raise ValueError(f"frame {outcome.frame} of item {item} holds NaN or +inf")
         if outcome.fault == cpp.kNoMemory:

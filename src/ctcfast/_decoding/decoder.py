@@ -26,7 +26,7 @@ from .hypothesis import Hypothesis, Pronounced
 from .language_model import NGramModel
 from .lexicon import GivenLexicon, letters_of, read_lexicon
 from .model_readers import build_reader
-from .numbers import MAX_WIDTH, Numbers, read_numbers
+from .numbers import MAX_WIDTH, InUse, default_weights, read_numbers
 from .pattern import read_pattern
 from .phrases import GivenHotwords, build_hotwords, read_hotwords
 from .stream import Stream
@@ -38,8 +38,8 @@ if TYPE_CHECKING:
 
 class Options(TypedDict, total=False):
     language_model: NGramModel | None
-    lm_weight: float
-    word_bonus: float
+    lm_weight: float | None
+    word_bonus: float | None
     beam_width: int | None
     margin: float | None
     hotwords: GivenHotwords | None
@@ -87,10 +87,12 @@ class Decoder:
         model, hotwords or lexicon.
     language_model : :class:`NGramModel`, optional
         A model of which texts are likely.
-    lm_weight : float
-        The factor on the language model's score. :meth:`tune` finds a good one.
-    word_bonus : float
-        What each word adds to the score. Like `lm_weight`, it applies only if there is a language model.
+    lm_weight : float, optional
+        The factor on the language model's score. :meth:`tune` finds a good one. The default is 0.9, or 0.5 for a
+        vocabulary of subwords, of Han characters, or of letters in both cases.
+    word_bonus : float, optional
+        What each word adds to the score. Like `lm_weight`, it applies only if there is a language model. The default
+        is -1, or 0 for those vocabularies.
     beam_width : int, optional
         The most hypotheses to keep after each frame. The default is 32, or 100 with a lexicon or a pattern.
     margin : float, optional
@@ -132,8 +134,8 @@ class Decoder:
         vocabulary: Vocabulary,
         language_model: NGramModel | None = None,
         *,
-        lm_weight: float = 0.9,
-        word_bonus: float = -1.0,
+        lm_weight: float | None = None,
+        word_bonus: float | None = None,
         beam_width: int | None = None,
         margin: float | None = None,
         hotwords: GivenHotwords | None = (),
@@ -143,6 +145,7 @@ class Decoder:
     ) -> None:
         check_vocabulary(vocabulary, optional=False)
         self._letters = Letters(vocabulary)
+        self._default_weights = default_weights(self._letters)
         self._numbers = read_numbers(lm_weight, word_bonus, beam_width, margin, hotword_weight)
         self._set_constraint(lexicon, pattern)
         self._set_hotwords(hotwords)
@@ -462,11 +465,12 @@ class Decoder:
                 bar.update()
                 return sum(Levenshtein.distance(a, b, score_hint=32) for a, b in zip(truth, found, strict=True))
 
-            best = best_weights(Weights(self._numbers.lm_weight, self._numbers.word_bonus), count_errors)
+            start = self._numbers_in_use()
+            best = best_weights(Weights(start.lm_weight, start.word_bonus), count_errors)
         return self.replace(lm_weight=best.lm_weight, word_bonus=best.word_bonus)
 
     def __repr__(self) -> str:
-        shown = {name: repr(value) for name, value in asdict(self._numbers_in_use()).items()}
+        shown = {name: repr(value) for name, value in self._numbers_in_use()._asdict().items()}
         for name, words in ("hotwords", self._hotwords), ("lexicon", self._lexicon):
             if words:
                 shown[name] = f"<{len(words)} entries>"
@@ -490,8 +494,8 @@ class Decoder:
         texts = Options(hotwords=self._hotwords, lexicon=self._lexicon, pattern=self._pattern)
         return Options(language_model=self._model) | texts | cast(Options, asdict(self._numbers))
 
-    def _numbers_in_use(self) -> Numbers:
-        return self._numbers.with_defaults(is_constrained=self._constraint is not None)
+    def _numbers_in_use(self) -> InUse:
+        return self._numbers.with_defaults(self._default_weights, is_constrained=self._constraint is not None)
 
     def _set_model(self, model: NGramModel | None) -> None:
         if model is not None and not isinstance(model, NGramModel):

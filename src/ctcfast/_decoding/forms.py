@@ -32,7 +32,7 @@ class Forms:
             if JOINERS[own] == JOINERS[lacking]
         }
         self.keys = {ord(joiner): ord(plain) for joiner, plain in JOINERS.items() if joiner != plain}
-        self._ignores_case = bool(words) and not letters.has_one_case and not _has_case(words)
+        self._ignores_case = bool(words) and letters.has_both_cases and not _has_case(words)
         if self._ignores_case:
             self._add_capitals(set("".join(form for word in words for form in self._to_small(word))))
 

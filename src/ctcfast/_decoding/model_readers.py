@@ -83,9 +83,9 @@ def _token_numbers(model: NGramModel, letters: Letters, is_usable: bytearray) ->
     for number, word in sorted(model._native.words(), key=lambda entry: letters.fold(entry[1]) != entry[1]):
         numbers.setdefault(letters.fold(word), number)
     tokens = [letters.fold(token) for token in letters.vocabulary]
-    if not letters.has_one_case and all(word == word.lower() for word in numbers):
+    if letters.has_both_cases and all(word == word.lower() for word in numbers):
         tokens = [token.lower() for token in tokens]
-    elif not letters.has_one_case and all(word == word.upper() or word in _GAP_NAMES for word in numbers):
+    elif letters.has_both_cases and all(word == word.upper() or word in _GAP_NAMES for word in numbers):
         tokens = [token.upper() for token in tokens]
     by_class = [numbers.get(token, -1) for token in tokens]
     gap_tokens = [token for token, piece in zip(tokens, letters.pieces, strict=True) if _is_gap(piece)]
@@ -119,8 +119,7 @@ def _nemo_numbers(model: NGramModel, letters: Letters) -> tuple[list[int], int |
 def _token_reader(model: NGramModel, letters: Letters, numbers: tuple[list[int], int | None]) -> _parts.TokenReader:
     by_class, gap = numbers
     words = [None if _is_gap(piece) else number for number, piece in zip(by_class, letters.pieces, strict=True)]
-    leading_gap = any(piece.startswith(b" ") and piece.strip() for piece in letters.pieces)
-    return _parts.TokenReader(model._native, words, gap, leading_gap, letters.table.style.trailing_gap)
+    return _parts.TokenReader(model._native, words, gap, letters.has_subwords, letters.table.style.trailing_gap)
 
 
 def _is_gap(piece: bytes) -> bool:

@@ -31,6 +31,8 @@ class Letters:
         cased = [letter for letter in self.written if letter.swapcase() != letter and len(letter.swapcase()) == 1]
         self.is_upper, self._is_lower = "".join(cased).isupper(), "".join(cased).islower()
         self.has_one_case = self.is_upper or self._is_lower
+        self.has_both_cases = bool(cased) and not self.has_one_case
+        self.has_subwords = any(piece.startswith(b" ") and piece.strip() for piece in self.pieces)
 
     def check_classes(self, batch: Batch) -> None:
         """Refuses logits that don't have the vocabulary's classes."""

@@ -8,22 +8,21 @@
 #include "endings.hpp"
 #include "frames.hpp"
 #include "pruning.hpp"
-#include "trace.hpp"
 
 namespace ctcfast::search {
 
 struct Settings {
-  Scorer scorer;
+  std::shared_ptr<const Scorer> scorer;
   std::size_t width;
   double margin;
 
   // A hotword has to be able to make up for as much as it weighs.
-  double heaviest_hotword() const { return scorer.hotwords ? scorer.hotwords->heaviest : 0; }
+  double heaviest_hotword() const { return scorer->hotwords ? scorer->hotwords->heaviest : 0; }
   double search_margin() const { return std::max(margin, heaviest_hotword()); }
 
   // How far below a frame's best a class is still tried. Those further down seldom win, unless a constraint rules out
   // the likely ones.
-  double reach() const { return std::max((scorer.constraint ? 1.5 : 0.6) * margin, heaviest_hotword()); }
+  double reach() const { return std::max((scorer->constraint ? 1.5 : 0.6) * margin, heaviest_hotword()); }
 };
 
 struct Result {
@@ -35,30 +34,39 @@ class Beam {
  public:
   Beam(const Settings& settings, std::size_t wanted)
       : settings_(settings),
-        scorer_(settings_.scorer),
+        scorer_(*settings_.scorer),
         constraint_(scorer_.constraint.get()),
         wanted_(std::min(wanted, settings.width)),
         margin_(settings.search_margin()),
         reach_(settings.reach()),
         steepness_(reach_ < margin_ ? margin_ / reach_ : 1),
         pruner_(scorer_, settings.width, margin_, wanted > 1),
+        chosen_(scorer_.alphabet->pieces.size() + 1),
         best_steps_(constraint_ ? constraint_->slots() : 0),
         floors_{Floor(settings.width), Floor(settings.width)} {
-    beam_.reserve(kUsualSize);
-    sources_.reserve(kUsualSize);
-    add(scorer_.start(), Constraint::kNoLabel);
-    beam_[0].in_blank = {0, 0, kNone};
-    beam_[0].sum = 0;
-    pruner_.prune(beam_, false);
+    Hypothesis& empty = beam_.spare();
+    empty.prefix = scorer_.start();
+    describe(empty, Constraint::kNoLabel, scorer_.estimate(empty.prefix), false);
+    empty.in_blank = {0, 0, kNone};
+    empty.sum = empty.probabilities = 0;
+    beam_.add_spare();
+    pruner_.prune(beam_, empty.score(), false);
   }
 
   // Reads more frames. `on_frame` is called after each.
   template <class OnFrame>
   void read(const Kernels& kernels, const Job& job, const Item& item, OnFrame on_frame) {
-    Frames frames(kernels, job, reach_, std::max<std::size_t>(settings_.width, 16));
+    Frames frames(kernels, job, reach_, std::max<std::size_t>(settings_.width, 16), steepness_ == 1);
     frames.for_each(item, [&](const Frame& frame) {
-      blanks_in_a_row_ = frame.choices.empty() || frame.choices[0].score < 0 ? blanks_in_a_row_ + 1 : 0;
-      frame.choices.empty() && !constraint_ ? rest(frame) : step(frame);
+      blanks_in_a_row_ = frame.blank.score == 0 ? blanks_in_a_row_ + 1 : 0;
+      if (frame.choices.empty() && !constraint_) {
+        rest(frame);
+      } else if (frame.is_sure && steepness_ > 1) {
+        follow(frame);
+      } else {
+        only_class_ = kSeveral;
+        step(frame);
+      }
       shared_.add(frame);
       ++now_;
       on_frame();
@@ -71,8 +79,8 @@ class Beam {
   std::vector<Result> results(bool unfinished) const {
     Endings endings(scorer_, beam_.size());
     const auto add_all = [&](bool runners_up) {
-      for (const Hypothesis& hypothesis : beam_)
-        if (hypothesis.is_runner_up == runners_up && (unfinished || matches(hypothesis))) endings.add(hypothesis);
+      for (const Hypothesis* each : beam_)
+        if (each->is_runner_up == runners_up && (unfinished || matches(*each))) endings.add(*each);
     };
     add_all(false);
     endings.choose_winner();
@@ -96,101 +104,140 @@ class Beam {
   // frame is another place for one. So in a silence a label counts only at its best place, unless the search is exact.
   static constexpr Index kSilence = 8;
 
-  // A hypothesis's paths as they were before this frame, as the start of a new token.
-  struct Source {
-    Paths in_blank, all;
-  };
+  // Looking for rivals in every frame would cost more than it saves.
+  static constexpr Index kRivalPeriod = 8;
+
+  static constexpr Id kSmall = 48;
+  static constexpr int kBlank = -1, kSeveral = -2;
 
   // The best way into a slot of the constraint, from a guarded hypothesis.
   struct Step {
     double score = kImpossible;
-    Id from;
+    Hypothesis* from;
     int label;
   };
 
   // Most frames offer nothing but a blank. That changes no ranks, and after the first of a row only the shared score.
   void rest(const Frame& frame) {
-    lowest_at_rest_ = std::min(lowest_at_rest_, frame.confidence_of_blank(0));
-    if (std::exchange(is_resting_, true)) return;
-    for (Hypothesis& hypothesis : beam_) {
-      hypothesis.in_blank = all_paths(hypothesis);
-      hypothesis.in_label = {};
+    lowest_at_rest_ = std::min(lowest_at_rest_, frame.blank.probability);
+    if (std::exchange(only_class_, kBlank) == kBlank) return;
+    for (Hypothesis* each : beam_) {
+      finish_paths(*each);
+      each->in_blank.follow(each->before, 0, INFINITY);
+      each->in_label = {};
     }
   }
 
+  // Most others offer one label. Each hypothesis then has one way to go on, unless it has paths in that label already.
+  void follow(const Frame& frame) {
+    const Choice choice = *frame.choices.begin();
+    if (std::exchange(only_class_, choice.label) == choice.label) {
+      lowest_at_rest_ = std::min(lowest_at_rest_, choice.probability);
+      for (Hypothesis* each : beam_) each->probabilities += choice.probability;
+      return;
+    }
+    Hypothesis& only = beam_[0];
+    if (beam_.size() > 1 || only.is_runner_up || (only.label == choice.label && only.in_label.exist()) ||
+        !scorer_.is_plain(only.prefix, choice.label))
+      return step(frame);
+    finish_paths(only);
+    scorer_.extend_plainly(only.prefix, choice.label);
+    describe(only, choice.label, scorer_.estimate(only.prefix), false);
+    start_token(only, only.before, choice, kNone);
+    scorer_.prefetch(only.prefix);
+    if (trace_.is_untidy()) tidy();
+  }
+
   void step(const Frame& frame) {
-    const Id size = Id(beam_.size()), best = pruner_.best();
-    if (best == kNone) return;
+    if (!pruner_.best()) return;
+    const Id size = beam_.size();
     const bool may_force = constraint_ && !(frame.is_padding && has_match());
-    is_resting_ = is_indexed_ = has_new_leaders_ = false;
     forced_.clear();
     for (Floor& floor : floors_) floor.reset();
     stay(frame);
     if (may_force) force(frame);
-    extend(best, frame);  // which sets a tight cut-off for the rest
-    for (Id from = 0; from < size; ++from)
-      if (from != best) extend(from, frame);
+    for (const Choice& choice : frame.choices)
+      if (!extend(size, choice)) break;
+
     const bool is_silent = blanks_in_a_row_ > kSilence && std::isfinite(margin_);
-    for (Hypothesis& hypothesis : beam_) {
-      const double in_blank = hypothesis.in_blank.sum, in_label = hypothesis.in_label.sum;
-      hypothesis.sum = is_silent ? std::max(in_blank, in_label) : log_add(in_blank, in_label);
+    double best_score = kImpossible;
+    for (Id at = size; at < beam_.size(); ++at)
+      if (!beam_[at].is_runner_up) best_score = std::max(best_score, beam_[at].score());
+    for (Id at = 0; at < size; ++at) {
+      Hypothesis* const each = &beam_[at];
+      const double in_blank = each->in_blank.sum, in_label = each->in_label.sum;
+      each->sum = is_silent ? std::max(in_blank, in_label) : log_add(in_blank, in_label);
+      if (!each->is_runner_up) best_score = std::max(best_score, each->score());
     }
-    pruner_.prune(beam_, has_new_leaders_);
+    pruner_.prune(beam_, best_score, now_ % kRivalPeriod == 0);
+    if (pruner_.best()) scorer_.prefetch(pruner_.best()->prefix);
     if (trace_.is_untidy()) tidy();
   }
 
-  // Both kinds as one, with the best one's last token finished.
-  Paths all_paths(const Hypothesis& hypothesis) {
+  // Sets its `before`: both kinds of paths as one, with the best one's last token finished.
+  void finish_paths(Hypothesis& hypothesis) {
     const Paths &in_blank = hypothesis.in_blank, &in_label = hypothesis.in_label;
-    if (in_blank.best >= in_label.best) return {hypothesis.sum, in_blank.best, in_blank.trace, in_blank.lowest};
-    return {hypothesis.sum, in_label.best, trace_.add(in_label.trace, hypothesis.token_until(now_)), in_label.lowest};
+    if (in_blank.best >= in_label.best)
+      return hypothesis.before.set(hypothesis.sum, in_blank.best, in_blank.trace, in_blank.lowest);
+    const Id finished = trace_.add(in_label.trace, hypothesis.token_until(now_));
+    hypothesis.before.set(hypothesis.sum, in_label.best, finished, in_label.lowest);
   }
 
   // Each hypothesis goes on with a blank, or with more of its label.
   void stay(const Frame& frame) {
-    const double blank = frame[scorer_.alphabet->blank], blank_confidence = frame.confidence_of_blank(blank);
-    sources_.clear();
-    best_ = kImpossible;
     // The frame's best class scores 0, so the best hypothesis can always go on. Under a constraint it may not.
-    const double cutoff = steepness_ == 1 ? kImpossible : beam_[pruner_.best()].score() - margin_;
-    for (Hypothesis& hypothesis : beam_) {
-      const auto is_near = [&](const Paths& paths, double score) {
-        return score == 0 || paths.sum + hypothesis.estimate + steepness_ * score > cutoff;
-      };
-      const Paths all = all_paths(hypothesis);
-      sources_.push_back({hypothesis.in_blank, all});
-      hypothesis.in_blank = is_near(all, blank) ? all.then(blank, blank_confidence) : Paths{};
-      if (hypothesis.in_label.exist()) {
-        const double repeat = frame.is_padding ? kImpossible : frame[hypothesis.label];
-        const double probability = is_near(hypothesis.in_label, repeat) ? frame.probability(repeat) : -1;
-        hypothesis.in_label = probability < 0 ? Paths{} : hypothesis.in_label.then(repeat, probability);
-        hypothesis.probabilities += probability;
+    const double cutoff = steepness_ == 1 ? kImpossible : pruner_.best()->score() - margin_;
+    const auto least_for = [&](double score) { return score == 0 ? kImpossible : cutoff - steepness_ * score; };
+    const Choice blank = frame.blank;
+    const double least_for_blank = least_for(blank.score);
+    double best = kImpossible;
+    keys_ = {};
+    is_indexed_ = false;
+    for (const Choice& choice : frame.choices) chosen_[choice.label + 1] = &choice;
+    for (Hypothesis* each : beam_) {
+      finish_paths(*each);
+      Paths &in_blank = each->in_blank, &in_label = each->in_label;
+      if (steepness_ == 1 || chosen_[each->label + 1]) {
+        each->before_in_blank = in_blank;
+        const Choice repeat = steepness_ == 1 ? frame.repeat_of(each->label) : *chosen_[each->label + 1];
+        const bool is_near = in_label.sum + each->estimate > least_for(repeat.score);
+        in_label.follow(in_label, only_if(is_near, repeat.score), repeat.probability);
+        each->probabilities += repeat.probability;
+        keys_.add(each->key());
+      } else {
+        in_label.sum = in_label.best = kImpossible;
       }
-      const double at_least = std::max(hypothesis.in_blank.sum, hypothesis.in_label.sum) + hypothesis.estimate;
-      if (!hypothesis.is_runner_up) best_ = std::max(best_, at_least);
+      in_blank.follow(each->before, only_if(each->score() > least_for_blank, blank.score), blank.probability);
+      if (!each->is_runner_up) best = std::max(best, std::max(in_blank.sum, in_label.sum) + each->estimate);
     }
+    for (const Choice& choice : frame.choices) chosen_[choice.label + 1] = nullptr;
+    best_ = best;
   }
 
-  const Paths& paths_before(Id from, int label) const {
-    return label == beam_[from].label ? sources_[from].in_blank : sources_[from].all;
-  }
-
-  void extend(Id from, const Frame& frame) {
-    const double score = sources_[from].all.sum + beam_[from].estimate;
-    for (const Choice& choice : frame.choices) {
-      if (score + steepness_ * choice.score < best_ - margin_) break;
-      if (score + choice.score < floors_[beam_[from].is_runner_up].value - kWorthAdding) break;
-      if (!std::binary_search(forced_.begin(), forced_.end(), std::pair(from, choice.label)))
-        enter(from, choice, frame, false);
+  // The first `size` hypotheses try the label, if they are near enough. False if none is, nor will be for a worse one.
+  bool extend(Id size, const Choice& choice) {
+    if (tried_.size() < size) tried_.resize(2 * size);
+    const double cutoff = best_ - margin_ - steepness_ * choice.score;
+    std::size_t count = 0;
+    for (Id at = 0; at < size; ++at) {
+      const Hypothesis& from = beam_[at];
+      const double score = from.before.sum + from.estimate;
+      tried_[count] = &from;
+      count += (score >= cutoff) & (score + choice.score >= floors_[from.is_runner_up].value - kWorthAdding);
     }
+    if (scorer_.alphabet->pieces[choice.label][0] == ' ')
+      for (std::size_t at = 0; at < count; ++at) scorer_.prefetch(tried_[at]->prefix);
+    for (std::size_t at = 0; at < count; ++at)
+      if (forced_.empty() || !is_forced(*tried_[at], choice.label)) enter(*tried_[at], choice, false);
+    return count;
   }
 
   // Guarded hypotheses try every label that the constraint allows, however unlikely.
   void force(const Frame& frame) {
     reached_.clear();
-    for (const Id from : pruner_.guarded()) {
-      constraint_->for_each_arc(beam_[from].prefix.state, [&](const Constraint::Arc& arc) {
-        const double score = paths_before(from, arc.label).sum + frame[arc.label] + beam_[from].estimate;
+    for (Hypothesis* from : pruner_.guarded()) {
+      constraint_->for_each_arc(from->prefix.state, [&](const Constraint::Arc& arc) {
+        const double score = from->paths_before(arc.label).sum + frame[arc.label] + from->estimate;
         Step& best = best_steps_[arc.slot];
         if (!(score > best.score)) return;
         if (best.score == kImpossible) reached_.push_back(arc.slot);
@@ -199,65 +246,89 @@ class Beam {
     }
     for (const int slot : reached_) {
       const Step best = std::exchange(best_steps_[slot], Step{});
-      forced_.emplace_back(best.from, best.label);
+      if (is_forced(*best.from, best.label)) continue;
+      const std::pair<const Hypothesis*, int> forced(best.from, best.label);
+      forced_.insert(std::lower_bound(forced_.begin(), forced_.end(), forced), forced);
+      enter(*best.from, {best.label, frame[best.label], frame.probability(frame[best.label])}, true);
     }
-    std::sort(forced_.begin(), forced_.end());
-    forced_.erase(std::unique(forced_.begin(), forced_.end()), forced_.end());
-    for (const auto& [from, label] : forced_) enter(from, {label, frame[label]}, frame, true);
+  }
+
+  bool is_forced(const Hypothesis& from, int label) const {
+    return std::binary_search(forced_.begin(), forced_.end(), std::pair(&from, label));
   }
 
   // Starts a new token. Forced ones come first, and no floor or margin stops them.
-  void enter(Id from, Choice choice, const Frame& frame, bool is_forced) {
-    if (paths_before(from, choice.label).sum + choice.score == kImpossible) return;
-    scorer_.extend(beam_[from].prefix, choice.label, readings_,
-                   [&](const Prefix& prefix, Id word) { enter(from, choice, frame, is_forced, prefix, word); });
+  void enter(const Hypothesis& from, const Choice& choice, bool is_forced) {
+    if (from.paths_before(choice.label).sum + choice.score == kImpossible) return;
+    if (scorer_.is_plain(from.prefix, choice.label)) {
+      Prefix& prefix = beam_.spare().prefix = from.prefix;
+      if (scorer_.extend_plainly(prefix, choice.label)) offer_spare(from, choice, is_forced, kNone);
+      return;
+    }
+    scorer_.extend(from.prefix, choice.label, readings_, [&](const Prefix& prefix, Id word) {
+      beam_.spare().prefix = prefix;
+      offer_spare(from, choice, is_forced, word);
+    });
   }
 
-  void enter(Id from, Choice choice, const Frame& frame, bool is_forced, const Prefix& prefix, Id word) {
-    const Paths& before = paths_before(from, choice.label);
-    const double score = before.sum + choice.score + scorer_.estimate(prefix);
+  // The beam's spare hypothesis has the new text. It is added, or else its paths go to the one that has that text.
+  void offer_spare(const Hypothesis& from, const Choice& choice, bool is_forced, Id word) {
+    Hypothesis& spare = beam_.spare();
+    const Paths& before = from.paths_before(choice.label);
+    const double estimate = scorer_.estimate(spare.prefix), score = before.sum + choice.score + estimate;
     if (!is_forced && score < best_ - margin_) return;
-    const bool is_runner_up = beam_[from].is_runner_up;
-    if (!is_runner_up) best_ = std::max(best_, score);
+    if (!from.is_runner_up) best_ = std::max(best_, score);
+    describe(spare, choice.label, estimate, from.is_runner_up);
 
-    Id& position = position_of(prefix, choice.label, is_runner_up);
-    if (position == kNone) {
-      if (score < floors_[is_runner_up].value) return;
-      if (!is_forced) floors_[is_runner_up].see(score);
-      has_new_leaders_ |= !is_runner_up;
-      position = Id(beam_.size());
-      add(prefix, choice.label).is_runner_up = is_runner_up;
-    }
-    Hypothesis& hypothesis = beam_[position];
-    const double sum = log_add(hypothesis.in_label.sum, before.sum + choice.score);
-    if (before.best + choice.score > hypothesis.in_label.best) {
-      hypothesis.probabilities = frame.probability(choice.score);
-      hypothesis.in_label = before.then(choice.score, hypothesis.probabilities);
-      hypothesis.start = now_;
-      hypothesis.word = word;
-    }
-    hypothesis.in_label.sum = sum;
+    Hypothesis** const known = keys_.add(spare.key()) || is_indexed_ ? find(spare.key()) : nullptr;
+    if (known && *known) return join(**known, before, choice, word);
+    if (score < floors_[from.is_runner_up].value) return;
+    if (!is_forced) floors_[from.is_runner_up].see(score);
+    if (known) *known = &spare;
+    start_token(spare, before, choice, word);
+    beam_.add_spare();
   }
 
-  Id& position_of(const Prefix& prefix, int label, bool is_runner_up) {
-    if (!is_indexed_ || beam_.size() == positions_.room()) {
-      positions_.reset(2 * beam_.size());
-      for (Id at = 0; at < beam_.size(); ++at) positions_[beam_[at].key()] = at;
+  // The place of the hypothesis with this key, which is null if there is none. A small beam has no such places.
+  Hypothesis** find(Hash key) {
+    if (!is_indexed_ && beam_.size() <= kSmall) {
+      const auto found = std::find_if(beam_.begin(), beam_.end(), [&](auto* each) { return each->key() == key; });
+      return found == beam_.end() ? nullptr : const_cast<Hypothesis**>(found);
+    }
+    if (!is_indexed_ || beam_.size() >= by_key_.room()) {
+      by_key_.reset(2 * beam_.size());
+      for (Hypothesis* each : beam_) by_key_[each->key()] = each;
       is_indexed_ = true;
     }
-    return positions_[Hypothesis::key(identity_of(prefix, label), is_runner_up)];
+    return &by_key_[key];
   }
 
-  static Hash identity_of(const Prefix& prefix, int label) { return mix(Scorer::identity(prefix), label); }
-
-  Hypothesis& add(const Prefix& prefix, int label) {
-    Hypothesis& hypothesis = beam_.emplace_back();
+  void describe(Hypothesis& hypothesis, int label, double estimate, bool is_runner_up) const {
     hypothesis.label = label;
-    hypothesis.estimate = scorer_.estimate(prefix);
-    hypothesis.identity = identity_of(prefix, label);
-    hypothesis.future = mix(scorer_.future(prefix), label);
-    hypothesis.prefix = prefix;
-    return hypothesis;
+    hypothesis.is_runner_up = is_runner_up;
+    hypothesis.estimate = estimate;
+    hypothesis.identity = Scorer::identity(hypothesis.prefix, label);
+  }
+
+  // Its only paths become those that enter its label in this frame.
+  void start_token(Hypothesis& hypothesis, const Paths& before, const Choice& choice, Id word) const {
+    hypothesis.in_blank.sum = hypothesis.in_blank.best = kImpossible;
+    enter_label(hypothesis, before, choice, word);
+    hypothesis.sum = hypothesis.in_label.sum;
+  }
+
+  void join(Hypothesis& hypothesis, const Paths& before, const Choice& choice, Id word) const {
+    const double sum = log_add(hypothesis.in_label.sum, before.sum + choice.score);
+    if (before.best + choice.score > hypothesis.in_label.best) enter_label(hypothesis, before, choice, word);
+    hypothesis.in_label.sum = sum;
+    if (!hypothesis.in_blank.exist()) hypothesis.sum = sum;
+  }
+
+  void enter_label(Hypothesis& hypothesis, const Paths& before, const Choice& choice, Id word) const {
+    hypothesis.in_label.follow(before, choice.score, choice.probability);
+    hypothesis.probabilities = choice.probability;
+    hypothesis.start = now_;
+    hypothesis.word = word;
   }
 
   bool matches(const Hypothesis& hypothesis) const {
@@ -266,13 +337,13 @@ class Beam {
 
   bool has_match() const {
     return std::any_of(beam_.begin(), beam_.end(),
-                       [&](const Hypothesis& each) { return !each.is_runner_up && matches(each); });
+                       [&](const Hypothesis* each) { return !each->is_runner_up && matches(*each); });
   }
 
   void tidy() {
     std::vector<Id*> traces;
-    for (Hypothesis& hypothesis : beam_)
-      for (Paths* paths : {&hypothesis.in_blank, &hypothesis.in_label})
+    for (Hypothesis* each : beam_)
+      for (Paths* paths : {&each->in_blank, &each->in_label})
         if (paths->exist()) traces.push_back(&paths->trace);
     trace_.tidy(traces);
   }
@@ -295,22 +366,24 @@ class Beam {
   Index now_ = 0;
   SharedScore shared_;
   Index blanks_in_a_row_ = 0;  // frames whose best class is the blank
-  bool is_resting_ = false;
+  int only_class_ = kSeveral;  // that the last frame offered
   double lowest_at_rest_ = INFINITY;  // of the probabilities of the frames that all paths share
-  std::vector<Hypothesis> beam_;
+  Hypotheses beam_;
   Trace trace_;
   Pruner pruner_;
 
   // These last one frame.
-  std::vector<Source> sources_;
+  std::vector<const Choice*> chosen_;  // by label, from kNoLabel on
+  std::vector<const Hypothesis*> tried_;
   Readings readings_;
   double best_ = 0;  // a lower bound on the best score
-  Positions positions_;
-  bool is_indexed_ = false, has_new_leaders_ = false;
+  SeenHashes keys_;
+  ByHash<Hypothesis> by_key_;
+  bool is_indexed_ = false;
   std::vector<Step> best_steps_;  // by slot
   Floor floors_[2];               // of the leaders and of the runners-up
   std::vector<int> reached_;
-  std::vector<std::pair<Id, int>> forced_;
+  std::vector<std::pair<const Hypothesis*, int>> forced_;
 };
 
 }  // namespace ctcfast::search

@@ -18,20 +18,22 @@ struct Ending {
 
 class Endings {
  public:
-  Endings(const Scorer& scorer, std::size_t most) : scorer_(scorer) { positions_.reset(most); }
+  Endings(const Scorer& scorer, std::size_t most) : scorer_(scorer) {
+    endings_.reserve(most);
+    by_text_.reset(most);
+  }
 
   // Hypotheses that differ only in their last label, a trailing gap or their subwords become one. Rival readings
   // stay apart, since they have the same paths.
   void add(const Hypothesis& hypothesis) {
     const Prefix prefix = scorer_.finish(hypothesis.prefix, readings_);
     const Ending ending{prefix.text, hypothesis.sum, prefix.lm, scorer_.earned(prefix), &hypothesis};
-    Id& position = positions_[mix(ending.text, scorer_.has_rival_readings() ? prefix.reading : 0)];
-    if (position == kNone) {
-      position = Id(endings_.size());
-      endings_.push_back(ending);
+    Ending*& first = by_text_[mix(ending.text, scorer_.has_rival_readings() ? prefix.reading : 0)];
+    if (!first) {
+      first = &endings_.emplace_back(ending);
       return;
     }
-    Ending& known = endings_[position];
+    Ending& known = *first;
     const double acoustic = log_add(known.acoustic, ending.acoustic);
     if (ending.best_path() > known.best_path()) known = ending;
     known.acoustic = acoustic;
@@ -47,10 +49,10 @@ class Endings {
     std::vector<Ending> best{*winner_};
     if (most == 1) return best;
     std::stable_sort(endings_.begin(), endings_.end(), is_better);
-    positions_.reset(endings_.size());
-    const auto is_new = [&](const Ending& ending) { return std::exchange(positions_[mix(ending.text, 0)], 0) == kNone; };
+    by_text_.reset(endings_.size() + 1);
+    const auto is_new = [&](Ending& ending) { return !std::exchange(by_text_[mix(ending.text, 0)], &ending); };
     is_new(*winner_);
-    for (const Ending& ending : endings_) {
+    for (Ending& ending : endings_) {
       const double behind = winner_->score() - ending.score();
       if (best.size() < most && 0 <= behind && behind <= margin && is_new(ending)) best.push_back(ending);
     }
@@ -62,7 +64,7 @@ class Endings {
 
   const Scorer& scorer_;
   Readings readings_;
-  Positions positions_;
+  ByHash<Ending> by_text_;
   std::vector<Ending> endings_;
   std::optional<Ending> winner_;
 };

@@ -6,13 +6,22 @@
 #include <cstring>
 #include <memory>
 
+#include "log_add.hpp"
 #include "simd/kernels.hpp"
 
 namespace ctcfast::search {
 
 struct Choice {
   int label;
-  double score;
+  double score, probability;
+};
+
+struct Choices {
+  Choice *first, *last;
+
+  const Choice* begin() const { return first; }
+  const Choice* end() const { return last; }
+  bool empty() const { return first == last; }
 };
 
 // Thrown for a frame that holds NaN or +infinity.
@@ -22,7 +31,9 @@ struct BadFrame {
 
 class Frame {
  public:
-  std::vector<Choice> choices;  // best first, and without the blank
+  Choices choices;              // best first, and without the blank
+  Choice blank;                 // in padding its probability is infinite, since that says nothing of the model's doubt
+  bool is_sure = false;         // only one class is within reach
   bool is_padding = false;      // all classes tie, which counts as a blank
 
   // A class's log-probability, or without a softmax its score as given, is frame[label] + shift - log(denominator).
@@ -32,8 +43,11 @@ class Frame {
 
   double probability(double score) const { return (score + shift == 0 ? 1 : std::exp(score + shift)) / denominator; }
 
-  // Padding says nothing of how sure the model is.
-  double confidence_of_blank(double score) const { return is_padding ? INFINITY : probability(score); }
+  // Another frame of a hypothesis's label, which may be none.
+  Choice repeat_of(int label) const {
+    if (label < 0 || is_padding) return {label, -INFINITY, 0};
+    return {label, (*this)[label], probability((*this)[label])};
+  }
 
  private:
   friend class Frames;
@@ -81,9 +95,18 @@ class SharedScore {
 
 class Frames {
  public:
-  // A frame's choices are the `most` best of the classes within `margin` of its best.
-  Frames(const Kernels& kernels, const Job& job, double margin, std::size_t most)
-      : kernels_(kernels), job_(job), margin_(margin), most_(most), classes_(new std::int32_t[kBlock * job.classes]) {}
+  // A frame's choices are the `most` best of the classes within `reach` of its best. With `needs_blank`, the blank's
+  // probability is given however low it is.
+  Frames(const Kernels& kernels, const Job& job, double reach, std::size_t most, bool needs_blank)
+      : kernels_(kernels),
+        job_(job),
+        reach_(reach),
+        most_(most),
+        needs_blank_(needs_blank),
+        classes_(new std::int32_t[kBlock * job.classes]),
+        choices_(new Choice[job.classes]) {
+    frame_.choices = {&choices_[0], &choices_[0]};
+  }
 
   template <class Body>
   void for_each(const Item& item, Body body) {
@@ -92,7 +115,9 @@ class Frames {
       Item block = item;
       block.logits.data += first * item.logits.frame_stride;
       block.logits.frames = block.frames = std::min<Index>(kBlock, item.frames - first);
-      const Status status = kernels_.live_classes(job_, block, margin_, live);
+      prefetch_after(block.logits);
+      pack(block.logits);
+      const Status status = kernels_.live_classes(job_, block, reach_, live);
       if (status == kOutOfMemory) throw std::bad_alloc();
       if (status == kStopped) return;
       for (Index at = 0; at < block.frames; ++at) {
@@ -104,32 +129,87 @@ class Frames {
   }
 
  private:
+  // The kernel fetches long rows ahead by itself.
+  void prefetch_after(const Matrix& block) const {
+    if (block.frame_stride <= 0 || block.frame_stride > 256) return;
+    const std::uintptr_t next = std::uintptr_t(block.data) + kBlock * block.frame_stride;
+    for (Index at = 0; at < kBlock * block.frame_stride; at += 64) __builtin_prefetch((const void*)(next + at));
+  }
+
+  // A model whose last layer is a convolution gives its classes far apart. The kernel would gather each three times.
+  void pack(Matrix& block) {
+    const Index size = block.dtype == kFloat64 ? 8 : block.dtype == kFloat32 ? 4 : 2;
+    if (block.class_stride == size) return;
+    packed_.resize(kBlock * job_.classes * size);
+    const Matrix packed{packed_.data(), job_.classes * size, size, block.frames, block.dtype};
+    (size == 8 ? copy<8> : size == 4 ? copy<4> : copy<2>)(block, packed, job_.classes);
+    block = packed;
+  }
+
+  template <int kSize>
+  static void copy(const Matrix from, const Matrix to, Index classes) {
+    constexpr Index kTile = 16;  // classes, whose cache lines stay in the cache until all their frames are read
+    for (Index first = 0; first < classes; first += kTile)
+      for (Index frame = 0; frame < from.frames; ++frame)
+        for (Index label = first; label < std::min(first + kTile, classes); ++label)
+          std::memcpy(to.data + frame * to.frame_stride + label * kSize,
+                      from.data + frame * from.frame_stride + label * from.class_stride, kSize);
+  }
+
   void describe(const Matrix& logits, const LiveClasses& live, Index at) {
     const double highest = live.frames[at].highest, sum = live.frames[at].sum;
-    const Index begin = at ? live.frames[at - 1].end : 0, end = live.frames[at].end;
+    const std::int32_t* const begin = live.classes + (at ? live.frames[at - 1].end : 0);
+    const std::int32_t* const end = live.classes + live.frames[at].end;
+    if (job_.use_softmax) frame_.denominator = sum;
+    if (!job_.use_softmax) frame_.shift = highest;
+    frame_.is_sure = end - begin == 1 && !needs_blank_ && !std::isnan(sum);
+    if (frame_.is_sure) return choose_only(*begin);
     frame_.row_ = logits.data + at * logits.frame_stride;
     frame_.class_stride_ = logits.class_stride;
     frame_.dtype_ = logits.dtype;
     frame_.highest_ = highest;
-    if (job_.use_softmax) frame_.denominator = sum;
-    if (!job_.use_softmax) frame_.shift = highest;
+    choose(begin, end, std::isnan(sum));
+  }
 
-    const auto is_highest = [&](int label) { return frame_.raw(label) == highest; };
-    frame_.is_padding =
-        end - begin == job_.classes && std::all_of(live.classes + begin, live.classes + end, is_highest);
-    std::vector<Choice>& choices = frame_.choices;
-    choices.clear();
-    if (frame_.is_padding || std::isnan(sum)) return;
-    for (Index i = begin; i < end; ++i)
-      if (live.classes[i] != job_.blank) choices.push_back({live.classes[i], frame_[live.classes[i]]});
+  void choose_only(int label) {
+    const bool is_blank = label == job_.blank;
+    const double probability = frame_.probability(0);
+    choices_[0] = {label, 0, probability};
+    frame_.blank = {job_.blank, only_if(is_blank, 0), probability};
+    frame_.choices.last = frame_.choices.first + !is_blank;
+    frame_.is_padding = false;
+  }
+
+  void choose(const std::int32_t* begin, const std::int32_t* end, bool is_bad) {
+    const auto is_highest = [&](int label) { return frame_[label] == 0; };
+    frame_.is_padding = end - begin == job_.classes && std::all_of(begin, end, is_highest);
+    frame_.blank = {job_.blank, 0, INFINITY};
+    Choice* const first = frame_.choices.last = frame_.choices.first;
+    if (frame_.is_padding || is_bad) return;
+    const double blank = frame_[job_.blank];
+    frame_.blank = {job_.blank, blank, needs_blank_ || blank >= -reach_ ? frame_.probability(blank) : 0};
+
     const auto is_better = [](const Choice& a, const Choice& b) {
       return a.score != b.score ? a.score > b.score : a.label < b.label;
     };
-    if (choices.size() > most_) {
-      std::nth_element(choices.begin(), choices.begin() + most_, choices.end(), is_better);
-      choices.resize(most_);
+    // Thousands may be within reach. Whenever the list has twice as many as are wanted, the worse half goes.
+    Choice* last = first;
+    double lowest = kImpossible;
+    const auto keep_best = [&] {
+      std::nth_element(first, first + most_ - 1, last, is_better);
+      last = first + most_;
+      lowest = last[-1].score;
+    };
+    for (; begin != end; ++begin) {
+      *last = {*begin, frame_[*begin], 0};
+      last += (*begin != job_.blank) & (last->score > lowest);
+      if (std::size_t(last - first) == 2 * most_) keep_best();
     }
-    if (choices.size() > 1) std::sort(choices.begin(), choices.end(), is_better);
+    if (std::size_t(last - first) > most_) keep_best();
+    if (last - first == 2 && is_better(first[1], first[0])) std::swap(first[0], first[1]);
+    if (last - first > 2) std::sort(first, last, is_better);
+    for (Choice* choice = first; choice != last; ++choice) choice->probability = frame_.probability(choice->score);
+    frame_.choices.last = last;
   }
 
   // A frame of only -infinity is padding too, and is read as one of zeros.
@@ -147,9 +227,12 @@ class Frames {
 
   const Kernels& kernels_;
   const Job& job_;
-  const double margin_;
+  const double reach_;
   const std::size_t most_;
+  const bool needs_blank_;
   const std::unique_ptr<std::int32_t[]> classes_;
+  const std::unique_ptr<Choice[]> choices_;
+  std::vector<char> packed_;
   Frame frame_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <stdexcept>
 #include <vector>
 
@@ -22,6 +23,18 @@ inline Hash mix(Hash hash, std::uint64_t value) {
 }
 
 inline std::uint64_t pair_of(std::uint32_t high, std::uint32_t low) { return std::uint64_t(high) << 32 | low; }
+
+// `is_first ? first : second`, with no branch. Most of what a search decides is as good as random to the CPU, and a wrong
+// guess costs as much as a hundred instructions.
+template <class T>
+T either(bool is_first, T first, T second) {
+  std::uint64_t a = 0, b = 0;
+  std::memcpy(&a, &first, sizeof(T));
+  std::memcpy(&b, &second, sizeof(T));
+  b ^= (a ^ b) & -std::uint64_t(is_first);
+  std::memcpy(&second, &b, sizeof(T));
+  return second;
+}
 
 // Reserves a large array that will be read at random, in huge pages where the system gives them on request.
 template <class T>

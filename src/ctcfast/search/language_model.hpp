@@ -54,6 +54,9 @@ class LanguageModel {
   // Scores a word, and moves the context on.
   virtual float next(Context& context, Id word) const = 0;
 
+  // Starts to fetch what `next` would read.
+  virtual void prefetch(const Context&, Id /*word*/) const {}
+
   // The word's score with no context.
   virtual float unigram(Id word) const = 0;
 
@@ -66,8 +69,9 @@ class LanguageModel {
 
   // An unknown word is the model's <unk>, and then each of its letters, or it would swallow its known neighbours. A run
   // of them is one <unk>, with its gaps as letters, or a search would gain by gluing them together.
-  static double unknown_word(double as_unk, bool is_in_run, int letters) {
-    constexpr double kLetter = -2;
+  template <class Score>
+  static Score unknown_word(Score as_unk, bool is_in_run, int letters) {
+    constexpr Score kLetter = -2;
     return (is_in_run ? kLetter : as_unk) + kLetter * letters;
   }
 

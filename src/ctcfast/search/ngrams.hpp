@@ -2,7 +2,7 @@
 //
 // The n-grams form a tree that is read from the last word backwards: the parent of "a b c" is "b c". So one walk
 // finds the longest n-gram that ends in a word, and a context is a single node, whose ancestors are the contexts that
-// it backs off to. Node w is the unigram of word w.
+// it backs off to. Node w is the unigram of word w. The hash table finds a node by all of its words.
 #pragma once
 
 #include <cmath>
@@ -16,17 +16,27 @@ class NGrams final : public LanguageModel {
   static constexpr int kMostOrder = 64;
 
   float next(Context& context, Id word) const override {
+    prefetch(context, word);
     Id contexts[kMostOrder];  // longest first
     int count = 0;
     for (Id node = context[0]; node != kNone; node = grams_[node].rest) contexts[count++] = node;
 
+    // Each length's hash is known in advance, so their cache misses overlap.
+    Hash hashes[kMostOrder + 1];
+    hashes[count] = hash_of(word);
+    for (int at = count; at--;) {
+      hashes[at] = mix(hashes[at + 1], grams_[contexts[at]].first);
+      prefetch_gram(hashes[at]);
+    }
+
     Id node = word;
     float score = grams_[node].score, backoff = 0;
-    context[0] = is_context_[node] ? node : kNone;
+    const Id last = context[kLast];
+    context = grams_[node].is_context ? Context{node, word, kNone, kNone, kNone} : kNoContext;
     while (count--) {
       const Gram& longer = grams_[contexts[count]];
-      if (node != kNone) node = find(node, longer.first);
-      if (node != kNone && is_context_[node]) context[0] = node;
+      if (node != kNone) node = find(hashes[count], node, longer.first);
+      if (node != kNone && grams_[node].is_context) context = {node, word, last, kNone, kNone};
       if (node != kNone && !std::isnan(grams_[node].score)) {
         score = grams_[node].score;
         backoff = 0;
@@ -35,6 +45,13 @@ class NGrams final : public LanguageModel {
       }
     }
     return score + backoff;
+  }
+
+  void prefetch(const Context& context, Id word) const override {
+    const Hash bigram = mix(hash_of(word), context[kLast]);
+    __builtin_prefetch(&grams_[word]);
+    table_.prefetch(bigram);
+    table_.prefetch(mix(bigram, context[kLast + 1]));
   }
 
   float unigram(Id word) const override { return grams_[word].score; }
@@ -46,7 +63,8 @@ class NGrams final : public LanguageModel {
 
   // All unigrams come before the other n-grams.
   Id add_unigram(std::string_view word, float score, float backoff) {
-    return add(kNone, words.add(word), score, backoff);
+    const Id id = words.add(word);
+    return add(hash_of(id), kNone, id, score, backoff);
   }
 
   void end_unigrams() {
@@ -54,7 +72,7 @@ class NGrams final : public LanguageModel {
     if (unknown == kNone) unknown = add_unigram("<unk>", kNever, 0);
     if (grams_[unknown].score <= kNever) grams_[unknown].score = estimate_unknown();
     unknown_score = grams_[unknown].score;
-    start[0] = order > 1 ? words.find("<s>") : kNone;
+    start[0] = start[kLast] = order > 1 ? words.find("<s>") : kNone;
     end = words.find("</s>");
   }
 
@@ -71,53 +89,64 @@ class NGrams final : public LanguageModel {
   void add_all(const Batch& batch) {
     const int length = batch.length;
     Id rests[Batch::kSize], contexts[Batch::kSize];
-    find_all(batch, 1, rests);
-    find_all(batch, 0, contexts);
-    for (int i = 0; i < batch.size; ++i) table_.prefetch(hash(rests[i], batch.words[i][0]));
+    Hash hashes[Batch::kSize];
+    find_all(batch, 0, contexts, hashes);
+    find_all(batch, 1, rests, hashes);
+    for (int i = 0; i < batch.size; ++i) table_.prefetch(hashes[i] = mix(hashes[i], batch.words[i][0]));
     for (int i = 0; i < batch.size; ++i) {
       const Id* gram = batch.words[i];
       if (rests[i] == kNone) rests[i] = fill_in(gram + 1, length - 1);
       if (contexts[i] == kNone) contexts[i] = fill_in(gram, length - 1);
-      if (find(rests[i], gram[0]) != kNone) continue;
-      add(rests[i], gram[0], batch.scores[i], batch.backoffs[i]);
-      is_context_[contexts[i]] = true;
+      if (find(hashes[i], rests[i], gram[0]) != kNone) continue;
+      add(hashes[i], rests[i], gram[0], batch.scores[i], batch.backoffs[i]);
+      grams_[contexts[i]].is_context = true;
     }
   }
 
  private:
+  // A context is its node, and then that node's last word and the one before it, which `prefetch` goes by.
+  static constexpr int kLast = 1;
+
   struct Gram {
-    Id rest, first;  // the node of all its words but the first, and that word
-    float score;     // NaN if the n-gram is only here because a longer one needs it
+    Id rest;            // the node of all its words but the first,
+    Id first : 31;      // and that word
+    Id is_context : 1;  // whether the node can change a later word's score
+    float score;        // NaN if the n-gram is only here because a longer one needs it
     float backoff;
   };
 
-  static Hash hash(Id rest, Id first) { return mix(0, pair_of(rest, first)); }
+  // That of a longer n-gram is `mix` of its rest's and its first word.
+  static Hash hash_of(Id word) { return mix(0, word); }
 
   struct HashOf {
     const std::vector<Gram>& grams;
-    Hash operator()(Id id) const { return hash(grams[id].rest, grams[id].first); }
+    Hash operator()(Id id) const {
+      return grams[id].rest == kNone ? hash_of(id) : mix((*this)(grams[id].rest), grams[id].first);
+    }
   };
 
-  Id find(Id rest, Id first) const {
-    return table_.find(hash(rest, first), [&](Id id) { return grams_[id].rest == rest && grams_[id].first == first; });
+  Id find(Hash hash, Id rest, Id first) const {
+    return table_.find(hash, [&](Id id) { return grams_[id].rest == rest && grams_[id].first == first; });
   }
 
-  Id add(Id rest, Id first, float score, float backoff) {
-    grams_.push_back({rest, first, score, backoff});
-    is_context_.push_back(backoff != 0);
-    return table_.add(hash(rest, first), HashOf{grams_});
+  void prefetch_gram(Hash hash) const {
+    table_.find(hash, [&](Id id) { return __builtin_prefetch(&grams_[id]), true; });
   }
 
-  // The node of each n-gram's n - 1 words from `offset` on, or kNone.
-  void find_all(const Batch& batch, int offset, Id* nodes) const {
-    const auto prefetch_gram = [&](Id id) { return __builtin_prefetch(&grams_[id]), true; };
+  Id add(Hash hash, Id rest, Id first, float score, float backoff) {
+    grams_.push_back({rest, first, backoff != 0, score, backoff});
+    return table_.add(hash, HashOf{grams_});
+  }
+
+  // The node of each n-gram's n - 1 words from `offset` on, or kNone, and their hash.
+  void find_all(const Batch& batch, int offset, Id* nodes, Hash* hashes) const {
     const int last = offset + batch.length - 2;
-    for (int i = 0; i < batch.size; ++i) nodes[i] = batch.words[i][last];
+    for (int i = 0; i < batch.size; ++i) hashes[i] = hash_of(nodes[i] = batch.words[i][last]);
     for (int at = last - 1; at >= offset; --at) {
-      for (int i = 0; i < batch.size; ++i) table_.prefetch(hash(nodes[i], batch.words[i][at]));
-      for (int i = 0; i < batch.size; ++i) table_.find(hash(nodes[i], batch.words[i][at]), prefetch_gram);
+      for (int i = 0; i < batch.size; ++i) table_.prefetch(hashes[i] = mix(hashes[i], batch.words[i][at]));
+      for (int i = 0; i < batch.size; ++i) prefetch_gram(hashes[i]);
       for (int i = 0; i < batch.size; ++i)
-        if (nodes[i] != kNone) nodes[i] = find(nodes[i], batch.words[i][at]);
+        if (nodes[i] != kNone) nodes[i] = find(hashes[i], nodes[i], batch.words[i][at]);
     }
   }
 
@@ -125,14 +154,14 @@ class NGrams final : public LanguageModel {
   Id fill_in(const Id* gram, int length) {
     if (length == 1) return gram[0];
     const Id rest = fill_in(gram + 1, length - 1);
-    if (const Id found = find(rest, gram[0]); found != kNone) return found;
+    const Hash hash = mix(HashOf{grams_}(rest), gram[0]);
+    if (const Id found = find(hash, rest, gram[0]); found != kNone) return found;
     const Id context = fill_in(gram, length - 1);
-    is_context_[context] = true;
-    return add(rest, gram[0], NAN, 0);
+    grams_[context].is_context = true;
+    return add(hash, rest, gram[0], NAN, 0);
   }
 
   std::vector<Gram> grams_;
-  std::vector<bool> is_context_;  // whether the node can change a later word's score
   IdTable table_;
 };
 

@@ -2,15 +2,14 @@
 #pragma once
 
 #include "alphabet.hpp"
-#include "language_model.hpp"
-#include "utf8.hpp"
+#include "dictionary.hpp"
 
 namespace ctcfast::search {
 
 struct Prefix {
   Hash text = 0;             // without the gaps at its end; 0 while it is empty
   Hash with_gaps = 0;        // with them
-  std::uint64_t recent = 0;  // a byte of each of the last eight characters
+  std::uint32_t recent = 0;  // half of each of the last two characters
   Utf8 partial;
 
   // One text can have several readings: the tokens that a model over tokens has scored, or the places at which the text
@@ -21,7 +20,7 @@ struct Prefix {
   float just_ended = 0;  // that of the word which the newest character has ended, or 0
   Context context = kNoContext;
   int words = 0, letters = 0;  // the words begun, and the letters of the unfinished one
-  Id spelling = 0;             // that word, in the dictionary
+  Id spelling = Dictionary::kStart;             // that word, in the dictionary
 
   double bonus = 0;  // of the hotwords so far
   float refund = 0;  // what the unfinished one will get back of the model's cost
@@ -35,7 +34,9 @@ struct Prefix {
 
   // Whether the model will score what follows as it does after the other.
   bool has_context_of(const Prefix& other) const {
-    return context == other.context && after_unknown == other.after_unknown && after_number == other.after_number;
+    Id differences = (after_unknown ^ other.after_unknown) | (after_number ^ other.after_number);
+    for (std::size_t at = 0; at < context.size(); ++at) differences |= context[at] ^ other.context[at];
+    return !differences;
   }
 
   // Equal where that holds.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <tuple>
 #include <utility>
 
@@ -40,165 +41,152 @@ class Floor {
 class Pruner {
  public:
   Pruner(const Scorer& scorer, std::size_t width, double margin, bool keeps_runners_up)
-      : constraint_(scorer.constraint.get()),
+      : scorer_(scorer),
+        constraint_(scorer.constraint.get()),
         has_rival_readings_(scorer.has_rival_readings()),
         width_(width),
         margin_(margin),
         is_exact_(std::isinf(margin)),
         most_runners_up_(keeps_runners_up || is_exact_ ? width : 0),
-        holders_(constraint_ ? constraint_->slots() : 0, kNone) {
-    fates_.reserve(kUsualSize);
-    ranks_.reserve(kUsualSize);
-  }
+        holders_(constraint_ ? constraint_->slots() : 0) {}
 
-  // The positions of the hypotheses that the constraint's slots keep.
-  const std::vector<Id>& guarded() const { return guarded_; }
+  // The hypotheses that the constraint's slots keep.
+  const std::vector<Hypothesis*>& guarded() const { return guarded_; }
 
-  // The position of the best leader; kNone if none is left.
-  Id best() const { return best_; }
+  // The best leader; null if none is left.
+  Hypothesis* best() const { return best_; }
 
-  // Those that stay keep their order.
-  void prune(std::vector<Hypothesis>& beam, bool has_new_leaders) {
-    keep_within_margin(beam);
+  // `best_score` is that of the best leader.
+  void prune(Hypotheses& beam, double best_score, bool looks_for_rivals) {
+    const double lowest = std::max(best_score - margin_, std::numeric_limits<double>::lowest());
+    std::size_t leaders = 0;
+    Hypothesis* best = nullptr;
+    beam.keep_if([&](Hypothesis& each) {
+      const double score = each.score();
+      each.fate = Fate((score >= lowest) * (kLeader - each.is_runner_up));
+      leaders += each.fate == kLeader;
+      best = either((score == best_score) & (each.fate == kLeader), &each, best);
+      return constraint_ ? each.sum > kImpossible : score >= lowest;
+    });
+    best_ = best;
+    looks_for_rivals = (looks_for_rivals && leaders > 1) || leaders > width_;
+    if (!looks_for_rivals && !has_rival_readings_ && !most_runners_up_ && !constraint_) return;
+
+    if (looks_for_rivals || has_rival_readings_)
+      for (Hypothesis* each : beam) each->future = scorer_.future(each->prefix, each->label);
     if (has_rival_readings_) drop_worse_readings(beam);
-    if (has_new_leaders) choose_leaders(beam);
-    if (most_runners_up_) choose_runners_up(beam);
+    if (looks_for_rivals && demote_rivals(beam) > width_) drop_all_but(beam, kLeader, width_);
+    if (most_runners_up_) drop_all_but(beam, kRunnerUp, most_runners_up_);
     if (constraint_) guard(beam);
     compact(beam);
   }
 
  private:
-  enum Fate : char { kDropped, kRunnerUp, kLeader, kGuarded };
-
   // The share of the margin by which a hypothesis may trail one that differs only in earlier words.
   static constexpr double kRivalMargin = 0.5;
 
   struct Rank {
     double score;
-    Hash identity;
-    Id at;
+    Hypothesis* hypothesis;
 
-    Rank(const std::vector<Hypothesis>& beam, Id at) : score(beam[at].score()), identity(beam[at].identity), at(at) {}
+    explicit Rank(Hypothesis& ranked) : score(ranked.score()), hypothesis(&ranked) {}
     bool operator<(const Rank& other) const {
-      return score != other.score ? score > other.score : identity < other.identity;
+      return (score > other.score) | ((score == other.score) & (hypothesis->identity < other.hypothesis->identity));
     }
   };
 
-  void keep_within_margin(const std::vector<Hypothesis>& beam) {
-    double best = kImpossible;
-    for (const Hypothesis& hypothesis : beam)
-      best = std::max(best, hypothesis.is_runner_up ? kImpossible : hypothesis.score());
-    fates_.resize(beam.size());
-    for (Id at = 0; at < beam.size(); ++at) {
-      const bool is_near = beam[at].sum > kImpossible && beam[at].score() >= best - margin_;
-      fates_[at] = !is_near ? kDropped : beam[at].is_runner_up ? kRunnerUp : kLeader;
-    }
-  }
-
   // Of readings of one text that will score alike from here on, only the best is of any use, even as a runner-up.
-  void drop_worse_readings(const std::vector<Hypothesis>& beam) {
-    positions_.reset(beam.size());
-    const auto rank = [&](Id at) { return std::tuple(fates_[at], beam[at].score(), beam[at].prefix.reading); };
-    for (Id at = 0; at < beam.size(); ++at) {
-      if (fates_[at] == kDropped) continue;
-      Id& best = positions_[mix(beam[at].future ^ beam[at].prefix.with_gaps, beam[at].prefix.context_hash())];
-      if (best == kNone) {
-        best = at;
+  void drop_worse_readings(const Hypotheses& beam) {
+    by_future_.reset(beam.size());
+    const auto rank = [](const Hypothesis* of) { return std::tuple(of->fate, of->score(), of->prefix.reading); };
+    for (Hypothesis* each : beam) {
+      if (each->fate == kDropped) continue;
+      const Hash key = mix(each->future ^ each->prefix.with_gaps, each->prefix.context_hash());
+      if (Hypothesis*& best = by_future_[key]; !best) {
+        best = each;
       } else {
-        fates_[rank(at) > rank(best) ? std::exchange(best, at) : at] = kDropped;
+        (rank(each) > rank(best) ? std::exchange(best, each) : each)->fate = kDropped;
       }
     }
   }
 
-  void choose_leaders(const std::vector<Hypothesis>& beam) {
-    positions_.reset(beam.size());
-    ranks_.clear();
-    const auto judge = [&](Id at, Id best) {
-      const bool is_far_behind = beam[at].score() < beam[best].score() - kRivalMargin * margin_;
-      if (is_far_behind || Scorer::have_one_past(beam[at].prefix, beam[best].prefix))
-        fates_[at] = most_runners_up_ ? kRunnerUp : kDropped;
-    };
-    for (Id at = 0; at < beam.size(); ++at) {
-      if (fates_[at] != kLeader) continue;
-      Id& best = positions_[beam[at].future];
-      if (best == kNone || Rank(beam, at) < Rank(beam, best)) best = at;
+  // Gives the number of leaders that are left.
+  std::size_t demote_rivals(const Hypotheses& beam) {
+    by_future_.reset(beam.size());
+    std::size_t leaders = 0, futures = 0;
+    for (Hypothesis* each : beam) {
+      if (each->fate != kLeader) continue;
+      Hypothesis*& best = by_future_[each->future];
+      ++leaders, futures += !best;
+      if (!best || Rank(*each) < Rank(*best)) best = each;
     }
-    for (Id at = 0; at < beam.size(); ++at) {
-      if (fates_[at] != kLeader) continue;
-      if (const Id best = positions_[beam[at].future]; best != at) judge(at, best);
-      if (fates_[at] == kLeader) ranks_.emplace_back(beam, at);
+    if (futures == leaders) return leaders;
+    for (Hypothesis* each : beam) {
+      if (each->fate != kLeader) continue;
+      const Hypothesis& best = *by_future_[each->future];
+      const bool is_far_behind = each->score() < best.score() - kRivalMargin * margin_;
+      if (each == &best || !(is_far_behind || Scorer::have_one_past(each->prefix, best.prefix))) continue;
+      each->fate = most_runners_up_ ? kRunnerUp : kDropped;
+      --leaders;
     }
-    drop_all_but(width_);
+    return leaders;
   }
 
-  void choose_runners_up(const std::vector<Hypothesis>& beam) {
+  void drop_all_but(const Hypotheses& beam, Fate fate, std::size_t most) {
     ranks_.clear();
-    for (Id at = 0; at < beam.size(); ++at)
-      if (fates_[at] == kRunnerUp) ranks_.emplace_back(beam, at);
-    drop_all_but(most_runners_up_);
-  }
-
-  void drop_all_but(std::size_t most) {
+    for (Hypothesis* each : beam)
+      if (each->fate == fate) ranks_.emplace_back(*each);
     if (ranks_.size() <= most) return;
     std::nth_element(ranks_.begin(), ranks_.begin() + most, ranks_.end());
-    for (std::size_t i = most; i < ranks_.size(); ++i) fates_[ranks_[i].at] = kDropped;
+    for (std::size_t i = most; i < ranks_.size(); ++i) ranks_[i].hypothesis->fate = kDropped;
   }
 
-  void guard(const std::vector<Hypothesis>& beam) {
+  void guard(const Hypotheses& beam) {
     held_.clear();
-    for (Id at = 0; at < beam.size(); ++at) {
-      const Hypothesis& hypothesis = beam[at];
-      if (hypothesis.sum == kImpossible || hypothesis.is_runner_up) continue;
-      const int label = hypothesis.in_blank.exist() ? Constraint::kNoLabel : hypothesis.label;
-      const int slot = constraint_->slot(hypothesis.prefix.state, label);
-      if (holders_[slot] == kNone) held_.push_back(slot);
-      if (holders_[slot] == kNone || hypothesis.score() > beam[holders_[slot]].score()) holders_[slot] = at;
+    for (Hypothesis* each : beam) {
+      if (each->is_runner_up) continue;
+      const int slot = constraint_->slot(each->prefix.state, each->in_blank.exist() ? Constraint::kNoLabel : each->label);
+      if (!holders_[slot]) held_.push_back(slot);
+      if (!holders_[slot] || each->score() > holders_[slot]->score()) holders_[slot] = each;
     }
     // One that trails a hypothesis as near to a match is needed for no match. In a small graph it may still lead to the
     // best, but not for ever: it would keep the trace from settling.
     const double most_behind = constraint_->is_small() ? 200 : 0;
-    const auto order = [&](int slot) {
-      return std::pair(constraint_->frames_left_in(slot), Rank(beam, holders_[slot]));
-    };
+    const auto order = [&](int slot) { return std::pair(constraint_->frames_left_in(slot), Rank(*holders_[slot])); };
     std::sort(held_.begin(), held_.end(), [&](int a, int b) { return order(a) < order(b); });
+    guarded_.clear();
     double best_nearer = kImpossible;
     for (const int slot : held_) {
-      const Id at = std::exchange(holders_[slot], kNone);
-      if (beam[at].score() > best_nearer - most_behind) fates_[at] = kGuarded;
-      best_nearer = std::max(best_nearer, beam[at].score());
+      Hypothesis* const holder = std::exchange(holders_[slot], nullptr);
+      if (holder->score() > best_nearer - most_behind) holder->fate = kGuarded, guarded_.push_back(holder);
+      best_nearer = std::max(best_nearer, holder->score());
     }
   }
 
-  void compact(std::vector<Hypothesis>& beam) {
-    guarded_.clear();
-    best_ = kNone;
-    Id size = 0;
-    for (Id at = 0; at < beam.size(); ++at) {
-      if (fates_[at] == kDropped) continue;
-      if (size != at) beam[size] = beam[at];
-      if (fates_[at] == kGuarded) guarded_.push_back(size);
-      if (fates_[at] == kRunnerUp && !is_exact_) beam[size].is_runner_up = true;
-      if (fates_[at] >= kLeader && (best_ == kNone || beam[size].score() > beam[best_].score())) best_ = size;
-      ++size;
-    }
-    beam.erase(beam.begin() + size, beam.end());
+  void compact(Hypotheses& beam) {
+    best_ = nullptr;
+    beam.keep_if([&](Hypothesis& each) {
+      each.is_runner_up |= each.fate == kRunnerUp && !is_exact_;
+      if (each.fate >= kLeader && (!best_ || each.score() >= best_->score())) best_ = &each;
+      return each.fate != kDropped;
+    });
   }
 
+  const Scorer& scorer_;
   const Constraint* const constraint_;
   const bool has_rival_readings_;
   const std::size_t width_;
   const double margin_;
   const bool is_exact_;
   const std::size_t most_runners_up_;
-  std::vector<Id> holders_;  // by slot
-  std::vector<Id> guarded_;
-  Id best_ = kNone;
+  std::vector<Hypothesis*> holders_;  // by slot
+  std::vector<Hypothesis*> guarded_;
+  Hypothesis* best_ = nullptr;
 
   // These last one frame.
-  std::vector<Fate> fates_;
   std::vector<Rank> ranks_;
   std::vector<int> held_;
-  Positions positions_;
+  ByHash<Hypothesis> by_future_;
 };
 
 }  // namespace ctcfast::search

@@ -20,16 +20,11 @@ class Scorer {
 
   // To be called once the members above are set.
   void prepare() {
-    if (alphabet->words.empty() || !(word_reader || hotwords)) return;
-    std::vector<float> scores;
-    Readings readings;
-    for (const std::string& word : alphabet->words) {
-      readings.assign(1, start());
-      readings[0].context = kNoContext;
-      write(readings, word);
-      scores.push_back(float(earned(best_of(readings))));
+    if (alphabet->words.empty()) {
+      list_plain_pieces();
+    } else if (word_reader || hotwords) {
+      guess_words_ahead();
     }
-    words_ahead_ = std::make_shared<const std::vector<float>>(constraint->best_ahead(scores));
   }
 
   Prefix start() const {
@@ -39,10 +34,37 @@ class Scorer {
     return prefix;
   }
 
+  // Whether the label can make only one prefix of this one, and takes the quick way to it. Nearly all do.
+  bool is_plain(const Prefix& prefix, int label) const {
+    return !plain_pieces_.empty() && plain_pieces_[label].size && !prefix.may_end && !prefix.partial.missing;
+  }
+
+  // False if the constraint rules the label out.
+  bool extend_plainly(Prefix& prefix, int label) const {
+    if (constraint) {
+      const auto [arc, end] = constraint->arcs_of(prefix.state, label);
+      if (arc == end) return false;
+      prefix.state = arc->target;
+    }
+    const PlainPiece piece = plain_pieces_[label];
+    if (token_reader) token_reader->read(prefix, label, characters_[piece.first].code == ' ');
+    for (Id at = piece.first; at < piece.first + piece.size; ++at) {
+      const Character& character = characters_[at];
+      if (word_reader) word_reader->read_plainly(prefix, character.kind, character.letter);
+      add(prefix, character.code, character.kind);
+    }
+    return true;
+  }
+
+  // Starts to fetch what the model will need if the word ends here.
+  void prefetch(const Prefix& prefix) const {
+    if (word_reader) word_reader->prefetch(prefix);
+  }
+
   // Calls `take(prefix, word)` for each that the label can make of this one, which may be none. `word` is the one whose
   // pronunciation the label ends, or kNone. `readings` is room to work in.
   template <class Take>
-  void extend(const Prefix from, int label, Readings& readings, Take take) const {
+  void extend(const Prefix& from, int label, Readings& readings, Take take) const {
     const std::string& piece = alphabet->pieces[label];
     if (piece.empty()) return take(from, kNone);
     const auto follow = [&](Id state, Id word, int rank) {
@@ -61,7 +83,7 @@ class Scorer {
   // What the search adds to the acoustic score. Its guesses at unfinished words are what make a narrow beam enough.
   double estimate(const Prefix& prefix) const {
     double estimate = earned(prefix) + lm_weight * prefix.lm_guess;
-    if (words_ahead_) estimate += (*words_ahead_)[prefix.state];
+    if (!words_ahead_.empty()) estimate += words_ahead_[prefix.state];
     if (const double share = hotwords ? hotwords->share(prefix.hotword) : 0; share > 0)
       estimate += kHotwordAdvance * share + lm_weight * (prefix.refund + excess(prefix.lm_guess));
     return estimate;
@@ -84,16 +106,20 @@ class Scorer {
   bool has_rival_readings() const { return word_reader && word_reader->has_choices; }
 
   // Equal for one reading of one text, however its gaps and subwords were spelt.
-  static Hash identity(const Prefix& prefix) { return mix(prefix.with_gaps ^ prefix.reading, unfinished_part(prefix)); }
+  static Hash identity(const Prefix& prefix, int label) {
+    return mix(prefix.with_gaps + prefix.reading, unfinished_part(prefix, label));
+  }
 
   // Equal for texts that would score alike from here on, but for what the model remembers of earlier words. They also
   // have to end alike, or one might still pass its paths on to a longer form of the other.
-  Hash future(const Prefix& prefix) const {
-    const bool is_in_word = word_reader && prefix.spelling != kNone;
-    return mix(mix(is_in_word ? prefix.spelling : prefix.recent, prefix.hotword), unfinished_part(prefix));
+  Hash future(const Prefix& prefix, int label) const {
+    const bool is_in_word = bool(word_reader) & (prefix.spelling != Dictionary::kUnknown);
+    const Id letters = either(is_in_word, prefix.spelling, prefix.recent);
+    const Hash ending = mix(is_in_word, pair_of(prefix.hotword, letters) << 1);
+    return mix(ending, unfinished_part(prefix, label));
   }
 
-  static bool have_one_past(const Prefix& a, const Prefix& b) { return a.recent == b.recent && a.has_context_of(b); }
+  static bool have_one_past(const Prefix& a, const Prefix& b) { return (a.recent == b.recent) & a.has_context_of(b); }
 
  private:
   // A word of a hotword is charged no more than this, which is the score of a rare word.
@@ -103,8 +129,46 @@ class Scorer {
   // Of texts that sound and score alike, the one with fewer words wins, and then the one whose words are listed first.
   static constexpr double kTieBreak = 1e-8;
 
-  static std::uint64_t unfinished_part(const Prefix& prefix) {
-    return (prefix.partial.packed() << 1 | prefix.gap_is_unscored) << 24 | prefix.state;
+  struct Character {
+    char32_t code;
+    Id letter;  // in the dictionary
+    Kind kind;
+  };
+
+  // Where a class's characters are. It has none unless they are whole, and only letters and spaces to the model.
+  struct PlainPiece {
+    Id first, size;
+  };
+
+  void list_plain_pieces() {
+    for (const std::string& piece : alphabet->pieces) {
+      const Id first = Id(characters_.size());
+      bool is_plain = true;
+      for_each_character(piece, [&](char32_t code) {
+        const Kind kind = Kind(alphabet->kinds[code]);
+        is_plain &= code != Utf8::kBad && (!word_reader || word_reader->is_plain(code));
+        characters_.push_back({code, word_reader ? word_reader->letter_of(code) : 0, kind});
+      });
+      if (!is_plain) characters_.resize(first);
+      plain_pieces_.push_back({first, Id(characters_.size()) - first});
+    }
+  }
+
+  void guess_words_ahead() {
+    std::vector<float> scores;
+    Readings readings;
+    for (const std::string& word : alphabet->words) {
+      readings.assign(1, start());
+      readings[0].context = kNoContext;
+      write(readings, word);
+      scores.push_back(float(earned(best_of(readings))));
+    }
+    words_ahead_ = constraint->best_ahead(scores);
+  }
+
+  static Hash unfinished_part(const Prefix& prefix, int label) {
+    const Hash place = pair_of(2 * prefix.state + prefix.gap_is_unscored, label);
+    return prefix.partial.missing ? mix(mix(0, place), prefix.partial.packed()) : place;
   }
 
   void write(Readings& readings, std::string_view bytes) const {
@@ -113,15 +177,14 @@ class Scorer {
       partial.read(byte, [&](char32_t character) {
         if (character == Utf8::kBad) character = 0xfffd;
         if (word_reader) word_reader->read(readings, character);
-        for (Prefix& prefix : readings) add(prefix, character);
+        for (Prefix& prefix : readings) add(prefix, character, Kind(alphabet->kinds[character]));
         if (readings.size() > 1) drop_worse(readings);
       });
     }
     for (Prefix& prefix : readings) prefix.partial = partial;
   }
 
-  void add(Prefix& prefix, char32_t character) const {
-    const Kind kind = Kind(alphabet->kinds[character]);
+  void add(Prefix& prefix, char32_t character, Kind kind) const {
     if (hotwords) match(prefix, character, kind);
     if (token_reader) prefix.words += starts_word(prefix.last, kind);
     if (kind != kModifier || prefix.last == kSpace) prefix.last = kind;
@@ -129,7 +192,7 @@ class Scorer {
     const bool is_spare = !prefix.text || (alphabet->merges_gaps && character == ' ' && prefix.after_space);
     if (kind == kSpace && is_spare) return;
     prefix.with_gaps = mix(prefix.with_gaps, character) | 1;
-    prefix.recent = prefix.recent << 8 | (character & 0xff);
+    prefix.recent = prefix.recent << 16 | (character & 0xffff);
     prefix.after_space = character == ' ';
     if (kind != kSpace) prefix.text = prefix.with_gaps;
   }
@@ -177,8 +240,10 @@ class Scorer {
     return *std::max_element(readings.begin(), readings.end(), is_worse);
   }
 
+  std::vector<PlainPiece> plain_pieces_;  // by class
+  std::vector<Character> characters_;
   // With pronunciations, by the constraint's state: the most that the unfinished word could earn.
-  std::shared_ptr<const std::vector<float>> words_ahead_;
+  std::vector<float> words_ahead_;
 };
 
 }  // namespace ctcfast::search

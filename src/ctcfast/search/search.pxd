@@ -115,7 +115,7 @@ cdef extern from "search/batch.hpp" namespace "ctcfast::search" nogil:
         kNoFault, kBadFrame, kNoMemory, kModelFailed
 
     cppclass Settings:
-        Scorer scorer
+        shared_ptr[Scorer] scorer
         size_t width
         double margin
 
@@ -123,8 +123,9 @@ cdef extern from "search/batch.hpp" namespace "ctcfast::search" nogil:
         Beam(const Settings&, size_t) except +
 
     cppclass Emission:
-        Token token
+        int label
         Id word
+        Token token()
 
     cppclass Result:
         double score, acoustic, lm, confidence

@@ -22,15 +22,28 @@ struct WordReader {
   bool has_gaps;        // if not, a word may end anywhere
   bool has_choices;     // whether any text has two readings
 
+  Id letter_of(char32_t character) const { return dictionary.letter_of(character + shifts[character]); }
+
+  // Whether it leaves no choice, after a word that needs a gap.
+  bool is_plain(char32_t character) const {
+    return kinds[character] == kSpace || (kinds[character] == kLetter && has_gaps);
+  }
+
+  void read_plainly(Prefix& prefix, Kind kind, Id letter) const {
+    kind == kSpace ? end_word(prefix) : go_on(prefix, dictionary.next(prefix.spelling, letter));
+  }
+
+  void prefetch(const Prefix& prefix) const {
+    model->prefetch(prefix.context, std::min(dictionary.word(prefix.spelling), model->words.size() - 1));
+  }
+
   void read(Readings& readings, char32_t character) const {
     const Kind kind = Kind(kinds[character]);
-    const char32_t letter = character + shifts[character];
+    const Id letter = letter_of(character);
     for (std::size_t at = 0, size = readings.size(); at < size; ++at) {
       Prefix& prefix = readings[at];
-      if (kind == kSpace) {
-        end_word(prefix);
-      } else if (kind == kModifier || (kind == kLetter && !prefix.may_end && has_gaps)) {
-        go_on(prefix, dictionary.next(prefix.spelling, letter));
+      if (kind == kSpace || kind == kModifier || (kind == kLetter && !prefix.may_end && has_gaps)) {
+        read_plainly(prefix, kind, letter);
       } else {
         if (prefix.letters) end_or_go_on(readings, at, kind, letter);
         begin(readings, at, kind, letter);
@@ -40,9 +53,9 @@ struct WordReader {
 
  private:
   // The reading at `at` ends its word. Another is added in which the word goes on, if it can.
-  void end_or_go_on(Readings& readings, std::size_t at, Kind kind, char32_t letter) const {
+  void end_or_go_on(Readings& readings, std::size_t at, Kind kind, Id letter) const {
     const Id longer = dictionary.next(readings[at].spelling, letter);
-    if (longer != kNone || (kind == kLetter && !readings[at].may_end)) {
+    if (longer != Dictionary::kUnknown || (kind == kLetter && !readings[at].may_end)) {
       Prefix& other = fork(readings, at, 1);
       go_on(other, longer);
       other.may_end = kind != kLetter;
@@ -53,10 +66,10 @@ struct WordReader {
   }
 
   // Marks and digits belong to no word, unless one starts with them.
-  void begin(Readings& readings, std::size_t at, Kind kind, char32_t letter) const {
+  void begin(Readings& readings, std::size_t at, Kind kind, Id letter) const {
     const Id first = dictionary.next(Dictionary::kStart, letter);
     const bool is_outside = kind == kMark || kind == kJoiner || kind == kDigit;
-    if (!is_outside || first != kNone) {
+    if (!is_outside || first != Dictionary::kUnknown) {
       Prefix& prefix = is_outside ? fork(readings, at, 2) : readings[at];
       go_on(prefix, first);
       prefix.may_end = kind != kLetter;
@@ -82,9 +95,9 @@ struct WordReader {
     prefix.spelling = spelling;
     prefix.after_number = false;
     // Charged in full at its first odd letter, a dear <unk> would be pruned before the sound could pay for it.
-    const double as_unk = std::max(model->unknown_score, -15.0f);
-    const double as_unknown = model->unknown_word(as_unk, prefix.after_unknown, prefix.letters);
-    prefix.lm_guess = std::max(dictionary.best_unigram_below(spelling), float(as_unknown));
+    const float as_unk = std::max(model->unknown_score, -15.0f);
+    const float as_unknown = model->unknown_word(as_unk, prefix.after_unknown, prefix.letters);
+    prefix.lm_guess = std::max(dictionary.best_unigram_below(spelling), as_unknown);
   }
 
   void end_word(Prefix& prefix) const {

@@ -10,14 +10,17 @@ namespace ctcfast::CTCFAST_BUILD {
 // Lists the classes of one frame that score `lowest` or more, and gives the end of the list.
 template <class Rows>
 std::int32_t* list_classes(const Rows& rows, Index classes, Index frame, Real lowest, std::int32_t* list) {
-  Index next = 0;  // the last two vectors of a row may overlap
-  rows.for_each_vector([&](Index first) CTCFAST_INLINE_LAMBDA {
-    const Index end = min(first + kLanes, classes);
-    const unsigned fresh = (1u << (end - first)) - (1u << (next - first));
-    for (unsigned live = lane_bits(rows.read(frame, first) >= lowest) & fresh; live; live &= live - 1)
-      *list++ = std::int32_t(first + __builtin_ctz(live));
-    next = end;
-  });
+  // A bit for each of 64 classes at a time. Most frames then take one turn of the inner loop, which is predictable.
+  for (Index begin = 0; begin < classes; begin += 64) {
+    const Index count = min(classes - begin, 64);
+    std::uint64_t live = 0;
+    for (Index at = 0; at < count; at += kLanes) {
+      const Index first = min(begin + at, rows.last_vector());  // the last two vectors of a row may overlap
+      live |= std::uint64_t(lane_bits(rows.read(frame, first) >= lowest) >> (begin + at - first)) << at;
+    }
+    for (live &= ~std::uint64_t(0) >> (64 - count); live; live &= live - 1)
+      *list++ = std::int32_t(begin + __builtin_ctzll(live));
+  }
   return list;
 }
 
