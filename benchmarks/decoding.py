@@ -1,7 +1,7 @@
 """Time the beam search and count its errors, beside other decoders, and write the figures into docs/benchmarks.md.
 
-Needs the packages ctc-beam-decoder, kenlm, transformers and soundfile. pyctcdecode is included if it is there; it runs
-on NumPy 2 when installed with `pip install --no-deps pyctcdecode pygtrie`.
+Needs the packages ctc-beam-decoder, kenlm, transformers, librosa and soundfile. pyctcdecode is included if it is there;
+it runs on NumPy 2 when installed with `pip install --no-deps pyctcdecode pygtrie`.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 import ctcfast
 from ctcfast.metrics import word_error_rate
 
-FRAME_SECONDS = 0.02
+FRAME_SECONDS, SUBWORD_FRAME_SECONDS = 0.02, 0.08
 PEERS = {"ctc-beam-decoder": "ctc_beam_decoder", "pyctcdecode": "pyctcdecode"}
 
 LOADING = """
@@ -39,18 +39,20 @@ def read(decoder, items):
 
 
 def errors(texts, heard):
-    return f"{word_error_rate(texts, heard):.1%}"
+    return f"{word_error_rate(texts, [text.upper() for text in heard]):.1%}"
 
 
-def beside_peers(decoder, vocabulary, arpa, texts, speech):
+def beside_peers(decoder, vocabulary, arpa, texts, speech, frame_seconds=FRAME_SECONDS):
     # They want a string for each class, in the model's case, with the blank empty and the gap a space.
-    marks = {0: ""} | {label: chr(0xE000 + label) for label in range(1, 4)} | {4: " "}
-    tokens = [marks.get(label, token.lower()) for label, token in enumerate(vocabulary)]
-    readers = {"Greedy": lambda items: list(map(vocabulary.decode, ctcfast.greedy_decode(items)))}
+    marks = {token: chr(0xE000 + label) for label, token in enumerate(vocabulary) if token.startswith("<")}
+    marks |= {vocabulary[vocabulary.blank]: "", "|": " "}
+    tokens = [marks.get(token, token.lower()) for token in vocabulary]
+    greedy = partial(ctcfast.greedy_decode, blank=vocabulary.blank)
+    readers = {"Greedy": lambda items: list(map(vocabulary.decode, greedy(items)))}
     for name, module in PEERS.items():
         if importlib.util.find_spec(module):
             peer = importlib.import_module(module).build_ctcdecoder(tokens, str(arpa))
-            readers[name] = lambda items, peer=peer: [peer.decode(item).upper() for item in items]
+            readers[name] = lambda items, peer=peer: [peer.decode(item) for item in items]
     readers["ctcfast"] = partial(read, decoder)
     readers["ctcfast, `beam_width=200, margin=20`"] = partial(read, decoder.replace(beam_width=200, margin=20))
 
@@ -59,9 +61,18 @@ def beside_peers(decoder, vocabulary, arpa, texts, speech):
         times = side_by_side({name: partial(reader, items) for name, reader in readers.items()}, turn=0.3)
         for name, reader in readers.items():
             rows[name][f"Word error rate, {kind}"] = errors(texts, reader(items))
-            rows[name][f"Times real time, {kind}"] = f"{sum(map(len, items)) * FRAME_SECONDS / times[name]:,.0f}"
+            rows[name][f"Times real time, {kind}"] = f"{sum(map(len, items)) * frame_seconds / times[name]:,.0f}"
             rows[name][f"Times as long as ctcfast, {kind}"] = significant(times[name] / times["ctcfast"])
     return table(list(rows.values()))
+
+
+def subwords_beside_peers(model, arguments):
+    cache = arguments.cache.with_stem(arguments.cache.stem + "_subwords")
+    tokens, texts, logits = prompts.load(arguments.folder, arguments.transcripts, cache, model=prompts.SUBWORDS)
+    speech = {kind: list(map(ctcfast.log_softmax, items)) for kind, items in logits.items()}
+    vocabulary = ctcfast.Vocabulary(tokens, blank="<pad>", word_gap="▁", special=["<unk>"])
+    decoder = ctcfast.Decoder(vocabulary, model)
+    return beside_peers(decoder, vocabulary, arguments.arpa, texts, speech, SUBWORD_FRAME_SECONDS)
 
 
 def loading(arpa):
@@ -161,6 +172,7 @@ def main():
 
     with threadpool_limits(1):
         publish("decoders", beside_peers(decoder, vocabulary, arguments.arpa, texts, speech))
+        publish("subwords", subwords_beside_peers(model, arguments))
         publish("loading", loading(arguments.arpa))
         publish("searches", costs(decoder, model, words, texts, speech["clean"]))
 

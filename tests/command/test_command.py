@@ -1,6 +1,7 @@
 """The command, with a tiny wav2vec2 whose weights are set so that it hears a tone as a letter."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ import pytest
 import soundfile
 import torch
 
+from ctcfast import Decoder
 from ctcfast._command.audio import Recording
 from ctcfast._command.chunks import run_in_chunks
 from ctcfast._command.main import main
@@ -297,3 +299,22 @@ def test_tags_that_are_not_utf8(tmp_path):
         file.write(np.zeros(1600))
     path.write_bytes(path.read_bytes().replace(b"cafe", b"caf\xe9"))
     assert Recording(path).seconds == pytest.approx(0.1)
+
+
+def test_transcribe_uses_the_model_s_own_language_model(run, model, tmp_path):
+    soundfile.write("both.wav", tones("_A_", 8000) + 0.995 * tones("_B_", 8000), 8000)
+    (shutil.copytree(model, tmp_path / "own") / "language_model").mkdir()
+    ngrams.write(tmp_path / "own" / "language_model" / "own.arpa", {("a",): (-5, 0), ("b",): (-0.1, 0)})
+    ngrams.write(tmp_path / "other.arpa", {("a",): (-0.1, 0), ("b",): (-5, 0)})
+    heard = [run(f"transcribe both.wav --model own {option}")[1].split()[-1] for option in ("", "--lm other.arpa")]
+    assert heard == ["B", "A"]
+
+
+@pytest.mark.parametrize("chunks", [{}, {"chunk_length_s": 2, "stride_length_s": 0.4, "batch_size": 2}])
+def test_the_decoder_in_transformers_pipeline(model, chunks):
+    """It is here for the sake of the model."""
+    pipeline = transformers.pipeline("automatic-speech-recognition", model, decoder=Decoder.from_pretrained(model))
+    result = pipeline(tones("_AB CA ___" * 5, 16000), return_timestamps="word", **chunks)
+    assert result["text"].split() == [word["text"] for word in result["chunks"]] == ["AB", "CA"] * 5
+    starts = [word["timestamp"][0] for word in result["chunks"]]
+    np.testing.assert_allclose(starts, (np.arange(5)[:, None] + [0.1, 0.4]).ravel())

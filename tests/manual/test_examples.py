@@ -80,3 +80,15 @@ def test_fine_tuning_follows_one_curve_with_each_loss(finetune_head, recordings,
     monkeypatch.setattr("ctcfast.torch._linear._is_small", lambda hidden, weight: False)
     assert curve("--transcripts", tmp_path / "listing") == pytest.approx(stock, rel=1e-4)
     assert curve("--model", tmp_path / "tuned", "--epochs", 1)[0] < stock[-1]
+
+
+def test_a_real_model_reads_lines_and_flags_the_doubtful_ones(capsys):
+    """`tools/check_decoding.sh` installs RapidOCR."""
+    pytest.importorskip("rapidocr")
+    import read_lines
+
+    read_lines.main([])
+    reports = re.findall(r"(?m)^(\S.*)\n  alone:  (.*)\n  guided: (.*)\n(  doubtful)?", capsys.readouterr().out)
+    assert [drawn for drawn, *_, flag in reports if flag] == ["2026-101-01", "unknown", "Millie will visit Zanzibar."]
+    assert all(re.fullmatch(read_lines.DATE, guided) for _, _, guided, _ in reports[:4])
+    assert reports[4][2] == "John left early, with little luggage."

@@ -16,6 +16,8 @@ import ctcfast
 RUN_ELSEWHERE = {
     "docs/alignment.md": "manual/test_alignment_page.py",
     "docs/decoding.md": "manual/test_decoding_page.py",
+    "docs/language-models.md": "manual/test_decoding_page.py",
+    "docs/ocr.md": "manual/test_decoding_page.py",
     "docs/index.md": "manual/test_first_page.py",
     "docs/toolkits.md": "bridges/test_recipes.py",
     "docs/training.md": "bridges/test_recipes.py",

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partialmethod
 from pathlib import Path
 from typing import TypedDict
 
@@ -12,8 +13,9 @@ from .._vocabulary import Vocabulary, padded, without_lacking_gap
 from . import kenlm_binary
 from .language_model import NGramModel
 
-_FOLDER = "language_model"
+_CONFIG, _FOLDER = "config.json", "language_model"
 _SUFFIXES = ".bin", ".binary", ".klm", ".arpa", ".gz"  # binary files first, since they load at once
+_UNTUNED = 0.5, 1.5  # pyctcdecode's default weights, which make more errors here than the decoder's own
 
 
 class ModelOptions(TypedDict, total=False):
@@ -27,7 +29,7 @@ def load_vocabulary(name: str | os.PathLike[str]) -> Vocabulary:
         import transformers
         from transformers.models.auto.modeling_auto import MODEL_FOR_CTC_MAPPING_NAMES
 
-    config = _read_json(_fetch(name, "config.json") / "config.json")  # a processor's own folder has none
+    config = _read_json(_fetch(name) / _CONFIG)  # a processor's own folder has none
     kind = config.get("model_type")
     if kind and kind not in MODEL_FOR_CTC_MAPPING_NAMES and "CTC" not in str(config.get("architectures")):
         raise ValueError(f"{name} is a {kind} model, and not a CTC model")
@@ -55,19 +57,22 @@ def load_language_model(name: str | os.PathLike[str]) -> ModelOptions:
     options = ModelOptions(language_model=NGramModel(path, words=words))
     saved = _read_json(folder / "attrs.json")
     alpha, beta = saved.get("alpha"), saved.get("beta")
-    if isinstance(alpha, int | float) and isinstance(beta, int | float):
+    if isinstance(alpha, int | float) and isinstance(beta, int | float) and (alpha, beta) != _UNTUNED:
         options |= ModelOptions(lm_weight=alpha, word_bonus=beta)
     return options
 
 
-def _fetch(name: str | os.PathLike[str], files: str) -> Path:
-    """The model's folder, which has at least those of its files."""
+def _fetch(name: str | os.PathLike[str], *files: str) -> Path:
+    """The model's folder, which has at least its configuration and those of its files."""
     if Path(name).is_dir():
         return Path(name)
-    import huggingface_hub
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
 
+    # Files that are in the cache get no progress bar.
+    late_bar = type("tqdm", (tqdm,), {"__init__": partialmethod(tqdm.__init__, delay=1)})
     try:
-        return Path(huggingface_hub.snapshot_download(os.fspath(name), allow_patterns=[files]))
+        return Path(snapshot_download(os.fspath(name), allow_patterns=[_CONFIG, *files], tqdm_class=late_bar))
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise OSError(f"{name} is not a folder, and can't be fetched from the Hugging Face Hub: {cause}") from error

@@ -101,7 +101,8 @@ class Beam {
   static constexpr double kWorthAdding = 5;
 
   // The frames after which a row of likely blanks is a silence. Its small doubts would add up to letters, since each
-  // frame is another place for one. So in a silence a label counts only at its best place, unless the search is exact.
+  // frame is another place for one. So unless the search is exact, a label's places in a silence count only as much
+  // as so many of the best.
   static constexpr Index kSilence = 8;
 
   // Looking for rivals in every frame would cost more than it saves.
@@ -166,7 +167,8 @@ class Beam {
     for (Id at = 0; at < size; ++at) {
       Hypothesis* const each = &beam_[at];
       const double in_blank = each->in_blank.sum, in_label = each->in_label.sum;
-      each->sum = is_silent ? std::max(in_blank, in_label) : log_add(in_blank, in_label);
+      each->sum = log_add(in_blank, in_label);
+      if (is_silent) each->sum = std::min(each->sum, std::max(in_blank, in_label + std::log(kSilence)));
       if (!each->is_runner_up) best_score = std::max(best_score, each->score());
     }
     pruner_.prune(beam_, best_score, now_ % kRivalPeriod == 0);
