@@ -16,6 +16,7 @@ from . import _gpu_handler
 TARGET = "ctcfast_loss_on_gpu"
 
 
+@cache
 def cuda_devices() -> Sequence[jax.Device]:
     try:
         return list(jax.local_devices(backend="cuda"))
