@@ -6,6 +6,7 @@
 #pragma once
 
 #include "endings.hpp"
+#include "finder.hpp"
 #include "frames.hpp"
 #include "pruning.hpp"
 
@@ -50,7 +51,7 @@ class Beam {
     empty.in_blank = {0, 0, kNone};
     empty.sum = empty.probabilities = 0;
     beam_.add_spare();
-    pruner_.prune(beam_, empty.score(), false);
+    pruner_.prune(beam_, empty.score(), now_);
   }
 
   // Reads more frames. `on_frame` is called after each.
@@ -61,7 +62,7 @@ class Beam {
       blanks_in_a_row_ = frame.blank.score == 0 ? blanks_in_a_row_ + 1 : 0;
       if (frame.choices.empty() && !constraint_) {
         rest(frame);
-      } else if (frame.is_sure && steepness_ > 1) {
+      } else if (frame.is_sure) {
         follow(frame);
       } else {
         only_class_ = kSeveral;
@@ -89,7 +90,7 @@ class Beam {
     std::vector<Result> results;
     const double shared = shared_.total();
     for (const Ending& ending : endings.best(wanted_, settings_.margin)) {
-      const double lowest = std::min<double>(ending.hypothesis->best_paths().lowest, lowest_at_rest_);
+      const double lowest = std::min<double>(ending.hypothesis->best_paths().lowest, lowest_shared_);
       results.push_back({ending.score() + shared, ending.acoustic + shared, ending.lm, std::isinf(lowest) ? 1 : lowest,
                          tokens_of(*ending.hypothesis)});
     }
@@ -105,11 +106,7 @@ class Beam {
   // as so many of the best.
   static constexpr Index kSilence = 8;
 
-  // Looking for rivals in every frame would cost more than it saves.
-  static constexpr Index kRivalPeriod = 8;
-
-  static constexpr Id kSmall = 48;
-  static constexpr int kBlank = -1, kSeveral = -2;
+  static constexpr int kBlank = -1, kSeveral = -2;  // for `only_class_`
 
   // The best way into a slot of the constraint, from a guarded hypothesis.
   struct Step {
@@ -120,7 +117,7 @@ class Beam {
 
   // Most frames offer nothing but a blank. That changes no ranks, and after the first of a row only the shared score.
   void rest(const Frame& frame) {
-    lowest_at_rest_ = std::min(lowest_at_rest_, frame.blank.probability);
+    lowest_shared_ = std::min(lowest_shared_, frame.blank.probability);
     if (std::exchange(only_class_, kBlank) == kBlank) return;
     for (Hypothesis* each : beam_) {
       finish_paths(*each);
@@ -129,11 +126,11 @@ class Beam {
     }
   }
 
-  // Most others offer one label. Each hypothesis then has one way to go on, unless it has paths in that label already.
+  // Most others offer one label. A second of a row changes as little, and a lone hypothesis can take it in place.
   void follow(const Frame& frame) {
     const Choice choice = *frame.choices.begin();
     if (std::exchange(only_class_, choice.label) == choice.label) {
-      lowest_at_rest_ = std::min(lowest_at_rest_, choice.probability);
+      lowest_shared_ = std::min(lowest_shared_, choice.probability);
       for (Hypothesis* each : beam_) each->probabilities += choice.probability;
       return;
     }
@@ -159,7 +156,13 @@ class Beam {
     if (may_force) force(frame);
     for (const Choice& choice : frame.choices)
       if (!extend(size, choice)) break;
+    pruner_.prune(beam_, sum_paths(size), now_);
+    if (pruner_.best()) scorer_.prefetch(pruner_.best()->prefix);
+    if (trace_.is_untidy()) tidy();
+  }
 
+  // Sets the sums of the first `size` hypotheses, which the new ones have already. Gives the best leader's score.
+  double sum_paths(Id size) {
     const bool is_silent = blanks_in_a_row_ > kSilence && std::isfinite(margin_);
     double best_score = kImpossible;
     for (Id at = size; at < beam_.size(); ++at)
@@ -171,9 +174,7 @@ class Beam {
       if (is_silent) each->sum = std::min(each->sum, std::max(in_blank, in_label + std::log(kSilence)));
       if (!each->is_runner_up) best_score = std::max(best_score, each->score());
     }
-    pruner_.prune(beam_, best_score, now_ % kRivalPeriod == 0);
-    if (pruner_.best()) scorer_.prefetch(pruner_.best()->prefix);
-    if (trace_.is_untidy()) tidy();
+    return best_score;
   }
 
   // Sets its `before`: both kinds of paths as one, with the best one's last token finished.
@@ -193,19 +194,18 @@ class Beam {
     const Choice blank = frame.blank;
     const double least_for_blank = least_for(blank.score);
     double best = kImpossible;
-    keys_ = {};
-    is_indexed_ = false;
+    finder_.reset();
     for (const Choice& choice : frame.choices) chosen_[choice.label + 1] = &choice;
     for (Hypothesis* each : beam_) {
       finish_paths(*each);
       Paths &in_blank = each->in_blank, &in_label = each->in_label;
-      if (steepness_ == 1 || chosen_[each->label + 1]) {
+      if (steepness_ == 1 || chosen_[each->label + 1]) {  // or else its label is out of reach
         each->before_in_blank = in_blank;
         const Choice repeat = steepness_ == 1 ? frame.repeat_of(each->label) : *chosen_[each->label + 1];
         const bool is_near = in_label.sum + each->estimate > least_for(repeat.score);
         in_label.follow(in_label, only_if(is_near, repeat.score), repeat.probability);
         each->probabilities += repeat.probability;
-        keys_.add(each->key());
+        finder_.add(beam_, *each);
       } else {
         in_label.sum = in_label.best = kImpossible;
       }
@@ -282,27 +282,12 @@ class Beam {
     if (!from.is_runner_up) best_ = std::max(best_, score);
     describe(spare, choice.label, estimate, from.is_runner_up);
 
-    Hypothesis** const known = keys_.add(spare.key()) || is_indexed_ ? find(spare.key()) : nullptr;
-    if (known && *known) return join(**known, before, choice, word);
+    if (Hypothesis* const known = finder_.find(beam_, spare.key())) return join(*known, before, choice, word);
     if (score < floors_[from.is_runner_up].value) return;
     if (!is_forced) floors_[from.is_runner_up].see(score);
-    if (known) *known = &spare;
+    finder_.add(beam_, spare);
     start_token(spare, before, choice, word);
     beam_.add_spare();
-  }
-
-  // The place of the hypothesis with this key, which is null if there is none. A small beam has no such places.
-  Hypothesis** find(Hash key) {
-    if (!is_indexed_ && beam_.size() <= kSmall) {
-      const auto found = std::find_if(beam_.begin(), beam_.end(), [&](auto* each) { return each->key() == key; });
-      return found == beam_.end() ? nullptr : const_cast<Hypothesis**>(found);
-    }
-    if (!is_indexed_ || beam_.size() >= by_key_.room()) {
-      by_key_.reset(2 * beam_.size());
-      for (Hypothesis* each : beam_) by_key_[each->key()] = each;
-      is_indexed_ = true;
-    }
-    return &by_key_[key];
   }
 
   void describe(Hypothesis& hypothesis, int label, double estimate, bool is_runner_up) const {
@@ -367,9 +352,9 @@ class Beam {
 
   Index now_ = 0;
   SharedScore shared_;
-  Index blanks_in_a_row_ = 0;  // frames whose best class is the blank
-  int only_class_ = kSeveral;  // that the last frame offered
-  double lowest_at_rest_ = INFINITY;  // of the probabilities of the frames that all paths share
+  Index blanks_in_a_row_ = 0;        // frames whose best class is the blank
+  int only_class_ = kSeveral;        // that the last frame offered
+  double lowest_shared_ = INFINITY;  // of the probabilities of the frames that all paths share
   Hypotheses beam_;
   Trace trace_;
   Pruner pruner_;
@@ -379,9 +364,7 @@ class Beam {
   std::vector<const Hypothesis*> tried_;
   Readings readings_;
   double best_ = 0;  // a lower bound on the best score
-  SeenHashes keys_;
-  ByHash<Hypothesis> by_key_;
-  bool is_indexed_ = false;
+  Finder finder_;
   std::vector<Step> best_steps_;  // by slot
   Floor floors_[2];               // of the leaders and of the runners-up
   std::vector<int> reached_;

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "hypothesis.hpp"
+#include "finder.hpp"
 
 namespace ctcfast::search {
 

@@ -31,10 +31,10 @@ struct BadFrame {
 
 class Frame {
  public:
-  Choices choices;              // best first, and without the blank
-  Choice blank;                 // in padding its probability is infinite, since that says nothing of the model's doubt
-  bool is_sure = false;         // only one class is within reach
-  bool is_padding = false;      // all classes tie, which counts as a blank
+  Choices choices;          // best first, and without the blank
+  Choice blank;             // in padding its probability is infinite, since that says nothing of the model's doubt
+  bool is_sure = false;     // only one class is within reach
+  bool is_padding = false;  // all classes tie, which counts as a blank
 
   // A class's log-probability, or without a softmax its score as given, is frame[label] + shift - log(denominator).
   // The search needs only the first term, which is 0 for the best class.
@@ -95,14 +95,14 @@ class SharedScore {
 
 class Frames {
  public:
-  // A frame's choices are the `most` best of the classes within `reach` of its best. With `needs_blank`, the blank's
-  // probability is given however low it is.
-  Frames(const Kernels& kernels, const Job& job, double reach, std::size_t most, bool needs_blank)
+  // A frame's choices are the `most` best of the classes within `reach` of its best. With `needs_all`, the search
+  // also follows the blank and repeats beyond that, so no frame is sure.
+  Frames(const Kernels& kernels, const Job& job, double reach, std::size_t most, bool needs_all)
       : kernels_(kernels),
         job_(job),
         reach_(reach),
         most_(most),
-        needs_blank_(needs_blank),
+        needs_all_(needs_all),
         classes_(new std::int32_t[kBlock * job.classes]),
         choices_(new Choice[job.classes]) {
     frame_.choices = {&choices_[0], &choices_[0]};
@@ -162,7 +162,7 @@ class Frames {
     const std::int32_t* const end = live.classes + live.frames[at].end;
     if (job_.use_softmax) frame_.denominator = sum;
     if (!job_.use_softmax) frame_.shift = highest;
-    frame_.is_sure = end - begin == 1 && !needs_blank_ && !std::isnan(sum);
+    frame_.is_sure = end - begin == 1 && !needs_all_ && !std::isnan(sum);
     if (frame_.is_sure) return choose_only(*begin);
     frame_.row_ = logits.data + at * logits.frame_stride;
     frame_.class_stride_ = logits.class_stride;
@@ -187,7 +187,7 @@ class Frames {
     Choice* const first = frame_.choices.last = frame_.choices.first;
     if (frame_.is_padding || is_bad) return;
     const double blank = frame_[job_.blank];
-    frame_.blank = {job_.blank, blank, needs_blank_ || blank >= -reach_ ? frame_.probability(blank) : 0};
+    frame_.blank = {job_.blank, blank, needs_all_ || blank >= -reach_ ? frame_.probability(blank) : 0};
 
     const auto is_better = [](const Choice& a, const Choice& b) {
       return a.score != b.score ? a.score > b.score : a.label < b.label;
@@ -229,7 +229,7 @@ class Frames {
   const Job& job_;
   const double reach_;
   const std::size_t most_;
-  const bool needs_blank_;
+  const bool needs_all_;
   const std::unique_ptr<std::int32_t[]> classes_;
   const std::unique_ptr<Choice[]> choices_;
   std::vector<char> packed_;

@@ -24,8 +24,8 @@ inline Hash mix(Hash hash, std::uint64_t value) {
 
 inline std::uint64_t pair_of(std::uint32_t high, std::uint32_t low) { return std::uint64_t(high) << 32 | low; }
 
-// `is_first ? first : second`, with no branch. Most of what a search decides is as good as random to the CPU, and a wrong
-// guess costs as much as a hundred instructions.
+// `is_first ? first : second`, with no branch. Most of what a search decides is as good as random to the CPU, and a
+// wrong guess costs as much as a hundred instructions.
 template <class T>
 T either(bool is_first, T first, T second) {
   std::uint64_t a = 0, b = 0;

@@ -19,8 +19,8 @@ struct Prefix {
   float lm_guess = 0;    // a guess at that of what is unfinished
   float just_ended = 0;  // that of the word which the newest character has ended, or 0
   Context context = kNoContext;
-  int words = 0, letters = 0;  // the words begun, and the letters of the unfinished one
-  Id spelling = Dictionary::kStart;             // that word, in the dictionary
+  int words = 0, letters = 0;        // the words begun, and the letters of the unfinished one
+  Id spelling = Dictionary::kStart;  // that word, in the dictionary
 
   double bonus = 0;  // of the hotwords so far
   float refund = 0;  // what the unfinished one will get back of the model's cost

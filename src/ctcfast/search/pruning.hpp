@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "hypothesis.hpp"
+#include "finder.hpp"
 
 namespace ctcfast::search {
 
@@ -57,7 +57,7 @@ class Pruner {
   Hypothesis* best() const { return best_; }
 
   // `best_score` is that of the best leader.
-  void prune(Hypotheses& beam, double best_score, bool looks_for_rivals) {
+  void prune(Hypotheses& beam, double best_score, Index now) {
     const double lowest = std::max(best_score - margin_, std::numeric_limits<double>::lowest());
     std::size_t leaders = 0;
     Hypothesis* best = nullptr;
@@ -69,7 +69,8 @@ class Pruner {
       return constraint_ ? each.sum > kImpossible : score >= lowest;
     });
     best_ = best;
-    looks_for_rivals = (looks_for_rivals && leaders > 1) || leaders > width_;
+    const bool looks_for_rivals = leaders > width_ || (leaders > 1 && now >= next_look_);
+    if (looks_for_rivals) next_look_ = now + kRivalPeriod;
     if (!looks_for_rivals && !has_rival_readings_ && !most_runners_up_ && !constraint_) return;
 
     if (looks_for_rivals || has_rival_readings_)
@@ -84,6 +85,9 @@ class Pruner {
  private:
   // The share of the margin by which a hypothesis may trail one that differs only in earlier words.
   static constexpr double kRivalMargin = 0.5;
+
+  // Looking for such rivals in every frame would cost more than it saves.
+  static constexpr Index kRivalPeriod = 8;
 
   struct Rank {
     double score;
@@ -145,7 +149,8 @@ class Pruner {
     held_.clear();
     for (Hypothesis* each : beam) {
       if (each->is_runner_up) continue;
-      const int slot = constraint_->slot(each->prefix.state, each->in_blank.exist() ? Constraint::kNoLabel : each->label);
+      const int label = each->in_blank.exist() ? Constraint::kNoLabel : each->label;
+      const int slot = constraint_->slot(each->prefix.state, label);
       if (!holders_[slot]) held_.push_back(slot);
       if (!holders_[slot] || each->score() > holders_[slot]->score()) holders_[slot] = each;
     }
@@ -182,6 +187,7 @@ class Pruner {
   std::vector<Hypothesis*> holders_;  // by slot
   std::vector<Hypothesis*> guarded_;
   Hypothesis* best_ = nullptr;
+  Index next_look_ = 0;
 
   // These last one frame.
   std::vector<Rank> ranks_;
