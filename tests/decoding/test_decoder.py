@@ -207,7 +207,7 @@ def test_ctrl_c_stops_a_long_call(python):
         decoder = ctcfast.Decoder(ctcfast.Vocabulary("_abcdefgh"), beam_width=2000, margin=np.inf)
         logits = np.broadcast_to(np.linspace(0, 1, 9), (2**24, 9))  # days of work
         stream = decoder.stream()
-        for call in decoder.decode, stream.feed:
+        for call in decoder.decode, lambda item: decoder.decode([item, item], num_threads=2), stream.feed:
             signal.setitimer(signal.ITIMER_REAL, 2 if call == stream.feed else 0.1)
             try:
                 call(logits[: 2**20])
@@ -218,7 +218,7 @@ def test_ctrl_c_stops_a_long_call(python):
         except RuntimeError as error:
             print(error)
     """)
-    assert printed.startswith("ab\nab\nthe stream was interrupted")
+    assert printed.startswith("ab\nab\nab\nthe stream was interrupted")
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])

@@ -1,12 +1,16 @@
 """Runs the beam search on a batch or on a stream's chunk, without the GIL."""
 
+import threading
+
 import numpy as np
 
 from .. import _cpu
 from .._runtime.threads import may_hold_a_dead_team, run_interruptibly
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
+from libcpp cimport bool
 from libcpp.memory cimport unique_ptr
 from libcpp.string cimport string
 from libcpp.vector cimport vector
@@ -52,6 +56,16 @@ cdef tuple stretch_of(const vector[cpp.Emission]& tokens, const cpp.Alphabet* al
     return table, <bytes> written
 
 
+cdef bool take_signals(void* search) noexcept nogil:
+    with gil:
+        try:
+            PyErr_CheckSignals()
+        except BaseException as error:
+            (<Search> search).interruption = error
+            return True
+    return False
+
+
 cdef class Search:
     """One call. It owns all that it works on, since an interrupted call can outlast its caller."""
 
@@ -60,6 +74,7 @@ cdef class Search:
     cdef Beam stream
     cdef cpp.Task task
     cdef int64_t frames
+    cdef object interruption
     cdef readonly int threads
 
     def __init__(self, Settings settings not None, batch, bint use_softmax, size_t wanted=1):
@@ -89,10 +104,16 @@ cdef class Search:
             self.threads = min(self.threads, _cpu.allowed_threads(num_threads))
         is_constrained = self.settings.native.scorer.get().constraint.get() != NULL  # which adds hypotheses without limit
         is_long = most > WORTH_INTERRUPTING or (is_constrained and self.frames > 256)
-        if is_long or (self.threads > 1 and may_hold_a_dead_team()):
+        if self.threads == 1 and meanwhile is None:
+            if is_long and threading.current_thread() is threading.main_thread():
+                self.task.watch.is_interrupted, self.task.watch.owner = take_signals, <void*> self
+            self.start()
+        elif is_long or (self.threads > 1 and may_hold_a_dead_team()):
             run_interruptibly(self.start, self.runner.stop, meanwhile)
         else:
             self.start()
+        if self.interruption is not None:
+            raise self.interruption
         return [self.outcome(item) for item in range(self.task.order.size())]
 
     def start(self):

@@ -2,13 +2,40 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 
 #include "beam.hpp"
 #include "foreign_model.hpp"
 
 namespace ctcfast::search {
 
-enum Fault { kNoFault, kBadFrame, kNoMemory, kModelFailed };
+enum Fault { kNoFault, kBadFrame, kNoMemory, kModelFailed, kInterrupted };
+
+// Lets the caller's thread take signals while it searches. Handing the search to another thread would cost a sixth of a
+// short call.
+class Watch {
+ public:
+  struct Interrupted {};
+
+  bool (*is_interrupted)(void* owner) = nullptr;  // null if nobody waits for signals
+  void* owner = nullptr;
+
+  // Asking takes the GIL, so it is done seldom. The clock is read once for so much work, in hypotheses and frames.
+  void count(std::size_t work) {
+    if (!is_interrupted || (work_ += work) < kWorkToAReading) return;
+    work_ = 0;
+    if (Clock::now() - asked_ < std::chrono::milliseconds(50)) return;
+    if (is_interrupted(owner)) throw Interrupted();
+    asked_ = Clock::now();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::size_t kWorkToAReading = 1 << 12;
+
+  std::size_t work_ = 0;
+  Clock::time_point asked_ = Clock::now();
+};
 
 struct Outcome {
   Fault fault = kNoFault;
@@ -27,13 +54,16 @@ struct Task {
   std::vector<Outcome> outcomes;  // by item
   Beam* stream = nullptr;         // if set, the one item is a chunk for this beam, which goes on afterwards
   bool unfinished = false;        // whether more chunks may follow
+  Watch watch;                    // for one thread only
   std::atomic<Index> turns_taken{0}, frames_done{0};
 
   // Each thread of a team calls this on the same task, and searches items while any are left.
   static void take_turns(void* shared) noexcept {
     Task& task = *static_cast<Task*>(shared);
-    for (std::size_t turn = task.turns_taken++; turn < task.order.size(); turn = task.turns_taken++)
-      task.outcomes[task.order[turn]] = task.run(task.items[task.order[turn]]);
+    for (std::size_t turn = task.turns_taken++; turn < task.order.size(); turn = task.turns_taken++) {
+      Outcome& outcome = task.outcomes[task.order[turn]] = task.run(task.items[task.order[turn]]);
+      if (outcome.fault == kInterrupted) return;
+    }
   }
 
  private:
@@ -51,6 +81,8 @@ struct Task {
     return {kBadFrame, bad.frame, {}, {}};
   } catch (ModelFailed) {
     return {kModelFailed, 0, {}, {}};
+  } catch (Watch::Interrupted) {
+    return {kInterrupted, 0, {}, {}};
   } catch (const std::exception&) {  // bad_alloc, or a vector's length_error
     return {kNoMemory, 0, {}, {}};
   }
@@ -60,6 +92,7 @@ struct Task {
     Index done = 0;
     beam.read(*kernels, *job, item, [&] {
       if (++done % kReport == 0) frames_done += kReport;
+      watch.count(1 + beam.size() + job->classes / 32);
     });
     frames_done += done % kReport;
     return {kNoFault, 0, std::exchange(beam.settled(), {}), beam.results(unfinished)};

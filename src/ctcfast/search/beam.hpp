@@ -74,6 +74,7 @@ class Beam {
     });
   }
 
+  std::size_t size() const { return beam_.size(); }
   std::vector<Emission>& settled() { return trace_.settled; }
 
   // The best distinct texts, were the item to end here. With `unfinished`, they needn't match the constraint yet.

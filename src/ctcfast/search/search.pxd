@@ -137,7 +137,12 @@ cdef extern from "search/batch.hpp" namespace "ctcfast::search" nogil:
         vector[Emission] settled
         vector[Result] results
 
+    cppclass Watch:
+        bool (*is_interrupted)(void* owner) noexcept nogil
+        void* owner
+
     cppclass Task:
+        Watch watch
         const Settings* settings
         const Kernels* kernels
         Job* job
