@@ -9,6 +9,7 @@ from .._runtime.threads import may_hold_a_dead_team, run_interruptibly
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 from libcpp cimport bool
 from libcpp.memory cimport unique_ptr
@@ -22,7 +23,12 @@ from ctcfast.simd.kernels cimport Token
 
 cnp.import_array()
 
-cdef object TOKEN = _cpu.TOKEN
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Empty(int, cnp.npy_intp*, cnp.dtype, bint)
+
+
+cdef cnp.dtype TOKEN = _cpu.TOKEN
 cdef tuple NOTHING = (np.empty(0, TOKEN), b"")
 
 # Thresholds on the fewest nanoseconds that a call can take, and on the most.
@@ -43,7 +49,9 @@ cdef tuple stretch_of(const vector[cpp.Emission]& tokens, const cpp.Alphabet* al
     """As `Stretch` in hypothesis.py."""
     if tokens.empty():
         return NOTHING
-    cdef cnp.ndarray table = np.empty(tokens.size(), TOKEN)
+    cdef cnp.npy_intp size = tokens.size()
+    Py_INCREF(TOKEN)  # the array takes over a reference
+    cdef cnp.ndarray table = PyArray_Empty(1, &size, TOKEN, False)
     cdef string written
     for at in range(tokens.size()):
         (<Token*> table.data)[at] = tokens[at].token()

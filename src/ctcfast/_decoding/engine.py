@@ -50,7 +50,13 @@ class Engine:
                 bar.update(search.frames_done - bar.n)
         else:
             outcomes = search.run(num_threads)
-        return [self.hypotheses(*outcome, f"item {item}")[:wanted] for item, outcome in enumerate(outcomes)]
+        kind, vocabulary = self.kind, self.letters.vocabulary
+        return [
+            [kind(vocabulary, settled, results[0])]
+            if len(results) == 1
+            else self.hypotheses(settled, results, f"item {item}")[:wanted]
+            for item, (settled, results) in enumerate(outcomes)
+        ]
 
     def hypotheses(self, settled: Stretch, results: list[Result], name: str) -> list[Hypothesis]:
         if not results:

@@ -58,6 +58,10 @@ class Pruner {
 
   // `best_score` is that of the best leader.
   void prune(Hypotheses& beam, double best_score, Index now) {
+    if (beam.size() == 1 && !constraint_ && best_score > kImpossible) {
+      best_ = &beam[0];
+      return;
+    }
     const double lowest = std::max(best_score - margin_, std::numeric_limits<double>::lowest());
     std::size_t leaders = 0;
     Hypothesis* best = nullptr;

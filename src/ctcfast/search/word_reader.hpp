@@ -34,7 +34,7 @@ struct WordReader {
   }
 
   void prefetch(const Prefix& prefix) const {
-    model->prefetch(prefix.context, std::min(dictionary.word(prefix.spelling), model->words.size() - 1));
+    if (const Id word = dictionary.word(prefix.spelling); word != kNone) model->prefetch(prefix.context, word);
   }
 
   void read(Readings& readings, char32_t character) const {
