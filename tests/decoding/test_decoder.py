@@ -149,6 +149,15 @@ def test_the_doubts_of_a_long_silence_do_not_add_up_to_letters(doubt, options):
     assert Decoder(VOCABULARY, **options).decode(logits).text == "bad c"
 
 
+@pytest.mark.parametrize("quiet", ["_", "|", "<sil>"])
+def test_a_silence_of_any_class_gives_no_letters_and_no_row_of_hotwords(quiet):
+    vocabulary = Vocabulary(["_", "|", "<sil>", "山"], word_gap="|", special=["<sil>"])
+    silence = saying([quiet] * 3000, vocabulary, height=20)
+    silence[:, 3] = 20 + np.log(0.003)
+    assert Decoder(vocabulary).decode(silence).text == ""
+    assert Decoder(vocabulary, hotwords={"山": 8}).decode(silence).words()[-1].end < 30
+
+
 def test_an_exact_search_sums_the_paths_of_a_silence_too():
     silence = np.tile(np.log([0.95, 0.05]), (50, 1))
     best = Decoder(Vocabulary("_a"), margin=np.inf).decode(silence)

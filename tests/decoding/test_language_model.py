@@ -264,6 +264,8 @@ def test_a_pickle_holds_the_path_and_a_copy_shares_the_model(tmp_path, monkeypat
 def test_bad_arguments(tmp_path):
     with pytest.raises(FileNotFoundError):
         NGramModel(tmp_path / "missing.arpa")
+    with pytest.raises(ValueError, match="git lfs pull"):
+        load(tmp_path, "version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(ValueError, match="unit"):
         load(tmp_path, TEXT, unit="char")
     with pytest.raises(TypeError, match="split"):

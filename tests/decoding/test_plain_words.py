@@ -64,6 +64,15 @@ def test_words_with_case_keep_their_capitals_and_may_gain_some(read):
     words = ["John", "left", "iPhone"]
     assert read("[jJ]ohn l[ce]ft i[pP]hone.", words) == "John left iPhone."
     assert read("L[ce]ft, J[QO]HN", words) == "Left, JOHN"
+    assert read("Well-Kn[ao]wn O'Cl[ao]ck", [*words, "well-known", "o'clock"]) == "Well-Known O'Clock"
+
+
+def test_words_that_end_in_an_apostrophe_need_no_gap(read):
+    assert read("l'h[ao]mme", ["l'", "homme"], Vocabulary(["", *string.ascii_lowercase, *" '"])) == "l'homme"
+
+
+def test_a_zero_width_space_parts_words(read):
+    assert read("j[ao]hn\u200bl[ce]ft", WORDS, Vocabulary([*CASED, "\u200b"])) == "john\u200bleft"
 
 
 @pytest.mark.parametrize("tokens", [list(CASED), ["", *string.ascii_lowercase, *" '"]], ids=["ocr", "speech"])
@@ -84,6 +93,7 @@ def test_marks_that_the_vocabulary_lacks_are_left_out_of_the_words(read):
     (TURKISH + TURKISH_CAPITALS, ["ısparta", "izmir"], "Is[bp]arta İZM[Lİ]R izm[ıi]r", "Isparta İZMİR izmir"),
     ("οδςσα", ["ΟΔΟΣ", "ΣΑΣ"], "ο[αδ]ος σ[οα]ς", "οδος σας"),
     ("οδςσαΟΔΣΑ", ["οδος", "σας"], "Ο[ΑΔ]ΟΣ Σ[οα]ς", "ΟΔΟΣ Σας"),
+    ("οόδςσΟΌΑΔΣ", ["οδός"], "Ο[ΑΔ]ΟΣ", "ΟΔΟΣ"),
     ("straßeo", ["STRASSE"], "str[oa]ße", "straße"),
     ("straßeSTRAEO", ["straße"], "STR[OA]SSE", "STRASSE"),
 ])  # fmt: skip
@@ -99,10 +109,13 @@ def test_a_word_of_many_open_capitals_has_few_forms():
     assert decoder.decode(hear("\u0131" * 60, vocabulary)).text == "\u0131" * 60
 
 
-def test_capitals_that_come_in_bytes(read):
+def test_capitals_and_apostrophes_that_come_in_bytes():
     vocabulary = Vocabulary(["", " ", "<0xC3>", "<0x89>", "<0xA9>", *"EeTtcC."])
     logits = saying(["<0xC3>", "<0x89>", "c/t", "<0xC3>", "<0xA9>", "."], vocabulary, height=30)
     assert Decoder(vocabulary, lexicon=["été"]).decode(logits).text == "Été."
+    vocabulary = Vocabulary(["", " ", "<0xE2>", "<0x80>", "<0x99>", *"donts'"])
+    logits = saying([*"don", "<0xE2>", "<0x80>", "<0x99>", "s/t"], vocabulary, height=30)
+    assert Decoder(vocabulary, lexicon=["don't"]).decode(logits).text == "don\u2019t"
 
 
 def test_a_plain_model_scores_the_plain_words(tmp_path):
@@ -150,9 +163,10 @@ def test_numbers_cost_a_plain_model_no_more_for_being_long(model_of):
     assert decoder.decode(hear("J[0o]hn [1l]eft")).text == "John left"
 
 
-def test_a_plain_model_over_characters_takes_capitals(model_of):
-    model = model_of(dict.fromkeys("john", -1) | {"a": -4}, unit="token")
-    assert Decoder(CASED, model).decode(hear("[Jj][ao]hn")).text == "John"
+def test_a_plain_model_over_characters_leaves_capitals_marks_and_digits(model_of):
+    model = model_of(dict.fromkeys("john|", -1) | {"a": -4}, unit="token")
+    best = Decoder(CASED, model).decode(hear("[Jj][ao]hn[,n] - [4n][.n]"))
+    assert (best.text, best.lm_score) == ("John, - 4.", pytest.approx(model.score(list("john")) - ngrams.LN10))
 
 
 def test_hotwords_are_found_among_marks_and_with_capitals():

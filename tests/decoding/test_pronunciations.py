@@ -86,6 +86,23 @@ def test_a_model_over_the_phones_guides_the_words(tmp_path):
     assert decoder.decode(saying(["R", "IY/EH", "D"], PHONES)).text == "red"
 
 
+def test_a_word_with_marks_does_not_get_the_score_of_the_plain_one(tmp_path):
+    model = NGramModel(ngrams.write(tmp_path / "model", {("red",): (-3, 0), ("<unk>",): (-5, 0)}))
+    decoder = Decoder(PHONES, model, lexicon=dict.fromkeys([".", "'red", "red.", "red"], READ["red"]))
+    assert decoder.decode(saying(["R", "EH", "D"], PHONES)).text == "red"
+
+
+def test_a_small_lexicon_takes_a_general_model_and_hotwords_in_any_case(tmp_path):
+    grams = {(word,): (-1 if word == "red" else -2, 0) for word in ["red", "read", *"fghijklmnopqstuvwxyz"]}
+    decoder = Decoder(PHONES, NGramModel(ngrams.write(tmp_path / "model", grams)), lexicon=READ | {"I": [["IY"]]})
+    logits = saying(["R", "EH", "D"], PHONES)
+    assert (decoder.decode(logits).text, decoder.replace(hotwords=["Read"]).decode(logits).text) == ("red", "read")
+    with pytest.raises(ValueError, match="the lexicon has no word 'ride' for the hotword 'red ride'"):
+        decoder.replace(hotwords=["red ride"])
+    with pytest.warns(UserWarning, match="none of the lexicon's words"):
+        decoder.replace(lexicon={"dee": [["D", "IY"]]})
+
+
 def test_tokens_that_the_vocabulary_lacks_are_named():
     with pytest.warns(UserWarning, match=r"1 of the lexicon's words, such as \['!SIL'\]: it lacks .* \['SIL'\]"):
         Decoder(PHONES, lexicon=READ | {"!SIL": [["SIL"]]})

@@ -69,7 +69,7 @@ FLASHLIGHT = "KNOW\tN OW |\nNO\tN OW |\nCALL\tK AO L |\nCALL\tK OW L |\n"
 def test_language_models(lexicon):
     page = run_language_models(lexicon)
     assert (page["best"].text, page["tuned"].decode(SPEECH).text) == ("NGUYEN", "NEWTON")
-    assert page["spoken"].text == "NO CALL"
+    assert (page["spoken"].text, page["name"]) == ("NO CALL", "NEWTON")
 
 
 def test_a_lexicon_is_read_as_flashlight_reads_it():

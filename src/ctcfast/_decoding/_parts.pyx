@@ -125,13 +125,13 @@ cdef class WordReader:
 cdef class TokenReader:
     cdef shared_ptr[cpp.TokenReader] native
 
-    def __init__(self, Model model not None, words, gap, bint leading_gap, bint trailing_gap):
-        """`words` has the model's word for each class, -1 for an unknown one and None for a gap."""
+    def __init__(self, Model model not None, words, int gap, bint leading_gap, bint trailing_gap):
+        """`words` has the model's word for each class. Negative numbers count down from `kNone`."""
         self.native.reset(new cpp.TokenReader())
         cdef cpp.TokenReader* reader = self.native.get()
         reader.model = model.native
-        reader.words = [cpp.kGap if word is None else cpp.kNone if word < 0 else word for word in words]
-        reader.gap = cpp.kNone if gap is None else gap
+        reader.words = [<cpp.Id> <int> word for word in words]
+        reader.gap = <cpp.Id> gap
         reader.leading_gap, reader.trailing_gap = leading_gap, trailing_gap
 
 

@@ -52,6 +52,8 @@ _ADJOINING_RANGES = (
 _RANGES = {Kind.MODIFIER: MODIFIER_RANGES, Kind.HAN: UNSPACED_RANGES, Kind.ADJOINING: _ADJOINING_RANGES}
 _EDGES = {edge for ranges in _RANGES.values() for first, last in ranges for edge in (first, last + 1)}
 
+_MARKS = "P", "S", "Cf"  # punctuation, symbols, and the likes of a zero-width space
+
 # Byte tokens can write anything. These blocks have the spaces, marks and digits of nearly all text.
 _COMMON_IN_BYTES = range(0x3100), range(0xFE10, 0xFFF0)
 
@@ -75,7 +77,7 @@ class Characters:
         self.spaces = {" "} | {each for each in written | letters.characters if each.isspace()}
         self.digits = {each for each in written if each.isdecimal()}
         self.joiners = written & JOINERS.keys()
-        self.marks = {each for each in written - self.joiners if unicodedata.category(each)[0] in "PS"}
+        self.marks = {each for each in written - self.joiners if unicodedata.category(each).startswith(_MARKS)}
         # If it writes no punctuation, as most models of speech don't, then an apostrophe is one of its letters.
         self.kinds = dict.fromkeys(self.marks, Kind.MARK) | dict.fromkeys(self.marks and self.joiners, Kind.JOINER)
 

@@ -501,11 +501,12 @@ class Decoder:
         if model is not None and not isinstance(model, NGramModel):
             raise TypeError(f"language_model must be a ctcfast.NGramModel, such as NGramModel(path), got {model!r}")
         self._model = model
-        self._reader = None if model is None else build_reader(model, self._letters, self._text)
+        self._reader = None if model is None else build_reader(model, self._letters, self._text, self._lexicon)
 
     def _set_hotwords(self, hotwords: GivenHotwords | None) -> None:
         self._hotwords = read_hotwords(hotwords)
-        self._matcher = build_hotwords(self._hotwords, self._numbers.hotword_weight, self._text)
+        words = self._lexicon if isinstance(self._lexicon, dict) else None
+        self._matcher = build_hotwords(self._hotwords, self._numbers.hotword_weight, self._text, words)
 
     def _set_constraint(self, lexicon: GivenLexicon | None, pattern: str | re.Pattern[str] | None) -> None:
         self._lexicon = None if lexicon is None else read_lexicon(lexicon)

@@ -7,12 +7,14 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import product
 
 from .._text.letters import Letters
-from .._text.tokens import nfc
+from .._text.tokens import nfc, nfd
 from .characters import JOINERS
 
 _DOTTED_I, _SIGMA, _SHARP_S = "\u0130", "\u03a3", "\u1e9e"
 _MOST_CHOICES = 6  # in one word. With more, a letter is the same wherever it occurs.
 _PUNCTUATION = "Pd", "Pf", "Pi", "Po"
+_STARTS_OF_PARTS = re.compile(r"(?<![^ -])\w"), re.compile(r"\b\w")  # as in "Well-Known" and "O'Clock"
+_GREEK_WITH_STRESS = "\u03ac\u03ad\u03ae\u03af\u03cc\u03cd\u03ce"
 
 
 class Forms:
@@ -62,8 +64,8 @@ class Forms:
         forms = []
         for form in self._to_small(word) if self._ignores_case else [word]:
             forms += [form, *(first + form[1:] for first in self._to_capitals(form[0])), *self._to_capitals(form)]
-            if " " in form:
-                forms.append(" ".join(part[0].upper() + part[1:] for part in form.split()))
+            if not form.isalpha():
+                forms += [start.sub(lambda letter: letter[0].upper(), form) for start in _STARTS_OF_PARTS]
         return forms
 
     def _add_capitals(self, used: set[str]) -> None:
@@ -116,6 +118,9 @@ def _small_choices(characters: set[str]) -> dict[str, list[str]]:
 
 def _capital_choices(characters: set[str]) -> dict[str, list[str]]:
     choices = {"i": [_DOTTED_I, "I"]} if _DOTTED_I in characters else {}
+    for small in _GREEK_WITH_STRESS:  # which words in capitals leave out
+        if (bare := nfd(small)[0].upper()) in characters:
+            choices[small] = [small.upper(), bare]
     if sharp := [each for each in ("\u00df", _SHARP_S) if each in characters]:
         choices["\u00df"] = [*sharp, "SS"]
     return choices

@@ -65,6 +65,8 @@ class NGramModel:
             start = file.peek()
             if start.startswith(kenlm_binary.MAGIC):
                 self._native = kenlm_binary.load(self._path, self._words)
+            elif start.startswith(b"version https://git-lfs"):
+                raise ValueError(f"{self._path} is only Git LFS's pointer to the model: fetch that with `git lfs pull`")
             elif start.startswith(b"\x1f\x8b"):
                 with gzip.open(file) as unzipped:
                     self._native = _read_arpa(unzipped, self._path)

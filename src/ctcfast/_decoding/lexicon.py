@@ -1,6 +1,6 @@
 """A lexicon as it is given, and as the search follows it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from .._arguments.warn import warn
@@ -16,6 +16,7 @@ Pronunciations: TypeAlias = dict[str, list[tuple[str, ...]]]
 Lexicon: TypeAlias = tuple[str, ...] | Pronunciations
 
 _FIRST_KEY = 0x10000  # in a pronunciation, each token is a character from here on
+_AS_PHONES = ": for a model of phones, map each word to a list of spellings, such as [['R', 'EH', 'D']]"
 
 
 class Entry(NamedTuple):
@@ -37,7 +38,7 @@ class Entries(NamedTuple):
 def read_lexicon(given: GivenLexicon) -> Lexicon:
     """A mapping to anything but lists, such as a `Counter`, is only its words."""
     lexicon: Lexicon
-    if isinstance(given, Mapping) and any(isinstance(each, list | tuple | set) for each in given.values()):
+    if isinstance(given, Mapping) and any(map(_is_list, given.values())):
         lexicon = {}
         for word, spellings in zip(read_strings(given, "lexicon's words"), given.values(), strict=True):
             lexicon.setdefault(nfc(tidy(word)), []).extend(_read_spellings(word, spellings))
@@ -48,6 +49,10 @@ def read_lexicon(given: GivenLexicon) -> Lexicon:
     if not lexicon:
         raise ValueError("lexicon is empty: pass None to allow any word")
     return lexicon
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str | Mapping)
 
 
 def _read_spellings(word: str, spellings: Iterable[Sequence[str]]) -> list[tuple[str, ...]]:
@@ -61,8 +66,10 @@ def _read_spellings(word: str, spellings: Iterable[Sequence[str]]) -> list[tuple
 
 
 def letters_of(pronunciations: Pronunciations) -> Letters:
-    """The letters of the texts that the words make."""
-    return Letters(Vocabulary(["", *sorted(set(" " + "".join(pronunciations)))], word_gap=" "))
+    """The letters of the texts that the words make. Marks and digits count as letters, since no sound pays for them."""
+    letters = Letters(Vocabulary(["", *sorted(set(" " + "".join(pronunciations)))], word_gap=" "))
+    letters.written = set(filter(str.isalpha, letters.written))
+    return letters
 
 
 def build_entries(lexicon: Lexicon, letters: Letters) -> Entries:
@@ -75,9 +82,13 @@ def _written(phrases: tuple[str, ...], letters: Letters) -> Entries:
         phrase: forms.of(phrase) or forms.without_punctuation(phrase) | forms.without_punctuation(phrase, " ")
         for phrase in phrases
     }
-    _check_left_out([phrase for phrase, found in spelt.items() if not found], len(spelt))
+    _check_left_out(
+        [phrase for phrase, found in spelt.items() if not found], len(spelt), _AS_PHONES * (not any(spelt.values()))
+    )
     listed = [form for found in spelt.values() for form in found]
-    is_open = {each: characters.kind_of(each) >= Kind.MODIFIER for each in set("".join(listed))}
+    if letters.has_bytes:  # no key can stand for a character that comes in several tokens
+        listed += [form.replace("'", "\u2019") for form in listed if "'" in form]
+    is_open = {each: characters.kind_of(each) >= Kind.MODIFIER or each in JOINERS for each in set("".join(listed))}
     return Entries(
         [Entry(form, is_open[form[0]], is_open[form[-1]]) for form in listed],
         [_translated(piece, forms.keys) for piece in letters.pieces],

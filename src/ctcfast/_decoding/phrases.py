@@ -1,11 +1,11 @@
 """Lists of words and phrases, and hotwords."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from typing import TypeAlias
 
 from .._text.letters import Letters
-from .._text.tokens import BYTE_ORDER_MARK, read_strings
+from .._text.tokens import BYTE_ORDER_MARK, nfc, read_strings
 from . import _parts
 from .characters import JOINERS, Characters, Kind
 from .forms import Forms
@@ -35,25 +35,48 @@ def read_hotwords(given: GivenHotwords | None) -> Hotwords:
     }
 
 
-def build_hotwords(hotwords: Hotwords, default_weight: float, letters: Letters) -> _parts.Hotwords | None:
+def build_hotwords(
+    hotwords: Hotwords, default_weight: float, letters: Letters, lexicon: Iterable[str] | None
+) -> _parts.Hotwords | None:
+    """`lexicon` has the words, if they have pronunciations."""
     if not hotwords:
         return None
-    forms, characters = Forms(letters), Characters(letters)
+    characters = Characters(letters)
+    forms_of = _as_spelt(letters) if lexicon is None else _as_listed(lexicon)
     ranked = []
     for hotword in hotwords:
-        found = forms.of(hotword)
-        if not found:
-            try:
-                letters.exact_spellings(forms.in_case(hotword)[0])
-            except ValueError as error:
-                raise ValueError(f"the vocabulary can't spell the hotword {hotword!r}: {error}") from None
         weight = hotwords[hotword] if isinstance(hotwords, dict) else default_weight
-        for form, rank in found.items():
+        for form, rank in forms_of(hotword).items():
             variants = {form, *(form.replace(JOINERS[joiner], joiner) for joiner in characters.joiners)}
             ranked += [(rank, variant, weight) for variant in variants]
     # Where two have a form in common, it has the weight of the one that was typed so.
     weights = {_with_edges(form, characters, letters): weight for _, form, weight in sorted(ranked, reverse=True)}
     return _parts.Hotwords(weights)
+
+
+def _as_spelt(letters: Letters) -> Callable[[str], dict[str, int]]:
+    forms = Forms(letters)
+
+    def forms_of(hotword: str) -> dict[str, int]:
+        try:
+            return forms.of(hotword) or dict.fromkeys(letters.exact_spellings(forms.in_case(hotword)[0]), 0)
+        except ValueError as error:
+            raise ValueError(f"the vocabulary can't spell the hotword {hotword!r}: {error}") from None
+
+    return forms_of
+
+
+def _as_listed(lexicon: Iterable[str]) -> Callable[[str], dict[str, int]]:
+    words = " ".join(lexicon).split()
+    listed = {word.casefold(): word for word in reversed(words)} | {word: word for word in words}
+
+    def forms_of(hotword: str) -> dict[str, int]:
+        try:
+            return {" ".join(listed.get(word) or listed[word.casefold()] for word in nfc(hotword).split()): 0}
+        except KeyError as error:
+            raise ValueError(f"the lexicon has no word {error} for the hotword {hotword!r}") from None
+
+    return forms_of
 
 
 def _with_edges(form: str, characters: Characters, letters: Letters) -> str:

@@ -4,7 +4,7 @@ import json
 import os
 from functools import partialmethod
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from .._extras import needs_extra
 from .._text.files import read_text
@@ -14,7 +14,7 @@ from . import kenlm_binary
 from .language_model import NGramModel
 
 _CONFIG, _FOLDER = "config.json", "language_model"
-_SUFFIXES = ".bin", ".binary", ".klm", ".arpa", ".gz"  # binary files first, since they load at once
+_SUFFIXES = ".bin", ".binary", ".klm", ".trie", ".arpa", ".gz"  # binary files first, since they load at once
 _UNTUNED = 0.5, 1.5  # pyctcdecode's default weights, which make more errors here than the decoder's own
 
 
@@ -57,8 +57,8 @@ def load_language_model(name: str | os.PathLike[str]) -> ModelOptions:
     options = ModelOptions(language_model=NGramModel(path, words=words))
     saved = _read_json(folder / "attrs.json")
     alpha, beta = saved.get("alpha"), saved.get("beta")
-    if isinstance(alpha, int | float) and isinstance(beta, int | float) and (alpha, beta) != _UNTUNED:
-        options |= ModelOptions(lm_weight=alpha, word_bonus=beta)
+    if (alpha, beta) != _UNTUNED:
+        options |= cast(ModelOptions, {"lm_weight": alpha, "word_bonus": beta})  # which the decoder checks
     return options
 
 
@@ -83,7 +83,9 @@ def _model_file(folder: Path) -> Path:
         paths = sorted(path for path in folder.glob(f"*{suffix}") if not path.name.startswith("."))
         if len(paths) > 1:
             names = ", ".join(path.name for path in paths)
-            raise ValueError(f"{folder} has several language models, {names}: pass one as language_model")
+            raise ValueError(
+                f"{folder} has several language models, {names}: pass the one to use, or delete the others"
+            )
         if paths:
             return paths[0]
     raise ValueError(f"{folder} has no language model, in a file that ends in {', '.join(_SUFFIXES)}")

@@ -59,7 +59,8 @@ class Beam {
   void read(const Kernels& kernels, const Job& job, const Item& item, OnFrame on_frame) {
     Frames frames(kernels, job, reach_, std::max<std::size_t>(settings_.width, 16), steepness_ == 1);
     frames.for_each(item, [&](const Frame& frame) {
-      blanks_in_a_row_ = frame.blank.score == 0 ? blanks_in_a_row_ + 1 : 0;
+      const int best = frame.blank.score == 0 ? frame.blank.label : frame.choices.begin()->label;
+      quiet_frames_ = (quiet_frames_ + 1) * scorer_.is_quiet(best);
       if (frame.choices.empty() && !constraint_) {
         rest(frame);
       } else if (frame.is_sure) {
@@ -102,10 +103,14 @@ class Beam {
   // Paths this far below the floor can't make a new hypothesis, and would add under 1% to one that the beam has.
   static constexpr double kWorthAdding = 5;
 
-  // The frames after which a row of likely blanks is a silence. Its small doubts would add up to letters, since each
-  // frame is another place for one. So unless the search is exact, a label's places in a silence count only as much
-  // as so many of the best.
+  // The frames after which a row whose best classes write no letter is a silence. Its small doubts would add up to
+  // letters, since each frame is another place for one. So unless the search is exact, a label's places in a silence
+  // count only as much as so many of the best.
   static constexpr Index kSilence = 8;
+
+  // Later in a silence, faint labels aren't tried at all. A hotword's bonus could pay for one in every frame.
+  static constexpr Index kLongSilence = 24;
+  static constexpr double kFaintestInSilence = -3.5;
 
   static constexpr int kBlank = -1, kSeveral = -2;  // for `only_class_`
 
@@ -155,16 +160,19 @@ class Beam {
     for (Floor& floor : floors_) floor.reset();
     stay(frame);
     if (may_force) force(frame);
+    const double faintest = is_quiet_for(kLongSilence) ? kFaintestInSilence : kImpossible;
     for (const Choice& choice : frame.choices)
-      if (!extend(size, choice)) break;
+      if (choice.score < faintest || !extend(size, choice)) break;
     pruner_.prune(beam_, sum_paths(size), now_);
     if (pruner_.best()) scorer_.prefetch(pruner_.best()->prefix);
     if (trace_.is_untidy()) tidy();
   }
 
+  bool is_quiet_for(Index frames) const { return quiet_frames_ > frames && std::isfinite(margin_); }
+
   // Sets the sums of the first `size` hypotheses, which the new ones have already. Gives the best leader's score.
   double sum_paths(Id size) {
-    const bool is_silent = blanks_in_a_row_ > kSilence && std::isfinite(margin_);
+    const bool is_silent = is_quiet_for(kSilence);
     double best_score = kImpossible;
     for (Id at = size; at < beam_.size(); ++at)
       if (!beam_[at].is_runner_up) best_score = std::max(best_score, beam_[at].score());
@@ -353,7 +361,7 @@ class Beam {
 
   Index now_ = 0;
   SharedScore shared_;
-  Index blanks_in_a_row_ = 0;        // frames whose best class is the blank
+  Index quiet_frames_ = 0;           // in a row
   int only_class_ = kSeveral;        // that the last frame offered
   double lowest_shared_ = INFINITY;  // of the probabilities of the frames that all paths share
   Hypotheses beam_;

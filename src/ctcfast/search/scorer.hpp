@@ -20,6 +20,7 @@ class Scorer {
 
   // To be called once the members above are set.
   void prepare() {
+    for (const std::string& piece : alphabet->pieces) is_quiet_.push_back(piece.empty() || piece == " ");
     if (alphabet->words.empty()) {
       list_plain_pieces();
     } else if (word_reader || hotwords) {
@@ -33,6 +34,9 @@ class Scorer {
     if (hotwords) prefix.hotword = hotwords->next(kRoot, ' ');
     return prefix;
   }
+
+  // Whether the class writes nothing but a gap.
+  bool is_quiet(int label) const { return is_quiet_[label]; }
 
   // Whether the label can make only one prefix of this one, and takes the quick way to it. Nearly all do.
   bool is_plain(const Prefix& prefix, int label) const {
@@ -240,6 +244,7 @@ class Scorer {
     return *std::max_element(readings.begin(), readings.end(), is_worse);
   }
 
+  std::vector<char> is_quiet_;            // by class
   std::vector<PlainPiece> plain_pieces_;  // by class
   std::vector<Character> characters_;
   // With pronunciations, by the constraint's state: the most that the unfinished word could earn.

@@ -49,7 +49,6 @@ cdef extern from "search/foreign_model.hpp" namespace "ctcfast::search" nogil:
 
 
 cdef extern from "search/scorer.hpp" namespace "ctcfast::search" nogil:
-    const Id kGap "ctcfast::search::TokenReader::kGap"
     const int kNever "ctcfast::search::Constraint::kNever"
 
     cppclass CharacterMap:

@@ -8,10 +8,11 @@
 namespace ctcfast::search {
 
 struct TokenReader {
-  static constexpr Id kGap = kNone - 1;
+  // A mark that the model lacks costs nothing, and such a digit as much as one of ten. Neither is in a context.
+  static constexpr Id kGap = kNone - 1, kMark = kNone - 2, kDigit = kNone - 3;
 
   std::shared_ptr<const LanguageModel> model;
-  std::vector<Id> words;  // by class: the model's word, kNone for an unknown one, or kGap
+  std::vector<Id> words;  // by class: the model's word, kNone for an unknown one, or one of those above
   Id gap = kNone;         // its word for a gap, if it has one
   bool leading_gap = false, trailing_gap = false;
 
@@ -21,6 +22,10 @@ struct TokenReader {
       prefix.gap_is_unscored = gap != kNone && (prefix.text || leading_gap);
       Context context = prefix.context;
       prefix.lm_guess = prefix.gap_is_unscored ? model->next(context, gap) : 0;
+      return;
+    }
+    if (words[label] == kMark || words[label] == kDigit) {
+      prefix.lm -= words[label] == kDigit ? kLn10 : 0;
       return;
     }
     const auto score = [&](Id word) {
