@@ -329,7 +329,7 @@ def without_lacking_gap(vocabulary: Vocabulary, classes: int) -> Vocabulary:
     state, table = vocabulary._state, vocabulary._table
     if not table.blank < classes < table.size or state["tokenizer"] is None:
         return vocabulary
-    lacking = [table.tokens[label] for label, piece in enumerate(table.pieces()) if piece and label >= classes]
+    lacking = [table.tokens[label] for label in table.writing_from(classes)]
     if lacking != [table.style.word_gap]:
         return vocabulary
     kept = {

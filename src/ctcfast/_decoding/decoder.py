@@ -18,7 +18,7 @@ from .._extras import needs_extra
 from .._text.letters import Letters
 from .._text.tokens import BYTE_ORDER_MARK, read_strings
 from .._text.words import split_words
-from .._vocabulary import Vocabulary, check_vocabulary, without_lacking_gap
+from .._vocabulary import Vocabulary, check_vocabulary
 from . import _parts, builders, pretrained
 from .engine import Engine
 from .greedy import read_frames
@@ -358,7 +358,7 @@ class Decoder:
         >>> stream.finish().text
         'ab'
         """
-        return Stream(self._engine, self._engine_for, bool(use_softmax))
+        return Stream(self._engine, bool(use_softmax))
 
     def replace(self, **options: "Unpack[Options]") -> "Decoder":
         """Make a decoder like this one, with some options changed.
@@ -458,9 +458,8 @@ class Decoder:
         with tqdm(desc="tuning", unit="setting", disable=not progress) as bar:
 
             def count_errors(weights: Weights) -> int:
-                engine = self.replace(lm_weight=weights.lm_weight, word_bonus=weights.word_bonus)._engine_for(
-                    batch.classes
-                )
+                other = self.replace(lm_weight=weights.lm_weight, word_bonus=weights.word_bonus)
+                engine = other._engine.for_classes(batch.classes)
                 found = [self._words(best.text) for [best] in engine.search(batch, 1, bool(use_softmax), threads)]
                 bar.update()
                 return sum(Levenshtein.distance(a, b, score_hint=32) for a, b in zip(truth, found, strict=True))
@@ -523,25 +522,22 @@ class Decoder:
         alphabet, constraint = self._alphabet, self._constraint
         settings = _parts.Settings(alphabet, model, self._reader, self._matcher, constraint, self._numbers_in_use())
         kind = Hypothesis if self._text is self._letters else Pronounced
-        self._engine = Engine(self._letters, settings, (constraint and constraint.min_frames) or 0, kind)
-        self._engines: dict[int, Engine] = {}
-
-    def _engine_for(self, classes: int) -> Engine:
-        if classes not in self._engines:
-            vocabulary = without_lacking_gap(self._letters.vocabulary, classes)
-            is_own = vocabulary is self._letters.vocabulary
-            self._engines[classes] = self._engine if is_own else Decoder(vocabulary, **self._options())._engine
-        return self._engines[classes]
+        min_frames = (constraint and constraint.min_frames) or 0
+        self._engine = Engine(self._letters, settings, min_frames, kind, partial(_build_engine, self._options()))
 
     def _read(self, logits: ArrayLike, input_lengths: _Lengths, batch_first: bool | None) -> tuple[Engine, Batch]:
         batch = read_frames(logits, input_lengths, batch_first)
-        engine = self._engine_for(batch.classes)
+        engine = self._engine.for_classes(batch.classes)
         batch = engine.admit(batch)
         batch.warn_of_probabilities()
         return engine, batch
 
     def _words(self, text: str) -> list[str]:
         return split_words(self._text.fold(text.removeprefix(BYTE_ORDER_MARK)), self._text.unspaced)
+
+
+def _build_engine(options: Options, vocabulary: Vocabulary) -> Engine:
+    return Decoder(vocabulary, **options)._engine
 
 
 def _check_names(options: Options, function: str) -> None:

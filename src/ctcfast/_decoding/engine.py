@@ -1,6 +1,7 @@
 """A decoder's compiled search, with the checks on what goes into it and comes out."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from .._arguments.batch import on_host
 from .._arguments.views import Batch
 from .._extras import needs_extra
 from .._text.letters import Letters
+from .._vocabulary import Vocabulary, without_lacking_gap
 from . import _parts, _search
 from .hypothesis import Hypothesis, Result, Stretch
 from .numbers import MAX_WIDTH
@@ -19,6 +21,17 @@ class Engine:
     settings: _parts.Settings
     min_frames: int  # that a match of the constraint takes
     kind: type[Hypothesis]
+    build_for: Callable[[Vocabulary], "Engine"]  # one with the same options
+    _others: dict[int, "Engine"] = field(default_factory=dict)
+
+    def for_classes(self, classes: int) -> "Engine":
+        """Itself, unless logits with so many classes lack the vocabulary's gap."""
+        if classes not in self._others:
+            vocabulary = without_lacking_gap(self.letters.vocabulary, classes)
+            if vocabulary is self.letters.vocabulary:
+                return self
+            self._others[classes] = self.build_for(vocabulary)
+        return self._others[classes]
 
     def admit(self, batch: Batch) -> Batch:
         """The batch on the host, if it has the vocabulary's classes."""

@@ -1,7 +1,6 @@
 """Decoding an item as its frames arrive."""
 
 import threading
-from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
@@ -29,8 +28,8 @@ class Stream:
     ['a', 'ab']
     """
 
-    def __init__(self, engine: Engine, engine_for: Callable[[int], Engine], use_softmax: bool) -> None:
-        self._engine_for, self._use_softmax = engine_for, use_softmax
+    def __init__(self, engine: Engine, use_softmax: bool) -> None:
+        self._use_softmax = use_softmax
         self._start(engine)
         self._frames = 0
         self._store = np.empty(0, _cpu.TOKEN)  # the settled tokens, with room for more
@@ -72,7 +71,7 @@ class Stream:
         with self._lock:
             if self._result is not None:
                 raise ValueError("the stream is finished: start another with Decoder.stream")
-            if not self._frames and (engine := self._engine_for(batch.classes)) is not self._engine:
+            if not self._frames and (engine := self._engine.for_classes(batch.classes)) is not self._engine:
                 self._start(engine)
             batch = self._engine.admit(count_frames(batch, None))
             is_sound = batch.arrays[0].max(axis=1) < np.inf

@@ -44,6 +44,10 @@ class TokenTable:
         """For each class, the UTF-8 that it adds to the text."""
         return [self._printed.get(label, b"") for label in range(self.size)]
 
+    def writing_from(self, first: int) -> list[int]:
+        """The classes from this one on that add anything to a text."""
+        return [label for label in range(first, self.size) if self._printed.get(label)]
+
     def pieces_of(self, labels: list[int]) -> list[bytes]:
         try:
             return [self._printed[label] for label in labels]
@@ -68,7 +72,7 @@ class TokenTable:
                 f"blank={self._given_blank} is the token {self.tokens.get(self.blank, '')!r}{self.blank_hint()}"
             )
 
-        if classes < self.size and any(self.pieces()[classes:]):
+        if classes < self.size and self.writing_from(classes):
             empty = [label for token, label in self.entries if not token and label != self.blank]
             if len(empty) >= self.size - classes:
                 raise ValueError(
