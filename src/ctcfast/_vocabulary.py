@@ -200,10 +200,14 @@ class Vocabulary:
         if (style["word_gap"], style["continuation"]) != (found.word_gap, found.continuation):
             return cls(tokens, blank=blank, **style)  # the tokenizer's split and text follow other marks
         style["special"] = read_strings(style["special"], "special")
-        vocabulary = cls.__new__(cls)
-        vocabulary.__setstate__(
+        return cls._of_state(
             State(tokens=tokens, blank=read_blank(blank, tokens), style=style, tokenizer=adapter.source, pieces=pieces)
         )
+
+    @classmethod
+    def _of_state(cls, state: State) -> "Vocabulary":
+        vocabulary = cls.__new__(cls)
+        vocabulary.__setstate__(state)
         return vocabulary
 
     @property
@@ -339,7 +343,9 @@ def without_lacking_gap(vocabulary: Vocabulary, classes: int) -> Vocabulary:
     style = state["style"] | StyleOptions(
         word_gap=None, trailing_gap=False, special=[token for token in table.style.special if token in tokens]
     )
-    return _restored(State(tokens=tokens, blank=table.blank, style=style, tokenizer=None, pieces=list(kept.values())))
+    return Vocabulary._of_state(
+        State(tokens=tokens, blank=table.blank, style=style, tokenizer=None, pieces=list(kept.values()))
+    )
 
 
 def padded(vocabulary: Vocabulary, classes: int) -> Vocabulary:
@@ -350,13 +356,9 @@ def padded(vocabulary: Vocabulary, classes: int) -> Vocabulary:
         return vocabulary
     tokens, pieces = dict(table.entries) | unused, table.entry_pieces + [b""] * len(unused)
     style = state["style"] | StyleOptions(special=[*table.style.special, *unused])
-    return _restored(State(tokens=tokens, blank=table.blank, style=style, tokenizer=state["tokenizer"], pieces=pieces))
-
-
-def _restored(state: State) -> Vocabulary:
-    vocabulary = Vocabulary.__new__(Vocabulary)
-    vocabulary.__setstate__(state)
-    return vocabulary
+    return Vocabulary._of_state(
+        State(tokens=tokens, blank=table.blank, style=style, tokenizer=state["tokenizer"], pieces=pieces)
+    )
 
 
 def check_vocabulary(vocabulary: object, optional: bool = True) -> None:

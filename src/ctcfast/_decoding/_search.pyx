@@ -110,7 +110,8 @@ cdef class Search:
         self.threads = <int> max(1.0, min(least / WORTH_A_THREAD, <double> self.task.order.size()))
         if self.threads > 1:
             self.threads = min(self.threads, _cpu.allowed_threads(num_threads))
-        is_constrained = self.settings.native.scorer.get().constraint.get() != NULL  # which adds hypotheses without limit
+        # A constraint adds hypotheses without limit.
+        is_constrained = self.settings.native.scorer.get().constraint.get() != NULL
         is_long = most > WORTH_INTERRUPTING or (is_constrained and self.frames > 256)
         if self.threads == 1 and meanwhile is None:
             if is_long and threading.current_thread() is threading.main_thread():

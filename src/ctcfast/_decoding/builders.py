@@ -9,10 +9,9 @@ from .lexicon import Lexicon, build_entries
 from .pattern import build_automaton
 
 
-def build_alphabet(letters: Letters, text: Letters, lexicon: Lexicon | None) -> _parts.Alphabet:
+def build_alphabet(letters: Letters, text: Letters, characters: Characters, lexicon: Lexicon | None) -> _parts.Alphabet:
     """`text` has the letters of the decoder's texts, which with pronunciations aren't the vocabulary's."""
     words = [f"{word} ".encode() for word in lexicon] if isinstance(lexicon, dict) else []
-    characters = Characters(text)
     kinds = characters.map_of(characters.kinds)
     return _parts.Alphabet(letters.pieces, words, letters.table.blank, text.table.merges_gaps, text.unspaced, kinds)
 

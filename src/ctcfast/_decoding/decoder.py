@@ -20,6 +20,7 @@ from .._text.tokens import BYTE_ORDER_MARK, read_strings
 from .._text.words import split_words
 from .._vocabulary import Vocabulary, check_vocabulary
 from . import _parts, builders, pretrained
+from .characters import Characters
 from .engine import Engine
 from .greedy import read_frames
 from .hypothesis import Hypothesis, Pronounced
@@ -147,7 +148,8 @@ class Decoder:
         self._letters = Letters(vocabulary)
         self._default_weights = default_weights(self._letters)
         self._numbers = read_numbers(lm_weight, word_bonus, beam_width, margin, hotword_weight)
-        self._set_constraint(lexicon, pattern)
+        self._set_lexicon(lexicon)
+        self._set_constraint(pattern)
         self._set_hotwords(hotwords)
         self._set_model(language_model)
         self._assemble()
@@ -392,8 +394,10 @@ class Decoder:
         other._numbers = read_numbers(
             given["lm_weight"], given["word_bonus"], given["beam_width"], given["margin"], given["hotword_weight"]
         )
+        if "lexicon" in options:
+            other._set_lexicon(given["lexicon"])
         if "lexicon" in options or "pattern" in options:
-            other._set_constraint(given["lexicon"], given["pattern"])
+            other._set_constraint(given["pattern"])
         has_other_letters = other._text is not self._text
         if has_other_letters or "hotwords" in options or "hotword_weight" in options:
             other._set_hotwords(given["hotwords"])
@@ -505,14 +509,19 @@ class Decoder:
     def _set_hotwords(self, hotwords: GivenHotwords | None) -> None:
         self._hotwords = read_hotwords(hotwords)
         words = self._lexicon if isinstance(self._lexicon, dict) else None
-        self._matcher = build_hotwords(self._hotwords, self._numbers.hotword_weight, self._text, words)
+        self._matcher = build_hotwords(
+            self._hotwords, self._numbers.hotword_weight, self._text, self._characters, words
+        )
 
-    def _set_constraint(self, lexicon: GivenLexicon | None, pattern: str | re.Pattern[str] | None) -> None:
+    def _set_lexicon(self, lexicon: GivenLexicon | None) -> None:
         self._lexicon = None if lexicon is None else read_lexicon(lexicon)
-        self._pattern = None if pattern is None else read_pattern(pattern)
         # The letters of the texts, which the language model, the hotwords and the pattern are about.
         self._text = letters_of(self._lexicon) if isinstance(self._lexicon, dict) else self._letters
-        self._alphabet = builders.build_alphabet(self._letters, self._text, self._lexicon)
+        self._characters = Characters(self._text)
+        self._alphabet = builders.build_alphabet(self._letters, self._text, self._characters, self._lexicon)
+
+    def _set_constraint(self, pattern: str | re.Pattern[str] | None) -> None:
+        self._pattern = None if pattern is None else read_pattern(pattern)
         self._constraint = builders.build_constraint(
             self._lexicon, self._pattern, self._letters, self._text, self._alphabet
         )

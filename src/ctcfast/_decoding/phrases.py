@@ -36,12 +36,11 @@ def read_hotwords(given: GivenHotwords | None) -> Hotwords:
 
 
 def build_hotwords(
-    hotwords: Hotwords, default_weight: float, letters: Letters, lexicon: Iterable[str] | None
+    hotwords: Hotwords, default_weight: float, letters: Letters, characters: Characters, lexicon: Iterable[str] | None
 ) -> _parts.Hotwords | None:
     """`lexicon` has the words, if they have pronunciations."""
     if not hotwords:
         return None
-    characters = Characters(letters)
     forms_of = _as_spelt(letters) if lexicon is None else _as_listed(lexicon)
     ranked = []
     for hotword in hotwords:

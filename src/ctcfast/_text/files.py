@@ -2,12 +2,13 @@
 
 import json
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
 from .tokens import Tokens
 
-BLANK_NAMES = "<blk>", "<blank>", "<ctc_blank>", "[blank]", "<BLANK>", "[BLANK]"
+_BLANK_NAMES = "<blk>", "<blank>", "<ctc_blank>", "[blank]", "<BLANK>", "[BLANK]"
 
 _NUMBERED_LINE = re.compile(r"(.*)[ \t](-?[0-9]+(?:\.[0-9]+)?)[ \t]*", re.DOTALL)
 
@@ -18,6 +19,10 @@ class Contents(NamedTuple):
     tokens: Tokens
     numbered: bool
     blank: int | str | None = None
+
+
+def blank_among(tokens: Collection[str], otherwise: int | str | None) -> int | str | None:
+    return next((name for name in _BLANK_NAMES if name in tokens), otherwise)
 
 
 def read_text(path: Path, advice: str = "save it as plain text in UTF-8") -> str:
@@ -95,7 +100,7 @@ def _parse_numbered(lines: dict[int, str]) -> Contents:
             raise ValueError(f"line {number} gives class {label} to {token!r}, but {by_label[label]!r} has it")
         by_label[label] = token
 
-    blank = next((name for name in BLANK_NAMES if name in by_label.values()), 0)
+    blank = blank_among(by_label.values(), 0)
     if max(labels) == len(labels) - 1:
         return Contents([by_label[label] for label in range(len(labels))], True, blank)
     mapping = {token: label for label, token in by_label.items()}

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol, cast
 
-from .files import BLANK_NAMES
+from .files import blank_among
 from .pieces import Style, byte_of, utf8
 from .tokens import SENTENCEPIECE_GAP, Entry, Tokens, entries_of
 
@@ -78,7 +78,7 @@ class _SentencePiece(Tokenizer):
         special.append(tokens[processor.unk_id()])
         style = Style(word_gap=_gap_among(tokens, SENTENCEPIECE_GAP), special=tuple(special))
         padding = processor.pad_id() if processor.pad_id() >= 0 else None
-        return Description(tokens, list(map(style.piece, tokens)), _blank_among(tokens, padding), style)
+        return Description(tokens, list(map(style.piece, tokens)), blank_among(tokens, padding), style)
 
 
 class _AddedToken(Protocol):
@@ -137,7 +137,7 @@ class _HuggingFace(Tokenizer):
 
     def describe(self) -> Description:
         tokens = dict(sorted(self._tokenizer.get_vocab().items(), key=lambda entry: entry[1]))
-        special, blank = self._special(tokens), _blank_among(tokens, self._pad_token)
+        special, blank = self._special(tokens), blank_among(tokens, self._pad_token)
         if self._is_byte_level():
             style = Style(word_gap=_gap_among(tokens, _BYTE_LEVEL_GAP), special=special)
             return Description(tokens, self._byte_level_pieces(tokens), blank, style)
@@ -229,10 +229,6 @@ def _unknown_of(backend: _BareApi | None) -> Entry | None:
     token = getattr(backend.model, "unk_token", None) or "<unk>"  # a unigram model doesn't tell
     label = backend.token_to_id(token)
     return None if label is None else Entry(token, label)
-
-
-def _blank_among(tokens: Tokens, padding: int | str | None) -> int | str | None:
-    return next((name for name in BLANK_NAMES if name in tokens), padding)
 
 
 def _gap_among(tokens: Tokens, gap: str) -> str | None:

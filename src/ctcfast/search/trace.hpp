@@ -1,8 +1,6 @@
 // The tokens on the best paths of all hypotheses, as a tree. What they all share is settled, and leaves the tree.
 #pragma once
 
-#include <memory>
-
 #include "id_table.hpp"
 #include "simd/kernels.hpp"
 
@@ -21,65 +19,58 @@ class Trace {
  public:
   std::vector<Emission> settled;
 
+  Trace() { nodes_.reserve(2 * kSlack); }
+
   // Here and below, kNone is the path that has only settled tokens.
   Id add(Id previous, const Emission& token) {
-    if (size_ == room_) grow();
-    nodes_[size_] = {token, previous};
-    return size_++;
+    nodes_.push_back({token, previous});
+    return Id(nodes_.size() - 1);
   }
 
   std::vector<Emission> unsettled(Id node) const {
     std::vector<Emission> tokens;
-    tokens.reserve(std::min(size_, kSlack) + 1);
+    tokens.reserve(std::min(nodes_.size(), kSlack) + 1);
     for (; node != kNone; node = nodes_[node].previous) tokens.push_back(nodes_[node].token);
     std::reverse(tokens.begin(), tokens.end());
     return tokens;
   }
 
   // Waiting until the tree has doubled keeps the cost of tidying constant for each token.
-  bool is_untidy() const { return size_ > 2 * tidy_size_ + kSlack; }
+  bool is_untidy() const { return nodes_.size() > 2 * tidy_size_ + kSlack; }
 
   // Keeps only these paths, and renumbers them.
   void tidy(const std::vector<Id*>& paths) {
-    std::vector<Id> passing(size_), renumbered(size_, kNone);
+    std::vector<Id> passing(nodes_.size()), renumbered(nodes_.size(), kNone);
     for (const Id* path : paths)
       if (*path != kNone) ++passing[*path];
-    for (Id node = size_; node--;)
+    for (Id node = Id(nodes_.size()); node--;)
       if (nodes_[node].previous != kNone) passing[nodes_[node].previous] += passing[node];
 
     const auto renumber = [&](Id node) { return node == kNone ? kNone : renumbered[node]; };
     tidy_size_ = 0;
-    for (Id node = 0; node < size_; ++node) {
+    for (Id node = 0; node < nodes_.size(); ++node) {
       if (!passing[node]) continue;
       if (passing[node] == paths.size()) {
         settled.push_back(nodes_[node].token);
       } else {
         nodes_[tidy_size_] = {nodes_[node].token, renumber(nodes_[node].previous)};
-        renumbered[node] = tidy_size_++;
+        renumbered[node] = Id(tidy_size_++);
       }
     }
-    size_ = tidy_size_;
+    nodes_.resize(tidy_size_);
     for (Id* path : paths) *path = renumber(*path);
   }
 
  private:
-  static constexpr Id kSlack = 256;
+  static constexpr std::size_t kSlack = 256;
 
   struct Node {
     Emission token;
     Id previous;
   };
 
-  __attribute__((noinline)) void grow() {
-    if (room_ > IdTable::kMostIds) throw std::bad_alloc();
-    room_ = std::max(2 * room_, 2 * kSlack);
-    std::unique_ptr<Node[]> larger(new Node[room_]);
-    std::copy_n(nodes_.get(), size_, larger.get());
-    nodes_ = std::move(larger);
-  }
-
-  std::unique_ptr<Node[]> nodes_;
-  Id size_ = 0, room_ = 0, tidy_size_ = 0;
+  std::vector<Node> nodes_;
+  std::size_t tidy_size_ = 0;
 };
 
 }  // namespace ctcfast::search
