@@ -14,13 +14,12 @@ DECIBELS = {"clean": np.inf, "noisy": 15, "very noisy": 8}  # from the speech do
 
 def listen(folder, transcripts, kinds, name):
     """Arrays of the tokens, the texts, each text's frames, and all the logits of each kind of audio."""
-    from finetune_head import read_audio, read_listing, transcript_of
+    from finetune_head import read_listing, transcript_of
     from tqdm import tqdm
 
-    from ctcfast._command.chunks import run_in_chunks
-    from ctcfast._command.model import load_model, load_vocabulary
+    from ctcfast.speech import SpeechModel, read_audio
 
-    model, vocabulary = load_model(name), load_vocabulary(name)
+    model = SpeechModel(name)
     listing, rng = read_listing(transcripts), np.random.default_rng(0)
     texts, logits = [], {kind: [] for kind in kinds}
     for path in tqdm(sorted(folder.glob("*.wav")), "listening", unit="recording"):
@@ -29,14 +28,13 @@ def listen(folder, transcripts, kinds, name):
         except ValueError:  # it has digits, or no words
             continue
         if len(text.split()) >= FEWEST_WORDS:
-            samples = read_audio(path)
+            samples = read_audio(path, model.rate)
             texts.append(text)
             for kind in kinds:
                 noise = rng.standard_normal(len(samples)) * samples.std() * 10 ** (-DECIBELS[kind] / 20)
-                chunks = run_in_chunks([samples + noise], model.run, model.rate, model.hop)
-                logits[kind].append(np.concatenate(list(chunks)))
+                logits[kind].append(model.logits((samples + noise, model.rate)))
     joined = {kind: np.concatenate(items) for kind, items in logits.items()}
-    return {"tokens": list(vocabulary), "texts": texts, "frames": list(map(len, logits["clean"])), **joined}
+    return {"tokens": list(model.vocabulary), "texts": texts, "frames": list(map(len, logits["clean"])), **joined}
 
 
 def load(folder, transcripts, cache, kinds=("clean", "noisy"), model=LETTERS):

@@ -1,7 +1,7 @@
 """Fine-tune the head of an English wav2vec2 model on a folder of recordings, and print its error rates.
 
 A fifth of the recordings is held out. The encoder stays frozen, so it runs once, and its output is kept in
-memory at 550 MB an hour. Needs ctcfast's extras torch and examples, and the packages transformers and soundfile.
+memory at 550 MB an hour. Needs ctcfast's extras speech and examples.
 """
 
 import argparse
@@ -11,23 +11,18 @@ import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import soundfile
 import torch
 import transformers
-from scipy.signal import resample_poly
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 import ctcfast
 import ctcfast.torch
-from ctcfast._command.chunks import run_in_chunks
-from ctcfast._command.options import MODEL
 from ctcfast._text.files import read_text
 from ctcfast.metrics import label_error_rate, word_error_rate
+from ctcfast.speech import SpeechModel
 
-RATE = 16000
-HOP, WINDOW = 320, 400  # samples from one of the model's frames to the next, and under one frame
+MODEL = "facebook/wav2vec2-base-960h"
 AUDIO = {".wav", ".flac", ".ogg", ".mp3"}
 NOTE = re.compile(r"\[.*?\]|<.*?>|\(.*?\)")  # what stands in brackets, such as [beep], isn't spoken
 HELD_OUT = 5  # one recording in so many
@@ -61,17 +56,6 @@ def stock_loss(head, hidden, targets, *lengths, blank):
 LOSSES = {"fused": fused_loss, "bridge": bridge_loss, "stock": stock_loss}
 
 
-def read_audio(path):
-    with open(path, "rb") as file:
-        try:
-            samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
-        except soundfile.SoundFileError:
-            raise ValueError(f"{path} is not WAV, FLAC, Ogg or MP3 audio") from None
-    if len(samples) * RATE < WINDOW * rate:
-        raise ValueError(f"{path} is shorter than one frame")
-    return resample_poly(samples.mean(1), RATE, rate)
-
-
 def spell(text):
     """Capitals without accents, and no punctuation but the apostrophes inside words."""
     text = unicodedata.normalize("NFKD", text.upper().translate(SPELLINGS))
@@ -83,24 +67,6 @@ def spell(text):
     if not words:
         raise ValueError("its text has no words")
     return " ".join(words)
-
-
-def load_model(name):
-    """The model, its processor, and its tokens as a `Vocabulary`."""
-    transformers.logging.set_verbosity_error()  # it would report a weight that only training needs as missing
-    processor = transformers.AutoProcessor.from_pretrained(name)
-    vocabulary = ctcfast.Vocabulary.from_tokenizer(processor.tokenizer, trailing_gap=True)
-    return transformers.Wav2Vec2ForCTC.from_pretrained(name), processor, vocabulary
-
-
-@torch.inference_mode()
-def run_model(model, processor, samples):
-    """Its output for every frame. Long audio goes in chunks, as it does in the command `ctcfast`."""
-
-    def run(chunk):
-        return model(**processor(chunk, sampling_rate=RATE, return_tensors="pt")).logits[0].numpy()
-
-    return np.concatenate(list(run_in_chunks([samples], run, RATE, HOP)))
 
 
 def read_listing(path):
@@ -119,13 +85,13 @@ def transcript_of(audio, folder, listing):
     return spell(NOTE.sub(" ", text))
 
 
-def read_items(folder, listing, processor, encoder, vocabulary):
+def read_items(folder, listing, encoder, vocabulary):
     """It says which recordings it skips, and why."""
     items, paths = [], sorted(path for path in folder.rglob("*") if path.suffix.lower() in AUDIO)
     for path in tqdm(paths, "listening", unit="recording"):
         try:
-            text, samples = transcript_of(path, folder, listing), read_audio(path)
-            labels, hidden = vocabulary.encode(text), run_model(encoder, processor, samples)
+            text = transcript_of(path, folder, listing)
+            labels, hidden = vocabulary.encode(text), encoder.logits(path)
             if ctcfast.min_frames(labels) > len(hidden):
                 raise ValueError("its text is too long for it")
         except (OSError, ValueError) as error:
@@ -168,9 +134,10 @@ def finetune(args):
     listing = args.transcripts and read_listing(args.transcripts)
     if args.output:
         args.output.mkdir(parents=True, exist_ok=True)
-    model, processor, vocabulary = load_model(args.model)
+    speech, processor = SpeechModel(args.model, device="cpu"), transformers.AutoProcessor.from_pretrained(args.model)
+    model, vocabulary = speech.module, ctcfast.Vocabulary.from_tokenizer(processor.tokenizer, trailing_gap=True)
     head, model.lm_head = model.lm_head, torch.nn.Identity()  # its logits are now the head's input
-    items = read_items(args.folder, listing, processor, model, vocabulary)
+    items = read_items(args.folder, listing, speech, vocabulary)
     held_out, training = items[::HELD_OUT], [item for index, item in enumerate(items) if index % HELD_OUT]
 
     print(f"{len(training)} recordings to train on, {len(held_out)} held out")

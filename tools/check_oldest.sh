@@ -11,7 +11,7 @@ floor() {
 conda_env old python=3.10 "$(floor torch | sed 's/torch==/pytorch-cpu=/')" pip
 python=$work/old/bin/python
 floors=()
-for package in av matplotlib numpy praatio pysubs2 rapidfuzz scikit-learn srt transformers webvtt-py; do
+for package in av matplotlib numpy praatio pysubs2 rapidfuzz scikit-learn transformers; do
   floors+=("$(floor $package)")
 done
 "$python" -m pip install --quiet --no-compile ".[speech,test-light]" accelerate "${floors[@]}"

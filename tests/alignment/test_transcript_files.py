@@ -13,7 +13,7 @@ from hypothesis import given, strategies as st
 
 from ctcfast import Segment, Transcript, Word
 
-SUFFIXES = [".srt", ".vtt", ".TextGrid", ".ctm", ".json"]
+SUFFIXES = [".srt", ".vtt", ".ass", ".lrc", ".txt", ".TextGrid", ".ctm", ".json"]
 MARKUP = ["<b>x</b>", "R&D", "&amp;", "-->", '"hi"', "{\\an8}", "a\\Nb", "\u5c71", "1<2", "[x]", ";;"]
 
 
@@ -90,6 +90,9 @@ def test_text_stays_text(tmp_path):
     to_ascii = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
     assert shown.translate(to_ascii).split() == MARKUP and "R&D" in shown and "-->" not in shown
 
+    transcript.save(tmp_path / "a.ass")
+    assert " ".join(event.plaintext for event in pysubs2.load(tmp_path / "a.ass")).translate(to_ascii).split() == MARKUP
+
 
 def test_times_are_rounded_once(tmp_path):
     transcript = Transcript.from_words([("late", 3599.9996 + 0.1, 3659.9996, 1), ("on", 35999.9996, 36000.2, 1)])
@@ -121,7 +124,23 @@ def test_a_segment_without_time_is_shown_in_its_pause(tmp_path, later, lines):
 
 def test_a_long_word_is_not_cut_before_a_combining_mark(tmp_path):
     letter = "\u0e17\u0e35\u0e48"
-    assert cues(spoken("x" + letter * 20), tmp_path / "a.srt")[0][2] == ["x" + letter * 13, letter * 7]
+    assert cues(spoken("x" + letter * 60), tmp_path / "a.srt")[0][2] == ["x" + letter * 30, letter * 30]
+
+
+@pytest.mark.parametrize("word", ["\ud55c\uad6d\uc5b4", "\u304d\u3087\u3046", "\uff21" * 50])
+def test_lines_are_limited_by_their_width_on_screen(tmp_path, word):
+    lines = [line for cue in cues(spoken(f"{word} " * 19), tmp_path / "a.srt") for line in cue[2]]
+    assert "".join(lines).replace(" ", "") == word * 19
+    assert max(2 * len(line) - line.count(" ") for line in lines) <= 42
+    assert not any(line.startswith("\u3087") for line in lines)
+
+
+def test_karaoke_lyrics_and_plain_text(mixed, tmp_path):
+    for suffix in "ass", "lrc", "txt":
+        mixed.save(tmp_path / f"a.{suffix}")
+    assert cues(mixed, tmp_path / "a.ass") == [(90, 240, [r"0,0,Default,,0,0,0,,{\k10}{\k30}Good {\k10}- {\k60}day."])]
+    assert cues(mixed, tmp_path / "a.lrc")[0][2] == ["Good - day."]
+    assert (tmp_path / "a.txt").read_text() == "Good - day.\n"
 
 
 @given(
@@ -161,6 +180,6 @@ def test_mistakes_are_named(mixed, tmp_path, monkeypatch):
         mixed.save(tmp_path / "a.docx")
     with pytest.raises(FileNotFoundError, match="no folder"):
         mixed.save(tmp_path / "missing" / "a.srt")
-    monkeypatch.setitem(sys.modules, "srt", None)
+    monkeypatch.setitem(sys.modules, "pysubs2", None)
     with pytest.raises(ImportError, match=r"ctcfast\[subtitles\]"):
-        mixed.save(tmp_path / "a.srt")
+        mixed.save(tmp_path / "a.ass")

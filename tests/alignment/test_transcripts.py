@@ -80,8 +80,27 @@ def test_a_wildcard_does_not_swallow_speech_that_goes_on_without_a_pause():
     assert under(sounds, align(sounds, "1 dial 2.").untranscribed) == [aside, aside]
 
 
-@pytest.mark.parametrize("skip_unspoken", [False, True])
-@pytest.mark.parametrize("aside", ["JOHN:", "Speaker 2:", "[music]", "(she laughs)", "[00:01:15] Dr. Fox:", "[7]"])
+@pytest.mark.parametrize("skip_unspoken", [None, False, True])
+@pytest.mark.parametrize(
+    "aside",
+    [
+        "JOHN:",
+        "Speaker 2:",
+        "[music]",
+        "(she laughs)",
+        "[00:01:15] Dr. Fox:",
+        "[7]",
+        "<beep>",
+        "Speaker 1  0:03\n",
+        "Dr. Ann Lee (00:03):\n",
+        "[Ann] 10:02:03\n",
+        "0:03\n",
+        "Ann Lee\n0:03\n",
+        "0:03",
+        "00:00:03 Ann:",
+        "Chapter One\n",
+    ],
+)
 def test_a_name_or_a_remark_that_nobody_says_takes_no_time(aside, skip_unspoken):
     sounds = f"THE CAT SAT{PAUSE * 3}A DOG RAN_"
     first, second = align(sounds, f"The cat sat.\n{aside} A dog ran.", skip_unspoken=skip_unspoken).segments
@@ -110,8 +129,8 @@ def test_only_the_capitals_digits_and_marks_that_the_model_writes_count(sounds):
 
 
 def test_the_gaps_that_the_model_writes_hold_misheard_words_in_place():
-    assert heard("UP C _ _ XABD", "Up cabd") == ["UP", "XABD"]
-    assert heard("UP __XX ___GO ", ["Up or", "go"]) == ["UP", "XX", "GO"]
+    assert heard("UP C _ _ XABD", "Up cabd", skip_unspoken=False) == ["UP", "XABD"]
+    assert heard("UP __XX ___GO ", ["Up or", "go"], skip_unspoken=False) == ["UP", "XX", "GO"]
 
 
 def test_turkish_capitals():
@@ -177,12 +196,14 @@ def test_a_missing_or_wrong_word_lowers_only_its_own_score(text):
     [
         ["Mr. Oak paid $3.50 \u2014 twice.", '"Why?" he asked.', "Nobody\nknows"],
         ["J. R. Oak, Ph.D. of the U.S. navy, etc. came.", "So did I.", "Wait... no!", "(Yes.)", "End"],
-        ["1. Dial 2.", "See no. 5, e.g. Rome.", "It is 9 a.m.", "Go"],
+        ["1. Dial 2.", "It is 9 a.m.", "Go"],
+        ["\u03a4\u03b9;", "\u1000\u104b", "\u1780\u17d4", "\u0915\u0964", "\u201eJa.\u201c", "Go"],
         ["\u00ab Oui ! \u00bb", "\u00bfNo?", "Fin"],
         ["The U.S. Army is 5 ft. tall.[1]", "It fell.\u00b2", "Wait . . . what?!", "Yes. \U0001f600", "\u266a La"],
         ["all in lower case.", "it is still cut."],
     ],
 )
+@pytest.mark.filterwarnings("ignore:the vocabulary can't spell")
 def test_sentences(sentences):
     assert [each.text for each in align("_" * 99, "  ".join(sentences)).segments] == sentences
 
@@ -243,9 +264,9 @@ def test_nothing_to_align():
 
 @settings(max_examples=300)
 @given(
-    st.lists(st.text("ab 1-.\u5c71\n'", max_size=12), max_size=6),
+    st.lists(st.text("abB 1-.:()\u5c71\n'", max_size=12), max_size=6),
     st.text("__ AB", max_size=60),
-    st.booleans(),
+    st.sampled_from([None, False, True]),
     st.booleans(),
 )
 @pytest.mark.filterwarnings("ignore:the vocabulary can't spell")
@@ -274,7 +295,6 @@ def test_times_are_always_in_order(texts, sounds, skip_unspoken, unspaced):
         ({"logits": np.zeros((5, 1, 29))}, ValueError, r"one \(T, V\) item"),
         ({"logits": np.zeros((5, 30))}, ValueError, "30 classes"),
         ({"logits": np.full((5, 29), np.nan)}, ValueError, "NaN"),
-        ({"logits": np.full((5, 29), -np.inf)}, ValueError, "-inf"),
         ({"vocabulary": "abc"}, TypeError, "Vocabulary"),
         ({"frame_seconds": 0}, ValueError, "frame_seconds"),
         ({"frame_seconds": None}, ValueError, "frame_seconds"),

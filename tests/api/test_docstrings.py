@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 import pytest
+from tones import TALK, save_model, say
 
 import ctcfast
 from ctcfast.metrics import ctc_scorer
@@ -46,6 +47,9 @@ def test_example(name, tmp_path, monkeypatch):
     if name.endswith(("patch_transformers", "from_pretrained")):
         pytest.importorskip("transformers")
     monkeypatch.chdir(tmp_path)
+    if name.startswith("ctcfast.speech."):
+        save_model(tmp_path / "model")
+        say("talk.wav", TALK)
     example = doctest.DocTestParser().get_doctest(OBJECTS[name].__doc__, {}, name, None, None)
     results = doctest.DocTestRunner(verbose=False).run(example)
     assert results.attempted and not results.failed

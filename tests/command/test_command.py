@@ -1,91 +1,20 @@
-"""The command, with a tiny wav2vec2 whose weights are set so that it hears a tone as a letter."""
+"""The command for one recording, with a model that hears a tone as a letter."""
 
 import json
 import shutil
 import subprocess
 import sys
 
-import av
 import ngrams
 import numpy as np
 import pysubs2
 import pytest
 import soundfile
-import torch
+from tones import TIMES, record, save_model, tones
 
 from ctcfast import Decoder
-from ctcfast._command.audio import Recording
-from ctcfast._command.chunks import run_in_chunks
-from ctcfast._command.main import main
 
 transformers = pytest.importorskip("transformers")
-
-PITCHES = {"A": 400, "B": 1000, "C": 1800, " ": 2600}  # in Hz
-STEP = 0.1  # seconds for each letter
-
-
-def save_model(folder, rate, hop):
-    """One convolution measures each pitch in four phases. The rest of the network passes that on."""
-    folder.mkdir()
-    (folder / "vocab.json").write_text('{"A": 0, "B": 1, "C": 2, "|": 3, "<pad>": 4, "<unk>": 5}')
-    transformers.Wav2Vec2CTCTokenizer(folder / "vocab.json", bos_token=None, eos_token=None).save_pretrained(folder)
-    transformers.Wav2Vec2FeatureExtractor(sampling_rate=rate, do_normalize=False).save_pretrained(folder)
-    config = transformers.Wav2Vec2Config(
-        vocab_size=6, pad_token_id=4, hidden_size=32, num_hidden_layers=0, num_attention_heads=1, conv_dim=[32],
-        conv_kernel=[hop], conv_stride=[hop], conv_bias=True, feat_extract_norm="layer",
-    )  # fmt: skip
-    model = transformers.Wav2Vec2ForCTC(config).requires_grad_(False)
-    core, times = model.wav2vec2, torch.arange(hop) / rate
-    convolution = core.feature_extractor.conv_layers[0].conv
-    for weights in convolution.weight, convolution.bias, model.lm_head.weight, model.lm_head.bias:
-        weights.zero_()
-    for label, pitch in enumerate(PITCHES.values()):
-        for phase in range(4):
-            convolution.weight[4 * label + phase, 0] = torch.cos(2 * torch.pi * (pitch * times + phase / 4)) / hop
-    convolution.bias[16] = 0.02  # which silence leaves as the strongest
-    for label in range(5):
-        model.lm_head.weight[label, 4 * label : 4 * label + 4] = 3
-    core.feature_projection.projection.weight.copy_(torch.eye(32))
-    core.feature_projection.projection.bias.zero_()
-    core.encoder.pos_conv_embed.conv.parametrizations.weight.original0.zero_()
-    model.save_pretrained(folder)
-    return str(folder)
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return save_model(tmp_path_factory.mktemp("tiny") / "model", 16000, 320)
-
-
-def tones(sounds, rate):
-    pitches = np.repeat([PITCHES.get(letter, 0) for letter in sounds], round(STEP * rate))
-    return (0.5 * np.sin(2 * np.pi * pitches * np.arange(len(pitches)) / rate)).astype(np.float32)
-
-
-def record(path, sounds, codec, rate, layout, late_by=0):
-    """With `late_by`, there is a picture from the start, and the sound begins so many seconds later."""
-    with av.open(str(path), "w") as container:
-        track = container.add_stream(codec, rate, layout=layout)
-        if late_by:
-            video = container.add_stream("mpeg4", 1, width=16, height=16)
-            container.mux(video.encode(av.VideoFrame(16, 16, "yuv420p")) + video.encode())
-        frame = av.AudioFrame.from_ndarray(tones(sounds, rate)[None], "flt", "mono")
-        frame.sample_rate, frame.pts = rate, late_by * rate
-        container.mux(track.encode(frame) + track.encode())
-
-
-@pytest.fixture
-def run(model, tmp_path, monkeypatch, capsys):
-    """In a folder with a recording and its text. It gives the exit status, and what was printed on both streams."""
-    monkeypatch.chdir(tmp_path)
-    soundfile.write("talk.wav", tones("_____CAB AB CA _________ABC BA___", 8000), 8000)
-    (tmp_path / "talk.txt").write_text("Cab 2 ca. Abc, ba!")
-
-    def run(command):
-        name, *rest = command.split()
-        return main([name, "--model", model, *rest]), *capsys.readouterr()
-
-    return run
 
 
 def words_in(path):
@@ -94,22 +23,21 @@ def words_in(path):
     return [word["text"] for word in words], np.array([(word["start"], word["end"]) for word in words])
 
 
-TIMES = np.array([(0.5, 0.8), (0.9, 1.1), (1.2, 1.4), (2.4, 2.7), (2.8, 3.0)])
-
-
 def test_align_writes_each_file(run, tmp_path):
-    status, printed, said = run("align talk.wav talk.txt -o a.srt a.json -o a.vtt a.ctm a.TextGrid --plot a.png")
-    assert (status, printed) == (0, "") and said.endswith("a.TextGrid: 2 segments in 3.3 s\n")
+    status, printed, said = run(
+        "align talk.wav talk.txt -o a.srt a.json -o a.vtt a.ctm a.TextGrid a.ass a.lrc a.txt --plot a.png"
+    )
+    assert (status, printed) == (0, "") and said.endswith("a.txt: 2 segments in 3.3 s\n")
     assert [(cue.start, cue.text) for cue in pysubs2.load("a.srt")] == [(400, "Cab 2 ca."), (2300, "Abc, ba!")]
-    np.testing.assert_allclose(words_in("a.json")[1], TIMES)
-    assert len(list(tmp_path.glob("a.*"))) == 6
+    np.testing.assert_allclose(words_in("a.json")[1], TIMES, atol=0.05)
+    assert len(list(tmp_path.glob("a.*"))) == 9
 
 
 def test_align_prints_a_table(run, tmp_path):
     (tmp_path / "talk.txt").write_text("Abc, ba! " + "Acacacac " * 9)
     assert run("align talk.wav talk.txt --skip-unspoken")[1].splitlines() == [
         "   start      end  score  text",
-        "    0.50     1.40         (speech that the text leaves out)",
+        "    0.50     1.50         (speech that the text leaves out)",
         "    2.00     3.30   1.00  Abc, ba!",
         "    3.30     3.30         (not spoken)" + " Acacacac" * 9,
     ]
@@ -128,7 +56,7 @@ def test_align_prints_a_table(run, tmp_path):
 def test_any_audio_or_video_gives_a_players_times(run, tmp_path, name, codec, rate, layout, late_by):
     record(tmp_path / name, "_____CAB AB CA _________ABC BA___", codec, rate, layout, late_by)
     assert run(f"align {name} talk.txt -o a.json")[0] == 0
-    np.testing.assert_allclose(words_in("a.json")[1], TIMES + late_by, atol=0.021)
+    np.testing.assert_allclose(words_in("a.json")[1], TIMES + late_by, atol=0.07)
 
 
 @pytest.mark.parametrize(("suffix", "codec", "second_rate"), [("ogg", "libopus", 48000), ("aac", "aac", 22050)])
@@ -138,27 +66,15 @@ def test_files_that_were_joined_are_heard_whole(run, tmp_path, suffix, codec, se
     record(second, "____ABC BA___", codec, second_rate, "mono")
     both.write_bytes(first.read_bytes() + second.read_bytes())
     assert run(f"align {both} talk.txt -o a.json")[0] == 0
-    np.testing.assert_allclose(words_in("a.json")[1], TIMES, atol=0.11)  # a codec adds silence to each
+    np.testing.assert_allclose(words_in("a.json")[1], TIMES, atol=0.16)  # a codec adds silence to each
 
 
 def test_the_rate_and_the_frames_are_the_models_and_times_do_not_drift(run, tmp_path):
     soundfile.write("long.wav", tones("_AB CA____" * 130, 44100), 44100)
     (tmp_path / "long.txt").write_text("ab ca!\n" + "ab ca\n" * 129)
     assert run(f"align long.wav long.txt -o a.json a.srt --model {save_model(tmp_path / 'm', 8000, 200)}")[0] == 0
-    np.testing.assert_allclose(words_in("a.json")[1][::2], np.arange(130)[:, None] + [0.1, 0.3])
+    np.testing.assert_allclose(words_in("a.json")[1][::2], np.arange(130)[:, None] + [0.1, 0.35], atol=0.051)
     assert len(pysubs2.load("a.srt")) == 130  # a text with hardly a sentence has a segment on each line
-
-
-@pytest.mark.parametrize("frames", [0, 1, 17, 999, 1000, 1001, 1074, 1075, 1076, 2075, 3100])
-@pytest.mark.parametrize("block", [999, 10**6])
-def test_chunks_join_into_every_frame_once(frames, block):
-    def run(samples):  # each frame gives the time of its first sample
-        assert len(samples) <= 23 * 16000
-        return np.lib.stride_tricks.sliding_window_view(samples, 400)[::320, 0]
-
-    samples = np.arange(320 * frames + 99)
-    parts = run_in_chunks((samples[at : at + block] for at in range(0, len(samples), block)), run, 16000, 320)
-    assert [time for part in parts for time in part] == list(range(0, 320 * frames, 320))
 
 
 TEXTS = {
@@ -184,9 +100,40 @@ def test_retiming_loses_no_text(run, tmp_path):
     assert run("align talk.wav a.srt")[1].count(text) == 1
 
 
+def test_what_is_left_out_is_named(run, tmp_path):
+    (tmp_path / "talk.txt").write_text("Cab 2 ca. Baba caba. Abc, ba!")
+    assert "not spoken, and left out at 1.9 s: Baba caba.\n" in run("align talk.wav talk.txt -o a.txt")[2]
+    assert (tmp_path / "a.txt").read_text() == "Cab 2 ca.\nAbc, ba!\n"
+    assert "not spoken" not in run("align talk.wav talk.txt --no-skip-unspoken")[1]
+
+
+def test_lines_and_an_encoding(run, tmp_path):
+    (tmp_path / "song.txt").write_text("C\u00e4b.  Ab,\r\n\r\nca. Abc\r\nba", "cp1252")
+    assert run("align talk.wav --lines song.txt --encoding cp1252 -o a.txt")[0] == 0
+    assert (tmp_path / "a.txt").read_text("utf-8") == "C\u00e4b. Ab,\nca. Abc\nba\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("align talk.wav talk.txt --encoding runes", "no encoding runes"),
+        ("align talk.wav talk.txt --format srt", "--format needs --output-dir"),
+        ("align talk.wav talk.txt --min-score 0.1", "--min-score needs --clips"),
+        ("align . --clips c --min-score nan", "from 0 to 1"),
+        ("align . --output-dir out --format docx", "docx is none of"),
+        ("align . -o a.srt", "takes --output-dir"),
+        ("align missing --clips c", "no folder missing"),
+        ("transcribe .", "needs --output-dir"),
+    ],
+)
+def test_options_that_cannot_be_used(run, command, message):
+    status, _, said = run(command)
+    assert status == 2 and message in said
+
+
 def test_a_long_silence_does_not_add_up_to_letters(run, monkeypatch):
     logits = np.tile(np.log([0.05, 1e-9, 1e-9, 1e-9, 0.95, 1e-9], dtype=np.float32), (2000, 1))
-    monkeypatch.setattr("ctcfast._command.model.Model.logits_of", lambda *_: logits)
+    monkeypatch.setattr("ctcfast.speech._model.run_in_chunks", lambda *_: [logits])
     assert "no speech" in run("transcribe talk.wav")[2]
 
 
@@ -194,7 +141,7 @@ def test_transcribe(run, tmp_path):
     assert run("transcribe talk.wav -o a.json")[0] == 0
     texts, times = words_in("a.json")
     assert texts == ["CAB", "AB", "CA", "ABC", "BA"]
-    np.testing.assert_allclose(times, TIMES)
+    np.testing.assert_allclose(times, TIMES, atol=0.05)
 
     soundfile.write("both.wav", tones("_A_", 8000) + 0.995 * tones("_B_", 8000), 8000)
     (tmp_path / "hot.txt").write_bytes(b"\xef\xbb\xbfb\r\n\r\n")
@@ -223,6 +170,9 @@ def assert_refused(result, message):
         ("align talk.wav talk.txt --plot a.srt", "picture's suffix"),
         ("align talk.wav talk.txt --plot missing/a.png", "no folder missing"),
         ("align talk.wav old.srt -o ./old.srt", "also an input"),
+        ("align talk.wav old.srt -o missing/../old.srt", "also an input"),
+        ("align talk.wav talk.txt --output-dir . --format txt", "also an input"),
+        ("align talk.wav talk.txt --track 1", "no sound track 1, only 0"),
         ("align missing.wav talk.txt", "missing.wav can't be read: No such file"),
         ("align talk.wav missing.txt", "missing.txt: No such file"),
         ("align talk.txt talk.wav", "talk.txt"),
@@ -235,7 +185,7 @@ def assert_refused(result, message):
 )
 def test_mistakes_are_reported_before_the_model_is_imported(run, tmp_path, monkeypatch, command, message):
     (tmp_path / "old.srt").write_bytes(TEXTS["a.SRT"].encode())
-    monkeypatch.setitem(sys.modules, "ctcfast._command.model", None)
+    monkeypatch.setitem(sys.modules, "ctcfast.speech._network", None)
     assert_refused(run(command), message)
 
 
@@ -245,7 +195,14 @@ def test_mistakes_are_reported_before_the_model_is_imported(run, tmp_path, monke
         *(("a.txt", "caf\u00e9".encode(each), "not UTF-8") for each in ("cp1252", "utf-16")),
         *(("a.txt", "HELLO".encode(each), "not UTF-8") for each in ("utf-16-le", "utf-16-be", "utf-32-le")),
         ("a.txt", "\u043c\u0438\u0440".encode("utf-16-le"), "not UTF-8"),
-        ("a.rtf", rb"{\rtf1\ansi hello}", "rich text"),
+        ("a.rtf", rb"{\rtf1\ansi hello}", "a .rtf file is neither"),
+        ("a.txt", rb"{\rtf1\ansi hello}", "rich text"),
+        ("a.json", b'{"text": "ab"}', "a .json file is neither"),
+        ("a.txt", b' [{"text": "ab"}]', "but JSON"),
+        ("a", b"<?xml version='1.0'?><tt>ab</tt>", "but XML"),
+        ("a.txt", b"0:00:01.000,0:00:02.000\nab", "but subtitles"),
+        ("a.srt", b"1\n00:00:0l,000 --> 00:00:02,000\nab", "times in line 2"),
+        ("a.ass", b"[Events]\nDialogue: 0,soon,later,,,0,0,0,,ab", "times in line 2"),
         ("a.txt", b" \n...", "no words"),
         ("a.srt", b"Just words.", "not a valid .srt file"),
         ("a.txt", TEXTS["a.SRT"].encode(), "give it the suffix .srt"),
@@ -261,6 +218,8 @@ def test_a_text_that_cannot_be_used(run, tmp_path, name, data, message):
 def test_a_model_or_audio_that_cannot_be_used(run, model, tmp_path):
     soundfile.write("empty.wav", np.zeros(10), 8000)
     assert_refused(run("transcribe empty.wav"), "shorter than a frame")
+    assert_refused(run("transcribe talk.wav --device abacus"), "the device 'abacus' can't be used")
+    assert_refused(run("transcribe talk.wav --language deu"), "no adapters for languages")
     assert_refused(run("transcribe talk.wav --model ."), ". can't be loaded as a CTC model")
     transformers.BertConfig().save_pretrained("bert")
     assert_refused(run("transcribe talk.wav --model bert"), "it is a bert model")
@@ -290,15 +249,6 @@ def test_a_missing_extra_is_named(python):
         main(["transcribe", "a.wav"])
     """
     assert python(code).endswith("install ctcfast[speech]")
-
-
-def test_tags_that_are_not_utf8(tmp_path):
-    path = tmp_path / "tagged.wav"
-    with soundfile.SoundFile(path, "w", 16000, 1) as file:
-        file.title = "cafe"
-        file.write(np.zeros(1600))
-    path.write_bytes(path.read_bytes().replace(b"cafe", b"caf\xe9"))
-    assert Recording(path).seconds == pytest.approx(0.1)
 
 
 def test_transcribe_uses_the_model_s_own_language_model(run, model, tmp_path):

@@ -3,6 +3,7 @@ import re
 import digits_ocr
 import numpy as np
 import pytest
+import soundfile
 
 
 def test_the_digit_reader_learns_to_read(capsys):
@@ -35,7 +36,7 @@ def test_a_transcript_as_typed(finetune_head, tmp_path):
 @pytest.fixture
 def recordings(finetune_head, tmp_path):
     """A tiny model with random weights, and a folder in which each letter is a tone."""
-    torch, transformers, soundfile = finetune_head.torch, finetune_head.transformers, finetune_head.soundfile
+    torch, transformers = finetune_head.torch, finetune_head.transformers
     (tmp_path / "vocab.json").write_text('{"|": 0, "A": 1, "B": 2, "<unk>": 3, "<pad>": 4}')
     tokenizer = transformers.Wav2Vec2CTCTokenizer(tmp_path / "vocab.json", bos_token=None, eos_token=None)
     transformers.Wav2Vec2Processor(transformers.Wav2Vec2FeatureExtractor(), tokenizer).save_pretrained(

@@ -6,12 +6,12 @@ import warnings
 from collections.abc import Sequence
 
 from .._config import show_config
-from .options import make_parser
-from .report import say
+from .options import check_options, make_parser
+from .report import describe, say
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = make_parser()
+    parser, status = make_parser(), 0
     options = parser.parse_args(arguments)
     try:
         with warnings.catch_warnings():
@@ -21,22 +21,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
             elif options.command == "config":
                 show_config()
             else:
-                from . import tasks  # it needs the extra `speech`
+                check_options(options, parser)
+                from .folder import run_folder  # these need the extra `speech`
+                from .single import run_one
 
-                (tasks.align if options.command == "align" else tasks.transcribe)(options)
+                status = run_folder(options) if options.audio.is_dir() else run_one(options)
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (ImportError, MemoryError, OSError, ValueError) as error:
-        say(f"error: {_describe(error)}")
+        say(f"error: {describe(error)}")
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename and error.strerror:
-        return f"{error.filename}: {error.strerror}"
-    return str(error) or type(error).__name__
+    return status

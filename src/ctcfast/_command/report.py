@@ -1,12 +1,43 @@
 """What the command prints."""
 
 import sys
+from typing import TYPE_CHECKING
 
 from .._transcripts.records import DOUBTFUL_BELOW, Transcript
 
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+_bars: list["tqdm"] = []
+
 
 def say(message: str) -> None:
+    for bar in _bars:
+        bar.clear()
     print("ctcfast:", *message.split(), file=sys.stderr)
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__
+
+
+def progress_bar(total: float | None, layout: str) -> "tqdm":
+    """In a log, it is drawn seldom."""
+    from tqdm import tqdm
+
+    pace = 0.2 if sys.stderr.isatty() else 10
+    _bars[:] = [tqdm(total=total, bar_format=layout, delay=0.5, mininterval=pace, miniters=0, smoothing=0)]
+    return _bars[0]
+
+
+def name_unspoken(transcript: Transcript, is_kept: bool, prefix: str = "") -> None:
+    fate = "moved with its neighbours" if is_kept else "left out"
+    for segment in transcript.segments:
+        if not segment.spoken:
+            text = " ".join(segment.text.split())
+            say(f"{prefix}not spoken, and {fate} at {segment.start:.1f} s: {text[:100]}{'...' * (len(text) > 100)}")
 
 
 def print_table(transcript: Transcript) -> None:

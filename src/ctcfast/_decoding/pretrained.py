@@ -24,7 +24,7 @@ class ModelOptions(TypedDict, total=False):
     word_bonus: float
 
 
-def load_vocabulary(name: str | os.PathLike[str]) -> Vocabulary:
+def load_vocabulary(name: str | os.PathLike[str], language: str | None = None) -> Vocabulary:
     with needs_extra("transformers", "Decoder.from_pretrained"):
         import transformers
         from transformers.models.auto.modeling_auto import MODEL_FOR_CTC_MAPPING_NAMES
@@ -38,6 +38,13 @@ def load_vocabulary(name: str | os.PathLike[str]) -> Vocabulary:
     except Exception as error:  # a damaged folder can raise anything
         cause = str(error).strip().partition("\n")[0]
         raise ValueError(f"the tokenizer of {name} is missing or can't be used: {cause}") from error
+    if language is not None:
+        languages = [key for key, value in getattr(tokenizer, "vocab", {}).items() if isinstance(value, dict)]
+        if language not in languages:
+            known = ", ".join(sorted(languages)[:10]) or "none"
+            raise ValueError(f"{name} has no vocabulary for the language {language!r}: its first are {known}")
+        tokenizer.set_target_lang(language)
+        config["vocab_size"] = len(tokenizer.encoder)  # its adapter brings a head of that size
     tokens = [token for token in tokenizer.get_vocab() if token]
     unspaced = sum(is_unspaced(token[-1]) for token in tokens) > len(tokens) / 2
     blank, classes = config.get("blank_token_id"), config.get("vocab_size")

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from .tokens import Tokens
+from .tokens import BYTE_ORDER_MARK, Tokens
 
 _BLANK_NAMES = "<blk>", "<blank>", "<ctc_blank>", "[blank]", "<BLANK>", "[BLANK]"
 
@@ -25,14 +25,19 @@ def blank_among(tokens: Collection[str], otherwise: int | str | None) -> int | s
     return next((name for name in _BLANK_NAMES if name in tokens), otherwise)
 
 
-def read_text(path: Path, advice: str = "save it as plain text in UTF-8") -> str:
-    """The text of a UTF-8 file, without a byte order mark."""
+def read_text(path: Path, advice: str = "save it as plain text in UTF-8", encoding: str | None = None) -> str:
+    """The text of a file, without a byte order mark. It is UTF-8 unless an encoding is named."""
+    return decode_text(path.read_bytes(), path, advice, encoding)
+
+
+def decode_text(data: bytes, path: Path, advice: str, encoding: str | None) -> str:
+    encoding = encoding or "UTF-8"
     try:
-        text = path.read_bytes().decode("utf-8-sig")
+        text = data.decode(encoding).removeprefix(BYTE_ORDER_MARK)
     except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text (at byte {error.start}): {advice}") from None
+        raise ValueError(f"{path} is not {encoding} text (at byte {error.start}): {advice}") from None
     if not is_plain(text):
-        raise ValueError(f"{path} is not UTF-8 text, but UTF-16, rich text or the like: {advice}")
+        raise ValueError(f"{path} is not {encoding} text, but UTF-16, rich text or the like: {advice}")
     return text
 
 

@@ -6,34 +6,41 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+from .sentences import is_stop
+from .syllables import has_spaceless, may_cut, starts_syllable, width_of
+
 if TYPE_CHECKING:  # the records import the writers, and not the other way round
     from .records import Segment, Transcript
 
-LINE = 42  # characters
+LINE = 42  # columns, of which a wide character takes two
 LONGEST = 7000  # milliseconds
 LEAD, LINGER = 100, 400  # the most by which a cue comes before its first word, and stays after its last
 SHORTEST = 1000  # a shorter cue stays on for this long, if there is room
 LONG_PAUSE = 1500  # no cue spans one
 
-_COMMAS = ",;:.!?\u2026\u2013\u2014)\u3001\u3002\uff0c\uff1b\uff1a\uff01\uff1f\u060c\u061b\u061f\u0964"
+_COMMAS = ",;:\u2013\u2014)\u3001\uff0c\uff1b\uff1a\u060c\u061b\u104a"
 _DASHES = ("-", "\u2013", "\u2014")
 _QUOTES = "\"'\u2019\u201d\u00bb\u300d\u300f"
 
 
-class Cue(NamedTuple):
-    start: int  # in milliseconds
-    end: int
-    lines: list[str]
-
-
 class _Piece(NamedTuple):
-    """What no break divides: a word, or as much of one as fits a line. `text` starts with its space, if it has one."""
+    """What no break divides: a word or a syllable, or as much as fits a line. `text` starts with any space."""
 
     text: str
     start: int
     end: int
     leads: bool = False  # whether it is a mark that belongs to the next word
     turns: bool = False  # whether it is the dash that starts a speaker's line
+
+
+class Cue(NamedTuple):
+    start: int  # in milliseconds
+    end: int
+    pieces: list[list[_Piece]]  # by line
+
+    @property
+    def lines(self) -> list[str]:
+        return ["".join(piece.text for piece in line).strip() for line in self.pieces]
 
 
 def milliseconds(seconds: float) -> int:
@@ -82,19 +89,26 @@ def _pieces(segment: "Segment") -> Iterator[_Piece]:
         space, at = segment.text[at:found] if at else "\n", found + len(word.text)
         opens = "\n" in space or unicodedata.category(word.text[-1]) in ("Ps", "Pi")
         turns = "\n" in space and word.text.startswith(_DASHES)
-        parts = list(_fitted(" ".join(word.text.split())))
-        edges = [milliseconds(word.start + (word.end - word.start) * n / len(parts)) for n in range(len(parts))]
+        parts = [part for syllable in _syllables(" ".join(word.text.split())) for part in _fitted(syllable)]
+        *lengths, length = 0, *accumulate(map(len, parts))
+        edges = [milliseconds(word.start + (word.end - word.start) * each / length) for each in lengths]
         parts[0] = " " + parts[0] if space else parts[0]
         for part, (start, end) in zip(parts, pairwise([*edges, milliseconds(word.end)]), strict=True):
             yield _Piece(part, start, end, leads=opens and start == end, turns=turns and part is parts[0])
 
 
+def _syllables(word: str) -> list[str]:
+    cuts = [at for at in range(1, len(word)) if starts_syllable(word, at)] if has_spaceless(word) else []
+    return [word[begin:end] for begin, end in pairwise([0, *cuts, len(word)])]
+
+
 def _fitted(text: str) -> Iterator[str]:
-    """In parts that fit a line, of which none starts with a combining mark."""
+    """In parts that fit a line, and that divide no letter."""
     first = 0
-    while len(text) - first > LINE:
-        ends = range(first + LINE, first, -1)
-        end = next((end for end in ends if unicodedata.category(text[end])[0] != "M"), ends[0])
+    while width_of(text[first : first + 4 * LINE]) > LINE:
+        ends = range(min(first + 4 * LINE, len(text) - 1), first, -1)
+        fitting = [end for end in ends if width_of(text[first:end]) <= LINE]
+        end = next((end for end in fitting if may_cut(text, end)), fitting[0])
         yield text[first:end]
         first = end
     yield text[first:]
@@ -102,7 +116,7 @@ def _fitted(text: str) -> Iterator[str]:
 
 def _cut(pieces: list[_Piece]) -> list[Cue]:
     """The cheapest cues for one sentence: few, of even length, and broken where a speaker would breathe."""
-    offsets = [0, *accumulate(len(piece.text) for piece in pieces)]
+    offsets = [0, *accumulate(max(width_of(piece.text), 1) for piece in pieces)]
     awkwardness = [0.0, *(_awkwardness(*pair) for pair in pairwise(pieces)), 0.0]  # of a break before each piece
     turns = [0, *accumulate(piece.turns for piece in pieces)]
 
@@ -134,7 +148,7 @@ def _cut(pieces: list[_Piece]) -> list[Cue]:
             line_breaks = [at for at in range(first + 1, end) if max(width(first, at), width(at, end)) <= LINE]
             uneven = {at: abs(width(first, at) - width(at, end)) / LINE for at in line_breaks}
             edges.insert(1, min(uneven, key=lambda at: 4 * uneven[at] ** 2 + awkwardness[at]))
-        lines = ["".join(piece.text for piece in pieces[slice(*span)]).strip() for span in pairwise(edges)]
+        lines = [pieces[slice(*span)] for span in pairwise(edges)]
         cues.append(Cue(pieces[first].start, pieces[end - 1].end, lines))
         end = first
     return cues[::-1]
@@ -150,11 +164,20 @@ def _awkwardness(before: _Piece, after: _Piece) -> float:
         return 0.0
     if before.leads or (after.start == after.end and not after.leads):
         return 10.0
-    if before.text.rstrip(_QUOTES).endswith(tuple(_COMMAS)):
+    if (last := before.text.rstrip(_QUOTES)[-1:]) and (last in _COMMAS or is_stop(last)):
         return 0.0
+    if has_spaceless(after.text[0]):
+        if not may_cut(before.text + after.text, len(before.text)):
+            return 10.0
+        if _script(after.text[0]) == "HIRAGANA" or _script(before.text[-1]) == _script(after.text[0]) == "KATAKANA":
+            return 4 * max(1 - (after.start - before.end) / 400, 0.1)  # an ending, or the middle of a loanword
     # In many languages a short word is an article or a preposition, which belongs with what follows.
     is_short = after.text.startswith(" ") and len(before.text.strip()) <= 3 and before.text[-1].isalpha()
     return (3 if is_short else 2) * max(1 - (after.start - before.end) / 400, 0.1)
+
+
+def _script(character: str) -> str:
+    return unicodedata.name(character, "").partition(" ")[0]
 
 
 def _paced(cues: list[Cue], duration: int) -> list[Cue]:
@@ -168,5 +191,5 @@ def _paced(cues: list[Cue], duration: int) -> list[Cue]:
         start = max(start, now)
         wanted = max(cue.end + LINGER, start + SHORTEST)
         now = max(min(wanted, limit, start + LONGEST), start + 1)  # players drop a cue of no length
-        paced.append(Cue(start, now, cue.lines))
+        paced.append(cue._replace(start=start, end=now))
     return paced

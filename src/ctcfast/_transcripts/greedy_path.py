@@ -1,6 +1,8 @@
 """The model's own best path, and what a text's pauses pay for passing over its speech."""
 
+import math
 import re
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,18 +23,24 @@ PAUSE_COST = 1.0
 _UNKNOWN = re.compile(r"[<\[]unk\w*[>\]]", re.IGNORECASE)
 
 
+class Span(NamedTuple):
+    """In frames."""
+
+    start: float
+    end: float
+
+
 class GreedyPath:
     """One item's best class in each frame. Its `tokens` are speech, and its `marks` are punctuation."""
 
     def __init__(self, logits: Array, letters: Letters, frame_seconds: float, use_softmax: bool) -> None:
         self.letters, self.frame_seconds = letters, frame_seconds
-        self._logits, self._blank = logits, letters.vocabulary.blank
-        alignment = greedy_align(logits, blank=self._blank, use_softmax=use_softmax)
+        self._blank = letters.vocabulary.blank
+        self.logits = _with_blank_padding(logits, self._blank)
+        alignment = greedy_align(self.logits, blank=self._blank, use_softmax=use_softmax)
         assert not isinstance(alignment, list)
         self.frames = len(logits)
         self._top = self._logits_of(alignment.path)
-        if np.isneginf(self._top).any():
-            raise ValueError(f"every class is -inf in frame {np.isneginf(self._top).argmax()}")
         self.best_scores = alignment.frame_scores.astype(np.float64)
 
         labels = np.unique(alignment.tokens.label).tolist()
@@ -41,9 +49,19 @@ class GreedyPath:
         tokens = alignment.tokens
         speaks = self._is_speech[tokens.start]
         self.tokens, self.marks = tokens[speaks], tokens[~speaks]
+        self.token_labels, self.token_starts, self.token_ends = (
+            np.ascontiguousarray(self.tokens[column]) for column in ("label", "start", "end")
+        )
         self.starts_word = _word_starts(tokens.label, letters)[speaks]
         pieces = [letters.pieces[label] for label in tokens.label.tolist() if label not in letters.mark_classes]
         self.text = nfc(b"".join(pieces).decode(errors="ignore"))
+
+    def tokens_between(self, start: float, end: float) -> range:
+        return range(self.token_starts.searchsorted(math.ceil(start)), self.token_ends.searchsorted(int(end), "right"))
+
+    def words_of(self, tokens: range) -> list[str]:
+        pieces = (b" " * int(self.starts_word[at]) + self.letters.pieces[self.token_labels[at]] for at in tokens)
+        return nfc(b"".join(pieces).decode(errors="ignore")).split()
 
     def scores_of(self, classes: Integers) -> NDArray[np.float64]:
         """The log-probability of one class in each frame, or its raw score."""
@@ -55,7 +73,7 @@ class GreedyPath:
 
     def pause_scores(self, spells_gaps: bool) -> NDArray[np.float64]:
         """For each kind of pause its score in each frame, on the scale of the logits."""
-        blank = self._logits[:, self._blank].astype(np.float64)
+        blank = self.logits[:, self._blank].astype(np.float64)
         scores = np.empty((len(LETTER_COSTS), self.frames))
         for pause, cost in LETTER_COSTS.items():
             pays_for_gaps = spells_gaps and pause in (IN_WORD, BETWEEN_WORDS)  # so that its own gaps find them
@@ -65,7 +83,18 @@ class GreedyPath:
         return scores
 
     def _logits_of(self, classes: Integers) -> NDArray[np.float64]:
-        return self._logits[np.arange(self.frames), classes].astype(np.float64)
+        return self.logits[np.arange(self.frames), classes].astype(np.float64)
+
+
+def _with_blank_padding(logits: Array, blank: int) -> Array:
+    """In padding all classes tie, so a word would cost nothing there."""
+    suspects = np.flatnonzero(logits[:, 0] == logits[:, -1])
+    padding = suspects[(logits[suspects] == logits[suspects, :1]).all(1) & (logits[suspects, 0] < np.inf)]
+    if len(padding):
+        logits = logits.copy()
+        logits[padding] = -np.inf
+        logits[padding, blank] = 0
+    return logits
 
 
 def _is_speech(label: int, letters: Letters) -> bool:

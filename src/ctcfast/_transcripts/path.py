@@ -1,6 +1,8 @@
 """The best path through a script."""
 
 import math
+from collections.abc import Iterator
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +10,13 @@ from numpy.typing import NDArray
 
 from .. import _cpu
 from .._arguments.arrays import Integers
-from .._arguments.views import Batch
+from .._arguments.batch import read_batch
 from .._loss import min_frames
-from .greedy_path import GreedyPath
-from .script import WILDCARD, Script
+from .greedy_path import GreedyPath, Span
+from .script import BETWEEN_WORDS, FILLER, WILDCARD, Script
 
 SKIP_COST = 4.0  # for each label of a segment that is left out, in nats
+FEWEST_HEARD, MOST_HEARD = 0.5, 3.0  # tokens for each label, in speech that can stand for a segment
 
 
 class Path(NamedTuple):
@@ -22,26 +25,90 @@ class Path(NamedTuple):
     starts: Integers
     ends: Integers
     scores: NDArray[np.float64]
+    states: NDArray[np.int32]  # by frame: twice the position, and one more on a label
 
 
-def find_path(batch: Batch, script: Script, greedy: GreedyPath, may_skip: bool, num_threads: int | None) -> Path:
-    blank = greedy.letters.vocabulary.blank
-    labels, pauses = np.array(script.labels, np.int32), np.array(script.pauses, np.uint8)
-    needed = min_frames(labels) + len(script.wildcards)
-    if needed > greedy.frames and not may_skip:
+def check_fit(script: Script, greedy: GreedyPath) -> None:
+    needed = min_frames(np.array(script.labels, np.int32)) + len(script.wildcards)
+    if needed > greedy.frames:
         raise ValueError(
             f"the text needs at least {needed} frames, but the audio has {greedy.frames} "
             f"({greedy.frames * greedy.frame_seconds:.1f} s): it is too long to have been spoken in them"
         )
-    states = np.zeros(greedy.frames, np.int32)
-    if len(labels) and greedy.frames:
-        skip_cost = SKIP_COST if may_skip else math.inf
-        pause_scores = greedy.pause_scores(script.spells_gaps)
-        states = _cpu.text_path(batch, blank, labels, pauses, pause_scores, skip_cost, num_threads)
 
-    label_states = np.arange(1, 2 * len(labels), 2, dtype=np.int32)
+
+def find_path(script: Script, greedy: GreedyPath, may_skip: bool, num_threads: int | None) -> Path:
+    states = np.zeros(greedy.frames, np.int32)
+    if script.labels and greedy.frames:
+        everything = range(len(script.labels)), slice(None)
+        scores = greedy.pause_scores(script.spells_gaps)
+        states = _search(script, greedy, *everything, scores, SKIP_COST if may_skip else math.inf, num_threads)
+    return _path_of(states, script, greedy)
+
+
+def restore_misheard(path: Path, script: Script, greedy: GreedyPath, untranscribed: list[Span]) -> Path | None:
+    """Spreads skipped segments over untranscribed speech of about their length, if that lies just where they should."""
+    states, scores = path.states.copy(), None
+    speech = np.array(untranscribed, np.int64).reshape(-1, 2)
+    for run in _skipped_runs(path, script):
+        low, high = path.starts[run[0].start], path.states.searchsorted(2 * run[-1].stop, "right")
+        there = speech[speech[:, 0].searchsorted(low) : speech[:, 1].searchsorted(high, "right")]
+        heard = sum(len(greedy.tokens_between(*span)) for span in there)
+        labels = _likeliest([*run, range(run[0].start, run[-1].stop)], heard, script, greedy)
+        if labels is None:
+            continue
+        start, end = there[0, 0], there[-1, 1]
+        lacking = max(min_frames(script.labels[labels.start : labels.stop]) - (end - start), 0)
+        if lacking > high - low - (end - start):
+            continue
+        start, end = max(start - lacking, low), min(end + lacking, high)
+        if scores is None:  # here speech is cheap inside a segment, and dear outside
+            kinds = [BETWEEN_WORDS if pause == FILLER else WILDCARD for pause in range(FILLER + 1)]
+            scores = greedy.pause_scores(spells_gaps=False)[kinds]
+        states[low:start] = 2 * labels.start
+        states[start:end] = _search(script, greedy, labels, slice(start, end), scores, math.inf, 1)
+    return None if scores is None else _path_of(states, script, greedy)
+
+
+def _skipped_runs(path: Path, script: Script) -> Iterator[list[range]]:
+    """The labels of each segment, for each run of skipped ones."""
+    segments = [range(first, end) for first, end in pairwise(script.first_labels) if first < end]
+    for is_skipped, run in groupby(segments, lambda labels: path.starts[labels.start] == path.ends[labels.start]):
+        if is_skipped:
+            yield list(run)
+
+
+def _likeliest(choices: list[range], heard: int, script: Script, greedy: GreedyPath) -> range | None:
+    """The one whose length is nearest to that of the speech, if any is near."""
+    if not heard:
+        return None
+    pieces = greedy.letters.pieces
+    ratios = {each: heard / sum(not pieces[script.labels[at]].isspace() for at in each) for each in choices}
+    nearest = min(choices, key=lambda each: abs(math.log(ratios[each])))
+    return nearest if FEWEST_HEARD <= ratios[nearest] <= MOST_HEARD else None
+
+
+def _search(
+    script: Script,
+    greedy: GreedyPath,
+    positions: range,
+    frames: slice,
+    pause_scores: NDArray[np.float64],
+    skip_cost: float,
+    num_threads: int | None,
+) -> NDArray[np.int32]:
+    """The states of the best path through some whole segments, in some of the frames."""
+    labels = np.array(script.labels[positions.start : positions.stop], np.int32)
+    pauses = np.array(script.pauses[positions.start : positions.stop + 1], np.uint8)
+    batch, scores = read_batch(greedy.logits[frames], batch_first=False), np.ascontiguousarray(pause_scores[:, frames])
+    states = _cpu.text_path(batch, greedy.letters.vocabulary.blank, labels, pauses, scores, skip_cost, num_threads)
+    return states + np.int32(2 * positions.start)
+
+
+def _path_of(states: NDArray[np.int32], script: Script, greedy: GreedyPath) -> Path:
+    label_states = np.arange(1, 2 * len(script.labels), 2, dtype=np.int32)
     positions, on_label = np.divmod(states, 2)
-    scores = np.where(pauses[positions] == WILDCARD, greedy.best_scores, greedy.silent_scores())
-    classes = np.array([*script.labels, blank], np.int64)
+    scores = np.where(np.array(script.pauses)[positions] == WILDCARD, greedy.best_scores, greedy.silent_scores())
+    classes = np.array([*script.labels, greedy.letters.vocabulary.blank], np.int64)
     scores = np.where(on_label, greedy.scores_of(classes[positions]), scores)
-    return Path(states.searchsorted(label_states), states.searchsorted(label_states, "right"), scores)
+    return Path(states.searchsorted(label_states), states.searchsorted(label_states, "right"), scores, states)

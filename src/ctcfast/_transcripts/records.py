@@ -3,12 +3,13 @@
 import math
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
 from .._alignment import Word
+from .full_stops import goes_on, letters_in, shortest_pause
 from .sentences import ends_sentence
 
 MARGIN = 0.4  # seconds, the most by which a segment goes beyond its words
@@ -33,7 +34,7 @@ class Segment:
         How well the text and the audio agree where they agree least, from 0 to 1. A wrong or a missing word lowers it.
         Raw scores that aren't log-probabilities can take it above 1.
     spoken : bool
-        This is false if `skip_unspoken` found that nobody said the segment. It then ends where it starts.
+        This is false if nobody said the segment. It then ends where it starts.
     words : list of :class:`Word`
         Its words, with their times in seconds.
 
@@ -136,8 +137,8 @@ class Transcript:
         Parameters
         ----------
         path : str or path-like
-            A file name that ends in .srt, .vtt, .TextGrid, .ctm or .json, in any letter case. The first three formats
-            need the extra `subtitles`.
+            A file name that ends in .srt, .vtt, .ass, .lrc, .txt, .TextGrid, .ctm or .json, in any letter case. ASS and
+            TextGrid need the extra `subtitles`.
 
         Raises
         ------
@@ -164,7 +165,19 @@ class Transcript:
         return f"Transcript(<{counts}, {self.duration:.1f} s>)"
 
 
-def add_margins(speech: list[tuple[float, float]], duration: float) -> list[tuple[float, float]]:
+def cut_around(
+    spans: list[tuple[float, float]], untranscribed: list[tuple[float, float]], duration: float
+) -> list[tuple[float, float]]:
+    """Each span with margins that stay clear of its neighbours and of untranscribed speech."""
+    speech: list[tuple[float, float]] = []
+    for start, end in sorted([*spans, *untranscribed]):
+        if not speech or start >= speech[-1][1]:  # else it is speech that a segment lacks in its middle
+            speech.append((start, end))
+    cuts = dict(zip(speech, _add_margins(speech, duration), strict=True))
+    return [cuts[span] for span in spans]
+
+
+def _add_margins(speech: list[tuple[float, float]], duration: float) -> list[tuple[float, float]]:
     """Widens stretches of speech into the pauses between them, until they meet."""
     meetings = [0.0]
     for (_, end), (start, _) in pairwise(speech):
@@ -177,17 +190,21 @@ def add_margins(speech: list[tuple[float, float]], duration: float) -> list[tupl
     ]
 
 
-def transcript_of(given: Iterable[Word | tuple[str, float, float, float]], duration: float) -> Transcript:
-    """As `Transcript.from_words`, for audio that lasts at least `duration`."""
+def transcript_of(
+    given: Iterable[Word | tuple[str, float, float, float]], duration: float, unspaced: Container[int] = ()
+) -> Transcript:
+    """As `Transcript.from_words`, for audio that lasts at least `duration`. No space comes before `unspaced` words."""
     words = _without_overlaps([_read_word(index, word) for index, word in enumerate(given)])
     if not words:
         return Transcript([], [], duration)
-    groups = [words[first:end] for first, end in pairwise([*_segment_starts(words), len(words)])]
+    edges = list(pairwise([*_segment_starts(words), len(words)]))
+    groups = [words[first:end] for first, end in edges]
+    texts = [word.text if at in unspaced else _spaced(words, at) for at, word in enumerate(words)]
     duration = max(duration, words[-1].end)
-    spans = add_margins([(group[0].start, group[-1].end) for group in groups], duration)
+    spans = _add_margins([(group[0].start, group[-1].end) for group in groups], duration)
     segments = [
-        Segment(_join([word.text for word in group]), start, end, min(word.confidence for word in group), True, group)
-        for group, (start, end) in zip(groups, spans, strict=True)
+        Segment("".join(texts[slice(*own)]).lstrip(), *span, min(word.confidence for word in group), True, group)
+        for own, group, span in zip(edges, groups, spans, strict=True)
     ]
     return Transcript(segments, [], duration)
 
@@ -195,8 +212,17 @@ def transcript_of(given: Iterable[Word | tuple[str, float, float, float]], durat
 def _segment_starts(words: list[Word]) -> list[int]:
     texts, starts = [word.text for word in words], [0]
     pauses = [0.0, *(following.start - word.end for word, following in pairwise(words))]  # before each word
+    shortest = shortest_pause(pauses[1:])
+
+    def starts_sentence(index: int) -> bool:
+        if not ends_sentence(texts, index - 1, starts[-1]):
+            return False
+        word = texts[index - 1]
+        may_be_a_title = word.istitle() and len(letters_in(word)) <= 4
+        return not (word.endswith(".") and goes_on(word, texts[index], pauses[index] / shortest, may_be_a_title))
+
     for index in range(1, len(words)):
-        if pauses[index] >= SEGMENT_PAUSE or ends_sentence(texts, index - 1, starts[-1]):
+        if pauses[index] >= SEGMENT_PAUSE or starts_sentence(index):
             starts.append(index)
         elif words[index].end - words[starts[-1]].start > LONGEST_SEGMENT:  # many models write no punctuation
             starts.append(max(range(index, starts[-1], -1), key=pauses.__getitem__))
@@ -235,12 +261,12 @@ def _without_overlaps(words: list[Word]) -> list[Word]:
     return parted
 
 
-def _join(texts: list[str]) -> str:
-    """With spaces, except between the wide characters of Chinese and Japanese."""
+def _spaced(words: list[Word], at: int) -> str:
+    """A word's text after a space, except between the wide characters of Chinese and Japanese."""
 
     def is_wide(character: str) -> bool:
         is_hangul = "\uac00" <= character <= "\ud7a3"
         return unicodedata.east_asian_width(character) in "WF" and not is_hangul
 
-    spaces = ["" if is_wide(text[-1]) and is_wide(following[0]) else " " for text, following in pairwise(texts)]
-    return "".join(text + space for text, space in zip(texts, [*spaces, ""], strict=True))
+    text = words[at].text
+    return text if is_wide(words[at - 1].text[-1]) and is_wide(text[0]) else f" {text}"

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._text.letters import Letters
 from .._text.pieces import utf8
-from .._text.words import is_unspaced
 from .sentences import Typed
 from .spoken import Part, Reader, Reading
+from .syllables import SYLLABIC, has_spaceless
 
 IN_WORD, BETWEEN_WORDS, WILDCARD, FILLER = range(4)  # as `Pause` in kernels.hpp
 
@@ -48,30 +47,31 @@ class Script:
 _Run = list[tuple[int, Part]]  # parts that are spelt together, each with the word that it belongs to
 
 
-def write_script(segments: list[Typed], readings: list[Reading], letters: Letters, reader: Reader) -> Script:
-    writer = _Writer(readings, letters, reader)
+def write_script(segments: list[Typed], readings: list[Reading], reader: Reader, unspaced: bool) -> Script:
+    """With `unspaced`, the words of a script without spaces have no gap between them."""
+    writer = _Writer(readings, reader, unspaced)
     for index, segment in enumerate(segments):
-        writer.add_segment(index, len(segment.words))
+        writer.add_segment(index, segment)
     writer.script.pauses.append(FILLER)
     return writer.script
 
 
 class _Writer:
-    def __init__(self, readings: list[Reading], letters: Letters, reader: Reader) -> None:
-        self._reader, self._pieces = reader, letters.pieces
-        self._unspaced = letters.unspaced
+    def __init__(self, readings: list[Reading], reader: Reader, unspaced: bool) -> None:
+        self._reader, self._unspaced = reader, unspaced
+        self._pieces = pieces = reader.letters.pieces
         # Subwords hold their own spaces, but letters have a token between words.
-        has_own_spaces = any(b" " in piece and piece.strip() for piece in letters.pieces)
-        self._gap = [] if has_own_spaces or b" " not in letters.pieces else [letters.pieces.index(b" ")]
+        has_own_spaces = any(b" " in piece and piece.strip() for piece in pieces)
+        self._gap = [] if has_own_spaces or b" " not in pieces else [pieces.index(b" ")]
         self.script = Script(readings, spells_gaps=bool(self._gap) and not self._unspaced)
 
-    def add_segment(self, segment: int, word_count: int) -> None:
+    def add_segment(self, segment: int, typed: Typed) -> None:
         script = self.script
-        first_word, end_word = script.first_words[-1], script.first_words[-1] + word_count
+        first_word, end_word = script.first_words[-1], script.first_words[-1] + len(typed.words)
         pause, was_spaced = FILLER, False
-        for run in self._runs(first_word, end_word):
+        for run in self._runs(first_word, typed):
             word, part = run[0]
-            is_spaced = not (self._unspaced and is_unspaced(part.text[0]))
+            is_spaced = not (self._unspaced and has_spaceless(part.text[0]))
             if pause == BETWEEN_WORDS and was_spaced and is_spaced:
                 self._add(self._gap, IN_WORD)
             if part.labels:
@@ -86,15 +86,19 @@ class _Writer:
         script.first_labels.append(len(script.labels))
         script.first_words.append(end_word)
 
-    def _runs(self, first_word: int, end_word: int) -> Iterator[_Run]:
+    def _runs(self, first_word: int, typed: Typed) -> Iterator[_Run]:
         """Each part by itself, except that one token may hold several unspaced characters."""
-        readings = enumerate(self.script.readings[first_word:end_word], first_word)
+        readings = enumerate(self.script.readings[first_word : first_word + len(typed.words)], first_word)
         if not self._unspaced:
             yield from ([(word, part)] for word, reading in readings for part in reading.parts)
             return
-        # Punctuation has no parts, but ends a run.
-        parts = ((word, part) for word, reading in readings for part in reading.parts or [Part("", [])])
-        for joins, group in groupby(parts, lambda each: bool(each[1].labels) and is_unspaced(each[1].text[0])):
+        parts: _Run = []
+        for (word, reading), offset in zip(readings, typed.offsets, strict=True):
+            # Punctuation ends a run. So does a space in Thai, where it marks a phrase.
+            if not reading.parts or (SYLLABIC.match(typed.text, offset) and typed.text[offset - 1].isspace()):
+                parts.append((word, Part("", [])))
+            parts += [(word, part) for part in reading.parts]
+        for joins, group in groupby(parts, lambda each: bool(each[1].labels) and has_spaceless(each[1].text[0])):
             members = [(word, part) for word, part in group if part.text]
             if joins:
                 yield members

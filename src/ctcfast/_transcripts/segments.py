@@ -1,31 +1,26 @@
 """Where segments can be cut, how well they agree with the audio, and what speech they leave out."""
 
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._alignment import Word
-from .greedy_path import GreedyPath
-from .records import MARGIN, Segment, add_margins
-from .script import Script
+from .greedy_path import GreedyPath, Span
+from .records import MARGIN, Segment, cut_around
 from .sentences import Typed
+from .speaker_labels import is_remark
 from .timing import Timing
 from .wildcards import PAUSE
 
 WINDOWS = 0.2, 0.6, 3.0  # seconds over which a score's worst means are taken: a syllable, a word and a phrase
-EMPTY_WILDCARD_COST = 3.0  # in nats, for a wildcard that found no speech
-
-
-class Span(NamedTuple):
-    start: float
-    end: float
+NO_EVIDENCE_COST = 3.0  # in nats, for a wildcard that found no speech, or for words in another script
 
 
 def find_untranscribed(timing: Timing, greedy: GreedyPath) -> list[Span]:
     """In frames, the stretches of greedy words that no typed word touches."""
-    starts, ends = greedy.tokens.start, greedy.tokens.end
+    starts, ends = greedy.token_starts, greedy.token_ends
     word_starts, word_ends = np.append(timing.starts[timing.is_timed], np.inf), timing.ends[timing.is_timed]
     following = word_ends.searchsorted(starts, "right")  # the first typed word that ends after each token starts
     silences = (starts[1:] - ends[:-1]) * greedy.frame_seconds
@@ -40,15 +35,25 @@ def find_untranscribed(timing: Timing, greedy: GreedyPath) -> list[Span]:
     goes_on = (np.diff(loose) == 1) & (np.diff(following[loose]) == 0) & ~after_pause[loose[1:]]
     firsts = np.flatnonzero(np.r_[True, ~goes_on])
     lasts = np.r_[firsts[1:], len(loose)] - 1
-    sizes = np.array([len(piece.strip()) or 2 for piece in greedy.letters.pieces])[greedy.tokens.label[loose]]
+    sizes = np.array([len(piece.strip()) or 2 for piece in greedy.letters.pieces])[greedy.token_labels[loose]]
     is_speech = np.add.reduceat(sizes, firsts) > 1  # a model hears a lone letter in many a breath
     return list(map(Span, starts[loose[firsts[is_speech]]].tolist(), ends[loose[lasts[is_speech]]].tolist()))
 
 
+def in_seconds(spans: Iterable[Span], frame_seconds: float) -> list[tuple[float, float]]:
+    return [(start * frame_seconds, end * frame_seconds) for start, end in spans]
+
+
 def make_segments(
-    typed: list[Typed], script: Script, timing: Timing, untranscribed: list[Span], frame_seconds: float, may_skip: bool
+    typed: list[Typed],
+    timing: Timing,
+    untranscribed: list[Span],
+    foreign: set[int],
+    frame_seconds: float,
+    skip_unspoken: bool | None,
 ) -> list[Segment]:
-    word_ranges = [slice(*edges) for edges in pairwise(script.first_words)]
+    """`foreign` are the words that the vocabulary has no letters for."""
+    word_ranges = [slice(*edges) for edges in pairwise([0, *accumulate(len(each.words) for each in typed)])]
     is_timed = timing.is_timed
     spans = {
         index: Span(float(timing.starts[words].min()), float(timing.ends[words].max()))
@@ -56,19 +61,26 @@ def make_segments(
         if is_timed[words].any()
     }
     worst_means = dict(zip(spans, _worst_means(list(spans.values()), timing.scores, frame_seconds), strict=True))
-    for index in worst_means.keys() & timing.with_empty_wildcards:
-        worst_means[index] -= EMPTY_WILDCARD_COST
-    cuts = _cuts(list(spans.values()), untranscribed, len(timing.scores), frame_seconds)
+    empty_wildcards = set(timing.empty_wildcards)
+    for index in worst_means:
+        own = range(len(is_timed))[word_ranges[index]]
+        if not empty_wildcards.isdisjoint(own) or (
+            foreign and len(foreign.intersection(own)) > is_timed[own].sum() / 2
+        ):
+            worst_means[index] -= NO_EVIDENCE_COST
+    own_seconds, other_seconds = (in_seconds(each, frame_seconds) for each in (spans.values(), untranscribed))
+    cuts = dict(zip(spans, cut_around(own_seconds, other_seconds, len(timing.scores) * frame_seconds), strict=True))
 
     segments: list[Segment] = []
-    for index, (text, texts) in enumerate(typed):
+    for index, (text, texts, *_) in enumerate(typed):
         if index in spans:
             words = _words(texts, timing, word_ranges[index], spans[index].start, frame_seconds)
             score = float(np.exp(min(worst_means[index], 10)))
-            segments.append(Segment(text, *cuts[spans[index]], score, True, words))
+            segments.append(Segment(text, *cuts[index], score, True, words))
         else:
             now = segments[-1].end if segments else 0.0
-            segments.append(Segment(text, now, now, 0.0, not may_skip, [Word(each, now, now, 0.0) for each in texts]))
+            is_kept = is_remark(text) if skip_unspoken is None else not skip_unspoken
+            segments.append(Segment(text, now, now, 0.0, is_kept, [Word(each, now, now, 0.0) for each in texts]))
     return segments
 
 
@@ -80,18 +92,6 @@ def _words(texts: list[str], timing: Timing, own: slice, now: float, frame_secon
         start, now = (start, end) if start < end else (now, now)
         words.append(Word(text, start * frame_seconds, now * frame_seconds, confidence))
     return words
-
-
-def _cuts(
-    spans: list[Span], untranscribed: list[Span], frames: int, frame_seconds: float
-) -> dict[Span, tuple[float, float]]:
-    """Each span in seconds, with margins that stay clear of its neighbours and of untranscribed speech."""
-    speech: list[Span] = []
-    for span in sorted([*spans, *untranscribed]):
-        if not speech or span.start >= speech[-1].end:  # else it is speech that a segment lacks in its middle
-            speech.append(span)
-    in_seconds = [(start * frame_seconds, end * frame_seconds) for start, end in speech]
-    return dict(zip(speech, add_margins(in_seconds, frames * frame_seconds), strict=True))
 
 
 def _worst_means(spans: list[Span], scores: NDArray[np.float64], frame_seconds: float) -> list[float]:

@@ -1,37 +1,82 @@
-"""Speaker labels such as "JOHN:", and remarks in brackets, which a text may hold although nobody says them."""
+"""Speaker labels such as "JOHN:", headings and remarks in brackets, which a text may hold although nobody says them."""
 
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Literal, NamedTuple
 
-from .._text.words import find_typed_words
-from .script import Script
+from .greedy_path import GreedyPath
 from .sentences import Typed
+from .spoken import Reading
 from .timing import Timing
 
-UNSPOKEN_BELOW = 0.4  # the mean confidence of the words of a speaker label or a remark
+LEAST_HEARD = 0.6  # the share of a label's letters that the model has to hear, in runs of three or more
+NEAREST = 100  # tokens at either end of a long stretch of speech, among which they are looked for
 
-_REMARK = r"[\[(\uff08\u3010][^\[\]()\uff09\u3011]{1,40}[\])\uff09\u3011]"
-# Up to three words and a colon, at the start of a line or after a remark. Only the first may be in lower case.
-_SPEAKER = r"(?:^|(?<=[\])] ))[^\s\[(]{1,30}?(?: [^\sa-z\[(]\S{0,30}?){0,2}(?::(?!\S)|\uff1a)"
-_SPEAKER_OR_REMARK = re.compile(f"{_REMARK}|{_SPEAKER}", re.MULTILINE)
+_OPENERS, _CLOSERS = r"\[(<\uff08\u3010\u300a", r"\])>\uff09\u3011\u300b"
+_REMARK = rf"[{_OPENERS}][^{_OPENERS}{_CLOSERS}]{{1,40}}[{_CLOSERS}]"
+_TIME = r"\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d+)?"
+_Kind = Literal["remark", "speaker", "timed line", "heading"]
+_PATTERNS: dict[_Kind, str] = {
+    "remark": rf"{_REMARK}|^{_TIME}(?!\S)",
+    # Up to three words and a colon, at the start of a line or after a remark. Only the first may be in lower case.
+    "speaker": rf"(?:^(?:{_TIME} +)?|(?<=[\])] ))[^\s\[(]{{1,30}}?(?: [^\sa-z\[(]\S{{0,30}}?){{0,2}}(?::(?!\S)|\uff1a)",
+    # As meeting tools write above each turn.
+    "timed line": rf"^[^\r\n]{{0,60}}?(?<![\d:]){_TIME}(?:[^\w\r\n][^\r\n]{{0,40}})?(?=[\r\n])",
+    "heading": r"\A(?:\S{1,30}[ \t]+){0,5}\S{1,30}(?=[ \t]*[\r\n]\s*[^\sa-z])",
+}
+_LABELS = {kind: re.compile(pattern, re.MULTILINE) for kind, pattern in _PATTERNS.items()}
+_ONLY_REMARKS = re.compile(rf"(?:{_REMARK}|[^\w{_OPENERS}])*")
+_ANY_LABEL = re.compile(rf"[:\uff1a\r\n{_OPENERS}]")
 
 
-def find_unspoken_words(typed: list[Typed], script: Script, timing: Timing, unspaced: bool) -> set[int]:
-    """The words of those that nobody said. Wildcards are no evidence, since they take any speech."""
+class Label(NamedTuple):
+    words: range
+    kind: _Kind
+
+
+def is_remark(text: str) -> bool:
+    """Whether a segment has no words outside brackets, and so is there to be read and not heard."""
+    return bool(_ONLY_REMARKS.fullmatch(text))
+
+
+def find_labels(typed: list[Typed]) -> Iterator[Label]:
+    first = 0
+    for segment in typed:
+        for kind, pattern in _LABELS.items() if _ANY_LABEL.search(segment.text) else ():
+            for match in pattern.finditer(segment.text):
+                start, end = (first + bisect_left(segment.offsets, at) for at in match.span())
+                if start < end:
+                    yield Label(range(start, end), kind)
+        first += len(segment.words)
+
+
+def find_unspoken_words(labels: list[Label], readings: list[Reading], timing: Timing, greedy: GreedyPath) -> set[int]:
+    """`timing` has the labels as wildcards, since their own letters would take speech from their neighbours."""
+    after, before = timing.holes(ignoring=[word for label in labels for word in label.words])
     unspoken: set[int] = set()
-    for segment, first_word in zip(typed, script.first_words, strict=False):
-        for first, end in _speakers_and_remarks(segment.text, unspaced):
-            words = range(first_word + first, first_word + end)
-            spelt = [word for word in words if any(part.labels for part in script.readings[word].parts)]
-            if spelt and timing.confidences[spelt].mean() < UNSPOKEN_BELOW:
-                unspoken.update(words)
+    for words, kind in labels:
+        parts = [part for word in words for part in readings[word].parts]
+        spelt = [part.text for part in parts if part.labels]
+        tokens = greedy.tokens_between(after[words.start], before[words.stop - 1])
+        heard = greedy.words_of(tokens[:NEAREST]) + greedy.words_of(tokens[NEAREST:][-NEAREST:])
+        if kind == "remark" and len(spelt) < len(parts):  # a wildcard is whatever was said
+            is_spoken = bool((timing.starts[words] < timing.ends[words]).any())
+        else:
+            is_spoken = _is_among(spelt, heard)
+        if kind == "heading":  # it may be a line of verse that was misheard
+            is_spoken |= 0.5 <= len("".join(heard)) / max(sum(len(part.text) for part in parts), 1) <= 3
+        if not is_spoken:
+            unspoken.update(words)
     return unspoken
 
 
-def _speakers_and_remarks(text: str, unspaced: bool) -> Iterator[tuple[int, int]]:
-    """As ranges of the words that start in them."""
-    matches = list(_SPEAKER_OR_REMARK.finditer(text))
-    starts = [word.start() for word in find_typed_words(text, unspaced)] if matches else []
-    for match in matches:
-        yield bisect_left(starts, match.start()), bisect_left(starts, match.end())
+def _is_among(spelt: list[str], heard: list[str]) -> bool:
+    for space in " ", "":  # a model may write no gaps, or not where the text has them
+        wanted, found = (space + space.join(words).casefold() + space for words in (spelt, heard))
+        runs = SequenceMatcher(None, wanted, found, autojunk=False).get_matching_blocks()
+        matched = sum(run.size for run in runs if run.size >= min(3, len(wanted)))
+        if spelt and matched >= LEAST_HEARD * (len(wanted) if space else max(len(wanted), len(found))):
+            return True
+    return False

@@ -19,6 +19,7 @@ _APOSTROPHES = "'\u2019\u02bc\u2018\u00b4`\u2032\u02bb"
 _HYPHENS = "-\u2010\u2011"
 _SPOKEN_SYMBOLS = "&%#@\u00a7\u2030\u00b0\u2116\uff06\uff05"
 _SILENT_SYMBOLS = "<>|~\uff5e\uff5c\u2190\u2192"  # Unicode counts them as mathematics
+_TURKISH_IS = frozenset("\u0130\u0131")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _LONE_STAR = re.compile(r"[^*\w]*\*[^*\w]*")  # a key of a telephone, where more stars are emphasis
 
@@ -42,6 +43,10 @@ class Reading(NamedTuple):
     parts: list[Part]
     marks_before: str = ""
     marks_after: str = ""
+    is_given: bool = False  # by `spell`
+
+    def as_wildcard(self) -> "Reading":
+        return self._replace(parts=[Part("".join(part.text for part in self.parts), [])]) if self.parts else self
 
 
 @cache
@@ -69,8 +74,9 @@ class Orthography:
         }
         self.ends_with_gap = greedy_text.endswith(" ")
         self._is_upper, self._is_lower = greedy_text.isupper(), greedy_text.islower()
+        self._has_two_is = not used.isdisjoint(_TURKISH_IS)
         self._counts = Counter(_LETTERS.findall(greedy_text))
-        self._commonest: dict[str, str] = {word.upper(): word for word, _ in reversed(self._counts.most_common())}
+        self._commonest: dict[str, str] = {self._upper(word): word for word, _ in reversed(self._counts.most_common())}
 
     def recase(self, word: str) -> str:
         return _LETTERS.sub(lambda match: self._recase(match[0]), word)
@@ -78,11 +84,22 @@ class Orthography:
     def _recase(self, typed: str) -> str:
         if typed in self._counts:
             return typed
-        if typed.upper() in self._commonest:
-            return self._commonest[typed.upper()]
+        upper = self._upper(typed)
+        if upper in self._commonest:
+            return self._commonest[upper]
         if self._is_upper:
-            return typed.upper()
-        return typed.lower() if self._is_lower or typed.isupper() else typed
+            return upper
+        return self._lower(typed) if self._is_lower or typed.isupper() else typed
+
+    def _upper(self, word: str) -> str:
+        return (word.replace("i", "\u0130") if self._is_turkish(word) else word).upper()
+
+    def _lower(self, word: str) -> str:
+        return (word.replace("I", "\u0131").replace("\u0130", "i") if self._is_turkish(word) else word).lower()
+
+    def _is_turkish(self, word: str) -> bool:
+        """There, i with a dot and i without one are two letters, in either case."""
+        return self._has_two_is or not _TURKISH_IS.isdisjoint(word)
 
 
 class Reader:
@@ -91,7 +108,7 @@ class Reader:
     def __init__(self, letters: Letters, greedy_text: str, spell: Spell | None) -> None:
         if spell is not None and not callable(spell):
             raise TypeError(f"spell must be a function from a typed word to its spoken words, got {spell!r}")
-        self._letters, self.orthography, self._spell = letters, Orthography(greedy_text, letters), spell
+        self.letters, self.orthography, self._spell = letters, Orthography(greedy_text, letters), spell
         self._adapted = cache(self._adapt)
         self._read_once = cache(self._read)
 
@@ -102,30 +119,37 @@ class Reader:
         if not isinstance(spoken, Iterable):
             raise TypeError(f"spell must give a string, a list of strings or None, but gave {spoken!r} for {word!r}")
         joined = " ".join(read_strings(spoken, f"the words that spell gives for {word!r}"))
-        readings = [self._read_once(each) for each in split_words(joined, self._letters.unspaced)]
+        readings = [self._read_once(each) for each in split_words(joined, self.letters.unspaced)]
         if not readings:
             return Reading([])
         parts = [part for reading in readings for part in reading.parts]
-        return Reading(parts, readings[0].marks_before, readings[-1].marks_after)
+        return Reading(parts, readings[0].marks_before, readings[-1].marks_after, is_given=True)
 
     def encode(self, text: str, is_first: bool = False) -> list[int]:
         """The labels of `text` where it starts a word, less any that are only a gap. Empty if it can't be spelt.
 
         Some tokenizers put no space before a text's first word, and so split it in another way.
         """
-        is_bare = not self._letters.has_gaps or (is_first and self.orthography.greedy_text.startswith(text))
+        is_bare = not self.letters.has_gaps or (is_first and self.orthography.greedy_text.startswith(text))
         for form in [text, " " + text] if is_bare else [" " + text, text]:
             with suppress(ValueError):
-                labels: list[int] = self._letters.vocabulary.encode(form).tolist()
-                pieces = self._letters.pieces
-                return [label for label in labels if pieces[label].strip()]
+                return [label for label in self._encode(form) if self.letters.pieces[label].strip()]
         return []
+
+    def _encode(self, text: str) -> list[int]:
+        """Some tokenizers drop a space at the start. They keep it after another word."""
+        vocabulary, pieces = self.letters.vocabulary, self.letters.pieces
+        labels: list[int] = vocabulary.encode(text).tolist()
+        if text.startswith(" ") and self.letters.has_subwords and labels and not pieces[labels[0]].startswith(b" "):
+            twice: list[int] = vocabulary.encode(text + text).tolist()
+            return next((twice[at:] for at, label in enumerate(twice) if pieces[label].startswith(b" ")), labels)
+        return labels
 
     def _read(self, word: str) -> Reading:
         if _LONE_STAR.fullmatch(word):
             return Reading([Part("*", self._labels("*"))])
         word = self.orthography.recase(nfc(re.sub(FOOTNOTE, " ", word)))
-        text = "".join(map(self._adapted, self._letters.fold(word)))
+        text = "".join(map(self._adapted, self.letters.fold(word)))
         spoken = [at for at, character in enumerate(text) if is_spoken(character)]
         if not spoken:
             return Reading([])
@@ -139,7 +163,7 @@ class Reader:
 
     def _can_write(self, character: str) -> bool:
         written = self.orthography.characters
-        in_bytes = self._letters.has_bytes and unicodedata.category(character)[0] in "LM"
+        in_bytes = self.letters.has_bytes and unicodedata.category(character)[0] in "LM"
         return character in written or in_bytes or written.issuperset(unicodedata.normalize("NFD", character))
 
     def _adapt(self, character: str) -> str:
@@ -156,9 +180,9 @@ class Reader:
             return character.swapcase()
         plain = _PLAIN.get(character.lower()) or unicodedata.normalize("NFKD", character)
         if plain != character and is_spoken(character):
-            return "".join(self._adapted(self._letters.fold(each)) for each in plain)
+            return "".join(self._adapted(self.letters.fold(each)) for each in plain)
         category = unicodedata.category(character)
         is_accent = "\u0300" <= character <= "\u036f"  # bytes can spell the marks of other scripts, which are sounds
-        if category == "Cf" or is_accent or (category in ("Mn", "Me") and not self._letters.has_bytes):
+        if category == "Cf" or is_accent or (category in ("Mn", "Me") and not self.letters.has_bytes):
             return ""
         return character if is_spoken(character) else " "

@@ -1,5 +1,6 @@
 """The frames and the confidence of each typed word."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,11 +20,18 @@ class Timing:
     ends: NDArray[np.float64]
     confidences: NDArray[np.float64]
     scores: NDArray[np.float64]  # by frame, as the path's, but a wildcard agrees with whatever it takes
-    with_empty_wildcards: list[int]  # the segments in which a wildcard found no speech
+    empty_wildcards: list[int]  # the words in which a wildcard found no speech
 
     @property
     def is_timed(self) -> NDArray[np.bool_]:
         return self.starts < self.ends
+
+    def holes(self, ignoring: Sequence[int] = ()) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """For each word, where the words before it end and where those after it start."""
+        starts, ends = self.starts.copy(), self.ends.copy()
+        starts[list(ignoring)], ends[list(ignoring)] = np.inf, -np.inf
+        after = np.maximum.accumulate(np.r_[0, ends])[:-1]
+        return after, np.minimum.accumulate(np.r_[starts, len(self.scores)][::-1])[::-1][1:]
 
 
 def time_words(script: Script, path: Path, greedy: GreedyPath) -> Timing:
@@ -36,7 +44,7 @@ def time_words(script: Script, path: Path, greedy: GreedyPath) -> Timing:
         if share:
             _take_tokens(timing, frames, wildcard.word, share, greedy)
         elif any(map(str.isalnum, wildcard.text)):  # a symbol may well be silent
-            timing.with_empty_wildcards.append(wildcard.segment)
+            timing.empty_wildcards.append(wildcard.word)
     np.divide(timing.confidences, frames, out=timing.confidences, where=frames > 0)
     _take_marks(timing, script, greedy, PAUSE / greedy.frame_seconds)
     return timing

@@ -30,7 +30,7 @@ def share_speech(script: Script, path: Path, greedy: GreedyPath) -> Iterator[tup
     """Each wildcard of a segment that wasn't skipped, with the tokens of `greedy` that it takes."""
     kept = np.flatnonzero(path.ends > path.starts)
     openings, closings = np.r_[0, path.ends[kept]], np.r_[path.starts[kept], greedy.frames]
-    starts, ends = greedy.tokens.start, greedy.tokens.end
+    starts, ends = greedy.token_starts, greedy.token_ends
 
     def is_kept(wildcard: Wildcard) -> bool:
         first, end = script.first_labels[wildcard.segment : wildcard.segment + 2]
@@ -86,7 +86,7 @@ def _shortened(tokens: range, row: _Row, greedy: GreedyPath) -> range:
     if len(tokens) < 2 or (row.follows and row.precedes):
         return tokens
     limit = sum(LONGEST + LONGER_BY * len(wildcard.text) for wildcard in row.wildcards) / greedy.frame_seconds
-    starts, ends = greedy.tokens.start[tokens], greedy.tokens.end[tokens]
+    starts, ends = greedy.token_starts[tokens], greedy.token_ends[tokens]
     if ends[-1] - starts[0] <= limit:
         return tokens
     taken = ends[-1] - starts[1:] if row.precedes else ends[:-1] - starts[0]  # by a cut after each token

@@ -1,0 +1,77 @@
+"""Words that are spoken at more length than they are typed, such as "Mr." and "km"."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+
+from .full_stops import letters_in, looks_abbreviated
+from .greedy_path import GreedyPath
+from .sentences import Typed
+from .spoken import Reading
+from .timing import Timing
+from .wildcards import PAUSE
+
+LONGEST_ACRONYM, LONGEST_UNIT = 5, 2  # in letters
+MOST_TOKENS = 40  # that one is spoken as
+MOST_KEPT, LEAST_KEPT = 0.6, 0.1  # the share of the spoken letters that a shortened word keeps
+
+
+def find_abbreviations(typed: list[Typed], readings: list[Reading], timing: Timing, greedy: GreedyPath) -> set[int]:
+    """A word counts only if the model heard something else, and so a wrong word of the usual shape is still wrong."""
+    after, before = timing.holes()
+    found = set()
+    for word, fits in _candidates(typed):
+        parts = readings[word].parts
+        if readings[word].is_given or not parts or not all(part.labels for part in parts):
+            continue
+        spelt = letters_in("".join(part.text for part in parts)).lower()
+        tokens = _own_tokens(greedy.tokens_between(after[word], before[word]), timing.starts[word], greedy)
+        heard = [letters_in(each).lower() for each in greedy.words_of(tokens)]
+        if spelt not in accumulate(heard) and fits(spelt, "".join(heard)):
+            found.add(word)
+    return found
+
+
+def _candidates(typed: list[Typed]) -> Iterator[tuple[int, Callable[[str, str], bool]]]:
+    """The words that may be abbreviations, each with a test of its letters and the heard ones that suits its shape."""
+    words = [word for segment in typed for word in segment.words]
+    among_small = [not segment.text.isupper() for segment in typed for _ in segment.words]
+    shapes = {word: (letters_in(word), looks_abbreviated(word)) for word in set(words)}
+    for index, word in enumerate(words):
+        letters, is_abbreviated = shapes[word]
+        follows_number = index > 0 and words[index - 1][-1].isdigit()
+        precedes_number = word.endswith(".") and index + 1 < len(words) and words[index + 1][0].isdigit()
+        is_acronym = letters[1:] != letters[1:].lower() and among_small[index]
+        if ((follows_number or precedes_number) and len(letters) <= LONGEST_UNIT) or (
+            is_abbreviated and "." in word[:-1]
+        ):
+            yield index, lambda *_: True  # "lb", "No." and "e.g." are spoken as other words
+        elif (is_abbreviated or is_acronym) and len(letters) <= LONGEST_ACRONYM:
+            yield index, _resembles
+        elif follows_number or "." in word:
+            yield index, _shortens
+
+
+def _own_tokens(hole: range, start: float, greedy: GreedyPath) -> range:
+    """From the greedy word at the frame `start`, if there is one, to the next pause."""
+    first = bisect_right(greedy.token_ends, start, hole.start, max(hole.start, hole.stop))
+    first = first if first < hole.stop else hole.start
+    while first > hole.start and not greedy.starts_word[first]:
+        first -= 1
+    tokens = range(first, hole.stop)[:MOST_TOKENS]
+    pause = PAUSE / greedy.frame_seconds
+    ends = (at for at in tokens[1:] if greedy.token_starts[at] - greedy.token_ends[at - 1] >= pause)
+    return range(first, next(ends, tokens.stop))
+
+
+def _resembles(spelt: str, heard: str) -> bool:
+    """Whether half of its letters were heard, as those of "Mrs." and "FBI" are."""
+    return 2 * sum(letter in heard for letter in spelt) >= len(spelt)
+
+
+def _shortens(spelt: str, heard: str) -> bool:
+    """Whether it is what was heard, less many of the later letters."""
+    if not LEAST_KEPT * len(heard) <= len(spelt) <= MOST_KEPT * len(heard) or spelt[:1] != heard[:1]:
+        return False
+    remaining = iter(heard)
+    return all(letter in remaining for letter in spelt)
