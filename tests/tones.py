@@ -8,6 +8,7 @@ import torch
 
 TALK, TALK_TEXT = "_____CAB AB CA _________ABC BA___", "Cab 2 ca. Abc, ba!"
 # The tone for the gap is a sound too. Two words share it, and one before a pause has it all.
+# Resampling spreads each sound by a little, so a word after a pause is found 10 ms early.
 TIMES = np.array([(0.5, 0.85), (0.85, 1.15), (1.15, 1.5), (2.4, 2.75), (2.75, 3.0)])
 PITCHES = {"A": 400, "B": 1000, "C": 1800, " ": 2600}  # in Hz
 STEP = 0.1  # seconds for each letter

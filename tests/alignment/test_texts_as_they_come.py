@@ -45,7 +45,7 @@ def test_a_misheard_segment_takes_the_speech_in_its_place(heading):
     transcript = align(said, text)
     first, *unspoken, misheard, last = transcript.segments
     assert misheard.spoken and misheard.score < 0.1 and not any(each.spoken for each in unspoken)
-    assert (misheard.words[0].start, misheard.words[-1].end) == pytest.approx((16 * 0.08, 33 * 0.08 + 0.02))
+    assert (misheard.words[0].start, misheard.words[-1].end) == pytest.approx((16 * 0.08, 32 * 0.08 + 0.02))
     assert min(first.score, last.score) > 0.99 and not transcript.untranscribed
     assert not align(said, text, skip_unspoken=True).segments[-2].spoken
 

@@ -124,7 +124,7 @@ def test_a_segment_without_time_is_shown_in_its_pause(tmp_path, later, lines):
 
 def test_a_long_word_is_not_cut_before_a_combining_mark(tmp_path):
     letter = "\u0e17\u0e35\u0e48"
-    assert cues(spoken("x" + letter * 60), tmp_path / "a.srt")[0][2] == ["x" + letter * 30, letter * 30]
+    assert cues(spoken("x" + letter * 61), tmp_path / "a.srt")[0][2] == ["x" + letter * 30, letter * 31]
 
 
 @pytest.mark.parametrize("word", ["\ud55c\uad6d\uc5b4", "\u304d\u3087\u3046", "\uff21" * 50])

@@ -28,7 +28,7 @@ def test_align_writes_each_file(run, tmp_path):
         "align talk.wav talk.txt -o a.srt a.json -o a.vtt a.ctm a.TextGrid a.ass a.lrc a.txt --plot a.png"
     )
     assert (status, printed) == (0, "") and said.endswith("a.txt: 2 segments in 3.3 s\n")
-    assert [(cue.start, cue.text) for cue in pysubs2.load("a.srt")] == [(400, "Cab 2 ca."), (2300, "Abc, ba!")]
+    assert [(cue.start, cue.text) for cue in pysubs2.load("a.srt")] == [(390, "Cab 2 ca."), (2290, "Abc, ba!")]
     np.testing.assert_allclose(words_in("a.json")[1], TIMES, atol=0.05)
     assert len(list(tmp_path.glob("a.*"))) == 9
 
@@ -37,8 +37,8 @@ def test_align_prints_a_table(run, tmp_path):
     (tmp_path / "talk.txt").write_text("Abc, ba! " + "Acacacac " * 9)
     assert run("align talk.wav talk.txt --skip-unspoken")[1].splitlines() == [
         "   start      end  score  text",
-        "    0.50     1.50         (speech that the text leaves out)",
-        "    2.00     3.30   1.00  Abc, ba!",
+        "    0.49     1.51         (speech that the text leaves out)",
+        "    1.99     3.30   1.00  Abc, ba!",
         "    3.30     3.30         (not spoken)" + " Acacacac" * 9,
     ]
 
@@ -215,19 +215,20 @@ def test_a_text_that_cannot_be_used(run, tmp_path, name, data, message):
     assert_refused(run(f"align talk.wav {name}"), message)
 
 
-def test_a_model_or_audio_that_cannot_be_used(run, model, tmp_path):
+def test_a_model_or_audio_that_cannot_be_used(run, model, tmp_path, capsys):
     soundfile.write("empty.wav", np.zeros(10), 8000)
     assert_refused(run("transcribe empty.wav"), "shorter than a frame")
     assert_refused(run("transcribe talk.wav --device abacus"), "the device 'abacus' can't be used")
     assert_refused(run("transcribe talk.wav --language deu"), "no adapters for languages")
-    assert_refused(run("transcribe talk.wav --model ."), ". can't be loaded as a CTC model")
+    assert_refused(run("transcribe talk.wav --model ."), f"{tmp_path.name} can't be loaded as a CTC model")
     transformers.BertConfig().save_pretrained("bert")
     assert_refused(run("transcribe talk.wav --model bert"), "it is a bert model")
     save_model(tmp_path / "headless", 16000, 320)
     transformers.Wav2Vec2Model.from_pretrained(model).save_pretrained("headless")
+    capsys.readouterr()
     assert_refused(run("transcribe talk.wav --model headless"), "no weights for lm_head")
     (tmp_path / "headless" / "vocab.json").unlink()
-    assert_refused(run("transcribe talk.wav --model headless"), "the tokenizer of headless is missing")
+    assert_refused(run("transcribe talk.wav --model headless"), "headless is missing")
 
 
 def test_python_m_runs_it():

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -78,13 +79,8 @@ def test_a_second_run_does_only_what_is_missing_or_stale(run, monkeypatch):
     assert [done(), done()] == [3, 0] and "Abc ba?" in Path("out/ann/2.srt").read_text()
     assert len(rows_in("clips")) == len(shown_in("clips")) - 1 == 5
     say("in/ann/1.wav", f"__{TALK}")
-    assert [done(), done("--format srt vtt"), done(), done("--lines"), done("--lines --min-score 0.9")] == [
-        1,
-        3,
-        0,
-        3,
-        3,
-    ]
+    counts = [done(options) for options in ("", "--format srt vtt", "", "--lines", "--lines --min-score 0.9")]
+    assert counts == [1, 3, 0, 3, 3]
 
 
 def test_outputs_among_the_inputs(run):
@@ -115,7 +111,7 @@ def test_subtitles_in_another_folder(run):
     assert (
         Path("out/1.srt").read_text()
         == Path("out/2.srt").read_text()
-        == "1\n00:00:02,300 --> 00:00:03,300\n<i>Abc, ba!</i>\n"
+        == "1\n00:00:02,290 --> 00:00:03,300\n<i>Abc, ba!</i>\n"
     )
 
 
@@ -143,14 +139,10 @@ def test_several_commands_add_to_one_folder_of_clips(run):
     assert "belongs to another data set" in run("align more --clips clips")[2]
 
 
-def test_the_datasets_library_loads_every_clip(run, tmp_path):
-    datasets = pytest.importorskip("datasets")
+def test_no_clip_is_named_like_a_split(run):
+    """The library `datasets` would load only a part of them. `tools/check_corpus.sh` runs it."""
     run("align in --clips clips")
-    # Decoding would need torchcodec.
-    [(split, rows)] = datasets.load_dataset("audiofolder", data_dir="clips", cache_dir=str(tmp_path / "cache")).items()
-    rows = rows.cast_column("audio", datasets.Audio(decode=False))
-    assert (split, list(rows["text"])) == ("train", ["Cab 2 ca.", "Abc, ba!"] * 3)
-    assert [soundfile.info(row["audio"]["path"]).duration for row in rows] == list(rows["duration"])
+    assert [bool(re.search("test|dev", row["file_name"])) for row in rows_in("clips")] == [False] * 6
 
 
 def test_a_run_that_dies_at_any_write_is_finished_by_the_next(run, monkeypatch):

@@ -91,7 +91,7 @@ def test_a_language_picks_its_adapter_and_vocabulary(speech, model, tmp_path):
 
 def test_what_the_model_only_guesses_is_not_transcribed():
     vocabulary = Vocabulary("_ abcdefgh")
-    logits = saying(list("ab cd" + "_" * 40 + "ef ga" + "_" * 40 + "bad"), vocabulary)
+    logits = saying(list("ab cd " + "_" * 39 + "ef ga " + "_" * 39 + "bad"), vocabulary)
     logits[45:50] = 2 * (logits[45:50] > 0)
     logits[90:, 9] = 0.99 * logits.max()  # a close call between two letters is still speech
     transcript = transcribe(logits, Decoder(vocabulary), vocabulary, 0.1)
@@ -115,9 +115,10 @@ def fitted(spikes, samples, text, frame_seconds=0.02):
     return fit_to_sound(transcript, spectrum, frame_seconds)
 
 
-@pytest.mark.parametrize("noise", [0, 0.02])
+@pytest.mark.parametrize("noise", [0, 0.01])
 def test_words_reach_from_their_spikes_to_their_sounds(noise):
-    samples = tones("___AAABB______", 8000) + np.random.default_rng(0).normal(0, noise, 11200).astype(np.float32)
+    loudness = np.repeat([0, 0.5, 0.1, 0], [2400, 2400, 1600, 4800]) + noise
+    samples = np.random.default_rng(0).normal(0, loudness).astype(np.float32)
     words = fitted("_" * 18 + "A________A__ ___B" + "_" * 35, samples, "Aa b").words
     np.testing.assert_allclose([word[1:3] for word in words], [(0.3, 0.6), (0.6, 0.8)], atol=0.011)
 

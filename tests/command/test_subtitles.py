@@ -31,8 +31,10 @@ FILES = {
     "ruby.vtt": "WEBVTT\n\nSTYLE\n::cue {}\n\n00:01.000 --> 00:02.000\n<ruby>Cab<rp>(</rp><rt>bac</rt></ruby> 2 ca.\n\n"
     "NOTE\nab ab\n\nlast\n00:03.000 --> 00:04.000 line:0\n<c.red>Abc,</c> ba!\n",
     "layers.ssa": "[Events]\nFormat: Marked, Start, End, Style, Text\n"
-    "Dialogue: Marked=0,0:00:01.00,0:00:02.00,A,{\\p1}m 0 0 l 9 9\nDialogue: Marked=0,0:00:01.00,0:00:02.00,A,Cab 2 ca.\n"
-    "Dialogue: Marked=0,0:00:01.00,0:00:02.00,B,{\\bord2}Cab 2 ca.\nDialogue: Marked=0,0:00:03.00,0:00:04.00,A,Abc, ba!",
+    "Dialogue: Marked=0,0:00:01.00,0:00:02.00,A,{\\p1}m 0 0 l 9 9\n"
+    "Dialogue: Marked=0,0:00:01.00,0:00:02.00,A,Cab 2 ca.\n"
+    "Dialogue: Marked=0,0:00:01.00,0:00:02.00,B,{\\bord2}Cab 2 ca.\n"
+    "Dialogue: Marked=0,0:00:03.00,0:00:04.00,A,Abc, ba!",
     "song.lrc": "[ti:Some Song]\n[00:04.50]Abc, ba!\n[00:03]\n[00:01:00]<00:01.00>Cab <00:01.50>2 ca.\n",
 }
 
@@ -76,9 +78,9 @@ def test_the_times_of_words_move_with_their_cue(run, tmp_path):
     (tmp_path / "old.vtt").write_text("WEBVTT\n\n01:00.000 --> 01:02.000\nAbc, <01:01.000>ba!\n")
     (tmp_path / "old.lrc").write_text("[offset:500]\n[01:00.00]Abc, <01:00.40>ba!\n")
     run("align talk.wav old.vtt -o new.vtt")
-    assert re.findall(TIMES, (tmp_path / "new.vtt").read_text()) == ["00:00:02.300", "00:00:03.300", "00:00:02.800"]
+    assert re.findall(TIMES, (tmp_path / "new.vtt").read_text()) == ["00:00:02.290", "00:00:03.300", "00:00:02.795"]
     run("align talk.wav old.lrc -o new.lrc")
-    assert re.findall(TIMES, (tmp_path / "new.lrc").read_text()) == ["00:02.80", "00:03.20"]
+    assert re.findall(TIMES, (tmp_path / "new.lrc").read_text()) == ["00:02.79", "00:03.19"]
 
 
 def test_a_line_that_is_said_twice_is_timed_twice(run, tmp_path):
@@ -86,9 +88,9 @@ def test_a_line_that_is_said_twice_is_timed_twice(run, tmp_path):
     (tmp_path / "old.lrc").write_text("[00:09.00][00:07.00]Cab!")
     say("talk.wav", "___CAB " + "_" * 20 + "CAB___")
     run("align talk.wav old.srt -o new.srt")
-    assert times_in("new.srt")[::2] == pytest.approx([0.2, 2.6])
+    assert times_in("new.srt")[::2] == pytest.approx([0.19, 2.59])
     run("align talk.wav old.lrc -o new.lrc")
-    assert (tmp_path / "new.lrc").read_text() == "[00:02.60][00:00.20]Cab!"
+    assert (tmp_path / "new.lrc").read_text() == "[00:02.59][00:00.19]Cab!"
 
 
 @pytest.mark.parametrize(("name", "rest"), [("a.srt", srt((1, 2, "Abc, ba!"))), ("a.lrc", "[00:01.00]Abc, ba!")])

@@ -12,8 +12,8 @@ _bars: list["tqdm"] = []
 
 
 def say(message: str) -> None:
-    for bar in _bars:
-        bar.clear()
+    if _bars and sys.stderr.isatty():
+        _bars[0].clear()
     print("ctcfast:", *message.split(), file=sys.stderr)
 
 

@@ -18,7 +18,7 @@ with needs_extra("speech", "the command"):
 
 _TIME = r"-?\d{1,9}(?: ?[:\uff1a] ?\d{1,9}){1,2}(?: ?[.,:;\uff0c] ?\d{1,9})?"
 _TIMES = re.compile(rf"[\ufeff \t]*({_TIME})[ \t]*(?:[-\u2013\u2014= ]{{0,5}}(?:>|&gt;|\u2192))[ \t]*({_TIME})(?!\S)")
-_BROKEN_TIMES = re.compile(r"[^a-z]{0,40}\d:\d[^a-z]{0,20}(?:-->|\d:\d+:\d)|[^a-z]{0,40}-->.{0,9}\d:\d")
+_BROKEN_TIMES = re.compile(r"[^a-z]{0,40}\d:\d[^a-z]{0,20}(?:-->|\d:\d+:\d)|\s*\S{0,20}\s*-->.{0,9}\d:\d")
 _LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|\Z)")
 _NUMBER = re.compile(r"[\ufeff\s]*\d+\s*")
 _INNER_TIME = re.compile(rf"<({_TIME})>")

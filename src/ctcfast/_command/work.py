@@ -69,15 +69,8 @@ class Work:
         """All that a result depends on but its own recording and text."""
         options = self.options
         files = [(str(path.resolve()), _stamp(path)) for path in (options.lm, options.hotwords) if path]
-        chosen = [
-            options.command,
-            options.language,
-            options.track,
-            options.encoding,
-            options.lines,
-            options.skip_unspoken,
-        ]
-        return [__version__, self._name, last_change(self._name), *files, *chosen]
+        chosen = [options.language, options.track, options.encoding, options.lines, options.skip_unspoken]
+        return [__version__, options.command, self._name, last_change(self._name), *files, *chosen]
 
     def made_from(self, source: Source, *more: object) -> str:
         text = (source.text.name, _stamp(source.text)) if isinstance(source.text, Path) else source.text

@@ -27,12 +27,12 @@ def find_abbreviations(typed: list[Typed], readings: list[Reading], timing: Timi
         spelt = letters_in("".join(part.text for part in parts)).lower()
         tokens = _own_tokens(greedy.tokens_between(after[word], before[word]), timing.starts[word], greedy)
         heard = [letters_in(each).lower() for each in greedy.words_of(tokens)]
-        if spelt not in accumulate(heard) and fits(spelt, "".join(heard)):
+        if spelt and spelt not in accumulate(heard) and fits(spelt, heard):
             found.add(word)
     return found
 
 
-def _candidates(typed: list[Typed]) -> Iterator[tuple[int, Callable[[str, str], bool]]]:
+def _candidates(typed: list[Typed]) -> Iterator[tuple[int, Callable[[str, list[str]], bool]]]:
     """The words that may be abbreviations, each with a test of its letters and the heard ones that suits its shape."""
     words = [word for segment in typed for word in segment.words]
     among_small = [not segment.text.isupper() for segment in typed for _ in segment.words]
@@ -64,14 +64,23 @@ def _own_tokens(hole: range, start: float, greedy: GreedyPath) -> range:
     return range(first, next(ends, tokens.stop))
 
 
-def _resembles(spelt: str, heard: str) -> bool:
+def _resembles(spelt: str, heard: list[str]) -> bool:
     """Whether half of its letters were heard, as those of "Mrs." and "FBI" are."""
-    return 2 * sum(letter in heard for letter in spelt) >= len(spelt)
+    return 2 * sum(letter in "".join(heard) for letter in spelt) >= len(spelt)
 
 
-def _shortens(spelt: str, heard: str) -> bool:
-    """Whether it is what was heard, less many of the later letters."""
-    if not LEAST_KEPT * len(heard) <= len(spelt) <= MOST_KEPT * len(heard) or spelt[:1] != heard[:1]:
-        return False
-    remaining = iter(heard)
-    return all(letter in remaining for letter in spelt)
+def _shortens(spelt: str, heard: list[str]) -> bool:
+    """Whether it is the first words that were heard, less many letters but none of their initials, as "etc." is."""
+    initials = accumulate(word[:1] for word in heard)
+    return any(
+        LEAST_KEPT * len(whole) <= len(spelt) <= MOST_KEPT * len(whole)
+        and spelt[0] == whole[0]
+        and _is_within(spelt, whole)
+        and _is_within(own, spelt)
+        for whole, own in zip(accumulate(heard), initials, strict=True)
+    )
+
+
+def _is_within(letters: str, text: str) -> bool:
+    remaining = iter(text)
+    return all(letter in remaining for letter in letters)

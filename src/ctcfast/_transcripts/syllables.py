@@ -45,7 +45,7 @@ def starts_syllable(text: str, at: int) -> bool:
     end = at + 1
     while end < min(len(text), at + 6) and not may_cut(text, end):
         end += 1
-    vowels = text[at + 1 : end]
+    vowels = re.sub("\u17d2.", "", text[at + 1 : end])  # Khmer also stacks the consonants that end a syllable
     if not vowels or any(each in _KILLERS for each in vowels) or "\u0f00" <= letter <= "\u0fff":
         return False
     is_bare = unicodedata.category(before) == "Lo" and before not in _FOLLOWING

@@ -14,7 +14,7 @@ with needs_extra("speech", "SpeechModel"):
     import transformers
     from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
-_PROBE = 0.48  # seconds, which is a whole number of frames for any of the usual lengths
+_PROBE = 2.4  # seconds, which is a whole number of frames for any of the usual lengths
 
 
 class Network:
@@ -38,9 +38,9 @@ class Network:
         self.rate: int = self._extractor.sampling_rate
 
         # Models state their frame length in many ways or not at all, so it is measured.
-        size = round(_PROBE * self.rate)
-        short, long = (len(self.run(np.zeros(times * size, np.float32))) for times in (1, 2))
-        self.hop: int = round(size / (long - short))  # samples from one frame to the next
+        size, more = self.rate // 2, round(_PROBE * self.rate)
+        short, long = (len(self.run(np.zeros(count, np.float32))) for count in (size, size + more))
+        self.hop: int = round(more / (long - short))  # samples from one frame to the next
 
     @torch.inference_mode()
     def run(self, samples: Floats) -> Floats:
