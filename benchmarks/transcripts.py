@@ -27,7 +27,7 @@ class Result(NamedTuple):
     scores: list
 
 
-def with_align_text(logits, texts, vocabulary, skip_unspoken=False):
+def with_align_text(logits, texts, vocabulary, skip_unspoken=None):
     options = {"frame_seconds": FRAME_SECONDS, "skip_unspoken": skip_unspoken, "num_threads": 1}
     segments = ctcfast.align_text(logits, texts, vocabulary, **options).segments
     return Result([[word[1:3] for word in each.words] for each in segments], [each.score for each in segments])
@@ -63,7 +63,7 @@ ALIGNERS = {
     "ctc-segmentation": with_peer,
     "ctc-segmentation, free blanks": partial(with_peer, free_blanks=True),
     "`align_text`": with_align_text,
-    "`align_text`, `skip_unspoken`": partial(with_align_text, skip_unspoken=True),
+    "`align_text`, no skipping": partial(with_align_text, skip_unspoken=False),
 }
 
 # The places in a trial of the prompts that are left out of the text, and of those that are left out of the audio.

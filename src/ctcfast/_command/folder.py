@@ -67,7 +67,7 @@ class _Folder:
                 if number < len(jobs):
                     opened = reader.submit(self._open, jobs[number])
                 self._attempt(job, own)
-                self._bar.update(number - self._bar.n)
+                self._show(number)
 
     def tidy(self) -> None:
         """Before and after the work, since the last run may have been killed."""
@@ -147,11 +147,13 @@ class _Folder:
 
     def _advance(self, seconds: float, recording: Recording) -> None:
         self._seconds += seconds
-        finished = int(self._bar.n)
-        self._bar.set_description_str(
-            f"{finished}/{self._bar.total} recordings, {self._seconds / 3600:.2f} hours", False
-        )
-        self._bar.update(min(seconds / (recording.seconds or math.inf), finished + 0.999 - self._bar.n))
+        self._show(min(self._bar.n + seconds / (recording.seconds or math.inf), int(self._bar.n) + 0.999))
+
+    def _show(self, recordings: float) -> None:
+        counts = f"{int(recordings)}/{self._bar.total} recordings, {self._seconds / 3600:.2f} hours"
+        self._bar.set_description_str(counts, refresh=False)
+        self._bar.update(recordings - self._bar.n)
+        self._bar.n = recordings  # the sum may be rounded down
 
     def _fail(self, source: Source, error: Exception) -> None:
         self.failures.append(source)

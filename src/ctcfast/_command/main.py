@@ -9,6 +9,9 @@ from .._config import show_config
 from .options import check_options, make_parser
 from .report import describe, say
 
+# On the CPU, PyTorch keeps a prepared convolution for each length of input. A folder's would add up to a gigabyte.
+_CACHE_SIZES = {"LRU_CACHE_CAPACITY": "16", "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16"}
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser, status = make_parser(), 0
@@ -22,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 show_config()
             else:
                 check_options(options, parser)
+                for name, size in _CACHE_SIZES.items():
+                    os.environ.setdefault(name, size)
                 from .folder import run_folder  # these need the extra `speech`
                 from .single import run_one
 
