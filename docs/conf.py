@@ -36,10 +36,12 @@ ctcfast.metrics.scorer = type(ctcfast.metrics.ctc_scorer())
 # The sidebar. It is here so that index.md stays plain Markdown. A page that is missing from it fails the build.
 NAVIGATION = {
     "Start here": "self install",
-    "Guides": "training loss inf-and-nan decoding language-models ocr text alignment forced-alignment scoring gpu",
+    "Guides": "training loss inf-and-nan decoding language-models ocr text alignment transcripts forced-alignment "
+    "scoring gpu",
     "Switching": "pytorch torch-alignment hugging-face jax toolkits warpctc",
     "Reference": "reference/index reference/loss reference/decoding reference/vocabulary reference/alignment "
-    "reference/torch reference/jax reference/warpctc reference/metrics reference/plot reference/command",
+    "reference/speech reference/torch reference/jax reference/warpctc reference/metrics reference/plot "
+    "reference/command",
     "Background": "numerics benchmarks gpu-benchmarks",
     "Development": "architecture gpu-kernels contributing",
 }

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ctcfast
 
 RUN_ELSEWHERE = {
-    "docs/alignment.md": "manual/test_alignment_page.py",
+    "docs/transcripts.md": "manual/test_transcripts_page.py",
     "docs/decoding.md": "manual/test_decoding_page.py",
     "docs/language-models.md": "manual/test_decoding_page.py",
     "docs/ocr.md": "manual/test_decoding_page.py",

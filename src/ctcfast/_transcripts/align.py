@@ -41,7 +41,7 @@ def align_text(
 ) -> Transcript:
     """Find when each word and each sentence of a text is spoken.
 
-    The text needs no preparing, and it may leave speech out. The guide :doc:`/alignment` says what becomes of digits,
+    The text needs no preparing, and it may leave speech out. The guide :doc:`/transcripts` says what becomes of digits,
     remarks and the like.
 
     Parameters
