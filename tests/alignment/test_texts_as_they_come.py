@@ -82,6 +82,13 @@ def test_padding_takes_no_words(value, skip_unspoken):
         ("The FBI came.", "the ef bee eye came"),
         ("Cats, dogs etc.", "cats dogs et cetera"),
         ("Er kam z.B. am 14. Juni.", "er kam zum beispiel am vierzehnten juni"),
+        ("Mme Durand est ici.", "madame durand est ici"),
+        ("It is 5 lbs or 80 oz now.", "it is five pounds or eighty ounces now"),
+        ("We met on Dec. 5th.", "we met on december fifth"),
+        ("Das war Heinrich I. von Bayern.", "das war heinrich der erste von bayern"),
+        ("II. Cihan harbi bitti.", "ikinci cihan harbi bitti"),
+        ("Das ist z. B. ca. drei Meter.", "das ist zum beispiel circa drei meter"),
+        ("D. h. es ist gut.", "das heisst es ist gut"),
         ("Die 2. Mannschaft spielt.", "die zweite mannschaft spielt"),
     ],
 )
@@ -101,6 +108,32 @@ def test_a_pause_says_that_the_sentence_has_ended(typed, said):
 @pytest.mark.parametrize("typed", ["We go to zzz.", "We go to.", "We go to bin.", "We go to IKEA."])
 def test_a_wrong_word_is_no_abbreviation(typed):
     assert align("we go to school ", typed).segments[0].score < 0.5
+
+
+def test_a_short_word_after_a_number_is_no_unit():
+    assert align("in nineteen ninety they left ", "In 1990 we left.").segments[0].score < 0.7
+
+
+def test_an_ornament_takes_no_speech():
+    transcript = align(f"go on {PAUSE}thank you {PAUSE}by now ", "Go on.\n\n* * *\n\nBy now.")
+    assert len(starts(transcript)) == 4 and len(transcript.untranscribed) == 1
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [("- 25.\n-", "twenty five"), ("911.\n", "nine one one"), ("9:45?\n", "nine forty five"), ("1995:", "ninety five")],
+)
+def test_a_number_that_is_spoken_is_no_label(typed, said):
+    transcript = align(f"{said} {PAUSE}go on ", [f"{typed} Go on."])
+    assert starts(transcript)[0] == 0 and not transcript.untranscribed
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [("Ինչպե\u055e\u057d եք դուք", "ինչպե\u057d եք դուք "), ("καλα ειναι ολα".upper(), "καλά είναι όλα ")],
+)
+def test_marks_that_only_the_text_or_only_the_model_has(typed, said):
+    assert align(said, typed, said).segments[0].score > 0.99
 
 
 def test_decoded_words_are_cut_into_sentences_by_their_pauses():

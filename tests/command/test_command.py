@@ -202,6 +202,8 @@ def test_mistakes_are_reported_before_the_model_is_imported(run, tmp_path, monke
         ("a", b"<?xml version='1.0'?><tt>ab</tt>", "but XML"),
         ("a.txt", b"0:00:01.000,0:00:02.000\nab", "but subtitles"),
         ("a.srt", b"1\n00:00:0l,000 --> 00:00:02,000\nab", "times in line 2"),
+        ("a.srt", b"1\n00.00.07,000 --> 00.00.08,000\nab", "times in line 2"),
+        ("a.txt", b"[00:05.00]ab", "but lyrics"),
         ("a.ass", b"[Events]\nDialogue: 0,soon,later,,,0,0,0,,ab", "times in line 2"),
         ("a.txt", b" \n...", "no words"),
         ("a.srt", b"Just words.", "not a valid .srt file"),

@@ -94,13 +94,66 @@ def test_outputs_among_the_inputs(run):
     assert before.items() <= files_in("in").items()
 
 
-@pytest.mark.parametrize("line", ["{name}: {text}", "{name}.wav\t{text}", "{stem} {text}", "{stem}|Other words|{text}"])
+@pytest.mark.parametrize(
+    "line",
+    ["{name}: {text}", "{name}.wav\t{text}", "{stem} {text}", "{stem}|Other words|{text}", "{stem}\t{text}\tann"],
+)
 def test_texts_in_a_listing(run, line):
     lines = [line.format(name=name, stem=Path(name).name, text="Cab 2 ca: abc, ba!") for name in NAMES]
     Path("texts.gz").write_bytes(gzip.compress("\r\n".join(["\ufeff; a comment", *lines[1:], "other: Ab."]).encode()))
     status, _, said = run("align in texts.gz --output-dir out --format txt")
     assert status == 1 and "1.wav: it has no text in texts.gz" in said
     assert Path("out/ann/2.txt").read_text() == Path("out/test/dev.1.txt").read_text() == "Cab 2 ca: abc, ba!\n"
+
+
+def test_its_own_outputs_are_not_taken_for_inputs(run):
+    Path("in/ann/1.txt").unlink()
+    Path("in/ann/1.en.srt").write_text("1\n00:01:00,000 --> 00:01:02,000\nAbc, ba!\n")
+    assert "3 done" in run("align in --output-dir in --clips in/clips")[2]
+    assert "3 recordings: 0 done (0.00 hours), 3 up to date" in run("align in --output-dir in")[2]
+
+
+def test_no_other_subtitles_are_lost(run):
+    shutil.copytree("in", "more")
+    run("align in --output-dir out")
+    Path("more/ann/1.txt").write_text("Abc, ba!")
+    Path("more/ann/1.srt").write_text("made by hand")
+    before = files_in("out"), Path("more/ann/1.srt").read_text()
+    for command in (
+        "more --output-dir out",
+        "in more --output-dir more",
+        "in/ann/1.wav more/ann/1.txt --output-dir more/ann",
+    ):
+        status, _, said = run(f"align {command}")
+        assert status == 1 and "would be lost" in said
+    assert before == (files_in("out"), Path("more/ann/1.srt").read_text())
+
+
+@pytest.mark.parametrize("other", ["1.intro", "1.en"])
+def test_a_recording_does_not_take_the_text_of_another(run, other):
+    say(f"in/ann/{other}.wav", TALK)
+    Path("in/ann/1.txt").rename(f"in/ann/{other}.txt")
+    assert "1.wav: it has no text" in run("align in --output-dir out")[2]
+
+
+def test_a_recording_has_one_set_of_clips_however_it_is_reached(run):
+    run("align in/ann/1.wav in/ann/1.txt --clips clips")
+    run("align in --clips clips")
+    for suffix in "wav", "txt":
+        Path(f"in/ann/2.{suffix}").rename(f"in/3.{suffix}")
+    run("align in --clips clips")
+    assert len(rows_in("clips")) == 6 and all(Path(row["source"]).exists() for row in rows_in("clips"))
+
+    Path("in/ann/1.wav").unlink()  # its clips outlast it, even if another takes its name
+    say("1.wav", f"_{TALK}")
+    run("align 1.wav talk.txt --clips clips")
+    assert len(rows_in("clips")) == 8
+
+
+def test_a_number_alone_makes_no_clip(run):
+    Path("talk.txt").write_text("12\n\nAbc, ba!")
+    run("align talk.wav talk.txt --clips clips")
+    assert [row["text"] for row in rows_in("clips")] == ["Abc, ba!"]
 
 
 def test_subtitles_in_another_folder(run):

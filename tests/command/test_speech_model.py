@@ -91,11 +91,13 @@ def test_a_language_picks_its_adapter_and_vocabulary(speech, model, tmp_path):
 
 def test_what_the_model_only_guesses_is_not_transcribed():
     vocabulary = Vocabulary("_ abcdefgh")
-    logits = saying(list("ab cd " + "_" * 39 + "ef ga " + "_" * 39 + "bad"), vocabulary)
+    logits = saying(list("ab cd " + "_" * 39 + "ef ga " + "_" * 39 + "badge"), vocabulary)
     logits[45:50] = 2 * (logits[45:50] > 0)
     logits[90:, 9] = 0.99 * logits.max()  # a close call between two letters is still speech
     transcript = transcribe(logits, Decoder(vocabulary), vocabulary, 0.1)
     assert [len(each.words) for each in transcript.segments] == [2, 1] and len(transcript.untranscribed) == 1
+    stray = transcribe(logits[:91], Decoder(vocabulary), vocabulary, 0.1)
+    assert [each.text for each in stray.segments] == ["ab cd"] and len(stray.untranscribed) == 2
 
 
 def test_a_transcript_in_thai_has_its_pauses():

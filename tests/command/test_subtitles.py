@@ -33,7 +33,7 @@ FILES = {
     "layers.ssa": "[Events]\nFormat: Marked, Start, End, Style, Text\n"
     "Dialogue: Marked=0,0:00:01.00,0:00:02.00,A,{\\p1}m 0 0 l 9 9\n"
     "Dialogue: Marked=0,0:00:01.00,0:00:02.00,A,Cab 2 ca.\n"
-    "Dialogue: Marked=0,0:00:01.00,0:00:02.00,B,{\\bord2}Cab 2 ca.\n"
+    "Dialogue: Marked=0,0:00:01.00,0:00:02.00,B,{\\p1}m 0 0{\\p0\\bord2}Cab 2 ca.\n"
     "Dialogue: Marked=0,0:00:03.00,0:00:04.00,A,Abc, ba!",
     "song.lrc": "[ti:Some Song]\n[00:04.50]Abc, ba!\n[00:03]\n[00:01:00]<00:01.00>Cab <00:01.50>2 ca.\n",
 }
@@ -81,6 +81,21 @@ def test_the_times_of_words_move_with_their_cue(run, tmp_path):
     assert re.findall(TIMES, (tmp_path / "new.vtt").read_text()) == ["00:00:02.290", "00:00:03.300", "00:00:02.795"]
     run("align talk.wav old.lrc -o new.lrc")
     assert re.findall(TIMES, (tmp_path / "new.lrc").read_text()) == ["00:02.79", "00:03.19"]
+
+
+def test_a_cue_may_start_as_the_one_before_did(run, tmp_path):
+    (tmp_path / "old.srt").write_text(srt((1, 2, "Cab."), (2, 3, "Cab. Ab.")))
+    say("talk.wav", "___CAB ______CAB AB___")
+    run("align talk.wav old.srt -o new.txt")
+    assert (tmp_path / "new.txt").read_text() == "Cab.\nCab. Ab.\n"
+
+
+def test_lyrics_that_nobody_sings_go_with_all_their_times(run, tmp_path):
+    (tmp_path / "old.lrc").write_text(
+        "[ti:A]\n[00:01.00]Cab 2 ca.\n[00:02.00][00:03.00]Baba caba\n[00:04.00]Abc, ba!\n"
+    )
+    run("align talk.wav old.lrc -o new.lrc --skip-unspoken")
+    assert (tmp_path / "new.lrc").read_text() == "[ti:A]\n[00:00.39]Cab 2 ca.\n[00:02.29]Abc, ba!\n"
 
 
 def test_a_line_that_is_said_twice_is_timed_twice(run, tmp_path):

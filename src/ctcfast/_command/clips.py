@@ -14,9 +14,9 @@ from .._transcripts.records import Segment, Transcript
 from ..speech._audio import Recording
 from ..speech._chunks import Floats
 from .corpus import Source
-from .journal import Entry, Journal
+from .journal import METADATA, Entry, Journal
 
-METADATA = "metadata.jsonl"
+_SAMPLE = 2**16  # bytes from the middle of a file, by which it is known
 
 
 class _Row(TypedDict):
@@ -43,21 +43,32 @@ class Clips:
             raise ValueError(
                 f"{folder / METADATA} belongs to another data set, and would be lost: choose another folder"
             )
+        self._names = {entry.source: name for name, entry in self.journal.entries.items()}
+        self._taken = set(self.journal.entries)
+        self._gone: dict[str, list[str]] = {}  # by fingerprint, the names of the recordings that have moved
+        for entry in self.journal.entries.values():
+            if not Path(entry.source).exists():
+                self._gone.setdefault(entry.fingerprint, []).append(entry.name)
 
     def name_of(self, source: Source) -> str:
         """A recording may have moved since it was cut, or have a namesake in another folder."""
-        path, entry = str(source.audio.resolve()), self.journal.entries.get(source.name)
-        is_taken = entry and entry.source != path and Path(entry.source).exists()
-        return path if is_taken or path in self.journal.entries else source.name
+        if (place := source.place) not in self._names:
+            if moved := self._gone and self._gone.get(_fingerprint(source.audio)):
+                self._names[place] = moved.pop(moved.index(source.name) if source.name in moved else 0)
+            else:
+                self._names[place] = place if source.name in self._taken else source.name
+            self._taken.add(self._names[place])
+        return self._names[place]
 
     def cut(self, source: Source, transcript: Transcript, made_from: str) -> None:
-        name, path = self.name_of(source), str(source.audio.resolve())
-        kept = [each for each in transcript.segments if each.end > each.start and each.score >= self._min_score]
+        name = self.name_of(source)
+        entry = Entry(name, source.place, None, [], fingerprint=_fingerprint(source.audio))
+        kept = list(filter(self._is_good, transcript.segments))
         # The library would take a word such as "test" or "dev" in a file's path for the name of a split.
         digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()
         files = [f"{digest[:2]}/{digest[2:16]}-{number:04}.wav" for number in range(1, len(kept) + 1)]
         old_files = self.journal.files_of(name)
-        self.journal.add(Entry(name, path, None, sorted({*old_files, *files})))
+        self.journal.add(entry._replace(files=sorted({*old_files, *files})))
 
         rows: list[_Row] = []
         if kept:
@@ -70,9 +81,16 @@ class Clips:
         for file in set(old_files).difference(files):
             (self.journal.folder / file).unlink(missing_ok=True)
 
-        dropped = sum(each.end - each.start for each in transcript.segments if each.score < self._min_score)
+        dropped = sum(each.end - each.start for each in transcript.segments if not self._is_good(each))
         dropped += _outside_segments(transcript)
-        self.journal.add(Entry(name, path, made_from, files, json.dumps(_Notes(rows=rows, dropped=round(dropped, 3)))))
+        notes = json.dumps(_Notes(rows=rows, dropped=round(dropped, 3)))
+        self.journal.add(entry._replace(made_from=made_from, files=files, notes=notes))
+
+    def _is_good(self, segment: Segment) -> bool:
+        """A number alone, such as a page's, would match any speech."""
+        timed = (word.text for word in segment.words if word.end > word.start)
+        has_a_word = any(any(map(str.isalpha, word)) and not any(map(str.isdigit, word)) for word in timed)
+        return has_a_word and segment.score >= self._min_score
 
     def write_metadata(self, without: Collection[str] = ()) -> None:
         entries = self.journal.entries
@@ -91,8 +109,15 @@ class Clips:
             kept += sum(row["duration"] for row in notes["rows"])
         return (
             f"{self.journal.folder} has {clips} clip{'s' * (clips != 1)}: kept {kept / 3600:.3f} hours, and dropped "
-            f"{dropped / 3600:.3f} hours that score below {self._min_score:g} or have no text"
+            f"{dropped / 3600:.3f} hours that score below {self._min_score:g} or have no text to check"
         )
+
+
+def _fingerprint(path: Path) -> str:
+    with path.open("rb") as file:
+        size = file.seek(0, io.SEEK_END)
+        file.seek(max(size - _SAMPLE, 0) // 2)
+        return f"{size}-{hashlib.sha256(file.read(_SAMPLE)).hexdigest()[:16]}"
 
 
 def _notes(entry: Entry) -> _Notes:

@@ -12,10 +12,12 @@ from typing import NamedTuple
 from ..speech._audio import Recording
 from ..speech._chunks import Floats
 from .clips import Clips
-from .corpus import Source, add_texts, find_sources
-from .journal import Entry, Journal
+from .corpus import Source, add_text_files, find_sources
+from .journal import Journal
+from .listing import add_listed_texts
+from .outputs import OutputFolder
 from .report import describe, name_unspoken, progress_bar, say
-from .work import Result, Work, check_output
+from .work import Result, Work
 
 _BAR = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
 _MOST_NAMED = 10  # failures that the summary names again
@@ -46,7 +48,7 @@ class _Folder:
     def __init__(self, options: Namespace) -> None:
         self._options, self._work = options, Work(options)
         self._sources = _find(options)
-        self._files = options.output_dir and Journal(options.output_dir)
+        self._files = options.output_dir and OutputFolder(options)
         self._clips = options.clips and Clips(options.clips, options.min_score, options.track)
         self.failures: list[Source] = []
         self._done, self._seconds = 0, 0.0
@@ -72,7 +74,7 @@ class _Folder:
     def tidy(self) -> None:
         """Before and after the work, since the last run may have been killed."""
         if self._files:
-            self._files.tidy()
+            self._files.journal.tidy()
         if self._clips:
             self._clips.tidy()
 
@@ -91,9 +93,9 @@ class _Folder:
             if isinstance(source.text, ValueError):
                 raise source.text
             made_from, files, clips = self._work.made_from(source), {}, None
-            for name in (source.name + suffix for suffix in self._options.format if self._files):
-                if not self._files.is_done(name, made_from):
-                    self._check_file(name, source)
+            for name in self._files.names_for(source) if self._files else ():
+                if not self._files.journal.is_done(name, made_from):
+                    self._files.check(name, source)
                     files[name] = made_from
             if self._clips:
                 clips = self._work.made_from(source, self._options.min_score)
@@ -102,14 +104,6 @@ class _Folder:
             self._fail(source, error)
             return None
         return _Job(source, files, clips) if files or clips else None
-
-    def _check_file(self, name: str, source: Source) -> None:
-        options, path = self._options, self._files.folder / name
-        texts = [source.text] if isinstance(source.text, Path) else []
-        check_output(path, [source.audio, *texts, options.text, options.lm, options.hotwords])
-        is_beside_it = path.resolve().parent == source.audio.parent.resolve()
-        if is_beside_it and path.exists() and name not in self._files.entries:
-            raise ValueError(f"{path} is there already, and would be lost: choose another --output-dir")
 
     def _open(self, job: _Job) -> _Opened:
         """On another thread, while the model runs."""
@@ -132,16 +126,13 @@ class _Folder:
             except (MemoryError, OSError, RuntimeError, ValueError) as error:  # PyTorch raises the third
                 self._fail(job.source, error)
                 return
-        is_kept = result.keeps_all(list(map(Path, job.files))) and not job.clips
+        is_kept = result.keeps_unspoken(list(map(Path, job.files)), bool(job.clips))
         name_unspoken(result.transcript, is_kept, f"{path}: ")
         self._done += 1
 
     def _write(self, job: _Job, result: Result) -> None:
         for name, made_from in job.files.items():
-            entry = Entry(name, str(job.source.audio.resolve()), None, [name])
-            self._files.add(entry)
-            self._files.write(name, result.file(Path(name)))
-            self._files.add(entry._replace(made_from=made_from))
+            self._files.write(name, result.file(Path(name)), job.source, made_from)
         if job.clips:
             self._clips.cut(job.source, result.transcript, job.clips)
 
@@ -169,7 +160,10 @@ def _find(options: Namespace) -> list[Source]:
     sources = find_sources(options.audio, outputs)
     if options.command == "transcribe":
         return sources
-    return add_texts(sources, options.audio, options.text or options.audio, options.encoding, outputs)
+    if options.text and not options.text.is_dir():
+        return add_listed_texts(sources, options.audio, options.text, options.encoding)
+    written = [options.output_dir / name for name in Journal(options.output_dir).entries] if options.output_dir else []
+    return add_text_files(sources, options.audio, options.text or options.audio, outputs, written)
 
 
 def _about(path: Path, message: str) -> str:

@@ -6,7 +6,11 @@ from typing import NamedTuple
 
 from .._transcripts.writing import DRAFT, write_whole
 
-NAME = ".ctcfast-journal"
+NAME, METADATA = ".ctcfast-journal", "metadata.jsonl"
+
+
+def holds_clips(folder: Path) -> bool:
+    return (folder / NAME).exists() and (folder / METADATA).exists()
 
 
 class Entry(NamedTuple):
@@ -15,6 +19,7 @@ class Entry(NamedTuple):
     made_from: str | None  # a digest of the inputs and the options, or None while the files are being written
     files: list[str]
     notes: str = ""  # for whoever writes the files
+    fingerprint: str = ""  # by which the recording is known after a move
 
 
 class Journal:

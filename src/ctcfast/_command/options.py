@@ -147,7 +147,7 @@ def _add_align_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _suffix(name: str) -> str:
-    for each in FORMATS:
+    for each in *FORMATS, "ssa":  # which is only retimed
         if each.lower() == name.lower().removeprefix("."):
             return f".{each}"
     raise argparse.ArgumentTypeError(f"{name} is none of {', '.join(FORMATS)}")

@@ -13,8 +13,11 @@ def new_texts(cues: list[OldCue]) -> list[str]:
     for cue in cues:
         rolled.append(_after_overlap(before, cue) if before else cue.text)
         before = cue if cue.text else before
-    going_on = sum(bool(rest) and rest != cue.text for cue, rest in zip(cues, rolled, strict=True))
-    rolls = going_on >= ROLLING * max(sum(map(bool, rolled)) - 1, 1)
+    going_on = [
+        cue.text.removesuffix(rest) for cue, rest in zip(cues, rolled, strict=True) if rest and rest != cue.text
+    ]
+    is_chance = len(going_on) == 1 and not going_on[0].endswith("\n")  # as in "No" and then "No, wait."
+    rolls = not is_chance and len(going_on) >= ROLLING * max(sum(map(bool, rolled)) - 1, 1)
 
     texts: list[str] = []
     last_shown: dict[str, OldCue] = {}
@@ -32,7 +35,7 @@ def _after_overlap(before: OldCue, cue: OldCue) -> str:
     for first in range(len(lines)):
         shown = " ".join(lines[first:])
         following = flat[len(shown) : len(shown) + 1]
-        if flat.startswith(shown) and (not following.isalnum() or has_spaceless(following)):
+        if flat.startswith(shown) and (not following.strip() or has_spaceless(following)):
             return cue.text[len(shown) :].strip()
     return cue.text
 

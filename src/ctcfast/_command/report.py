@@ -32,8 +32,9 @@ def progress_bar(total: float | None, layout: str) -> "tqdm":
     return _bars[0]
 
 
-def name_unspoken(transcript: Transcript, is_kept: bool, prefix: str = "") -> None:
-    fate = "moved with its neighbours" if is_kept else "left out"
+def name_unspoken(transcript: Transcript, is_kept: list[bool], prefix: str = "") -> None:
+    """`is_kept` says for each output whether it holds them."""
+    fate = "left out" if not any(is_kept) else "moved with its neighbours" + ", or else left out," * (not all(is_kept))
     for segment in transcript.segments:
         if not segment.spoken:
             text = " ".join(segment.text.split())
@@ -56,7 +57,7 @@ def summary(transcript: Transcript) -> str:
     """The counts by which a user can tell whether to look closer."""
     spoken = [segment for segment in transcript.segments if segment.spoken]
     parts = [f"{len(spoken)} segment{'s' * (len(spoken) != 1)} in {transcript.duration:.1f} s"]
-    if doubtful := sum(segment.score < DOUBTFUL_BELOW for segment in spoken):
+    if doubtful := sum(each.score < DOUBTFUL_BELOW and each.end > each.start for each in spoken):
         parts.append(f"{doubtful} with a score below {DOUBTFUL_BELOW}")
     if unspoken := len(transcript.segments) - len(spoken):
         parts.append(f"{unspoken} more not spoken")

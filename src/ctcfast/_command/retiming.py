@@ -39,7 +39,12 @@ def retime(subtitles: Subtitles, segments: list[Segment | None], duration: float
         for stamp, time in _stamps(cue, old[at], times):
             edits.append((stamp.begin, stamp.end, time_stamp(max(time + int(offset[1] if offset else 0), 0), suffix)))
     text = _edited(source, edits)
-    return _renumbered(text) if suffix == ".srt" and not all(edit[2] for edit in edits) else text
+    if all(edit[2] for edit in edits):
+        return text
+    if suffix == ".lrc":  # a line goes with the last of its times
+        lines = zip(source.splitlines(), text.splitlines(keepends=True), strict=False)
+        return "".join(new for old, new in lines if not old.startswith("[") or new.startswith("["))
+    return _renumbered(text) if suffix == ".srt" else text
 
 
 def _old_times(cue: OldCue, following: OldCue | None) -> _Times:

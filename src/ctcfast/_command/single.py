@@ -7,24 +7,27 @@ from importlib import import_module
 from pathlib import Path
 
 from .._extras import needs_extra
-from .._transcripts.files import writer_for
 from .._transcripts.records import Transcript
 from .._transcripts.writing import check_place, write_whole
 from ..speech._audio import Recording
 from .clips import Clips
 from .corpus import Source
+from .outputs import OutputFolder, check_format, check_output
 from .report import name_unspoken, print_table, progress_bar, say, summary
-from .work import Work, check_output
+from .work import Work
 
 _BAR = "listening: {percentage:3.0f}%|{bar}| {n:.0f} s [{elapsed}<{remaining}]"
 
 
 def run_one(options: Namespace) -> int:
     source = Source(options.audio.stem, options.audio, options.text)
-    if options.output_dir:
-        options.output_dir.mkdir(parents=True, exist_ok=True)
-        options.output += [options.output_dir / (source.name + suffix) for suffix in options.format]
-    _check_outputs(options)
+    _check_outputs(options, source)
+    folder = options.output_dir and OutputFolder(options)
+    names = folder.names_for(source) if folder else []
+    for name in names:
+        folder.check(name, source)
+    if folder:
+        folder.journal.tidy()
     work = Work(options)
     clips = options.clips and Clips(options.clips, options.min_score, options.track)
     with Recording(options.audio, options.track) as recording:
@@ -37,16 +40,19 @@ def run_one(options: Namespace) -> int:
 
     for path in options.output:
         write_whole(path, result.file(path))
+    for name in names:
+        folder.write(name, result.file(Path(name)), source, work.made_from(source))
+    written = [*options.output, *(options.output_dir / name for name in names)]
     if clips:
         clips.write_metadata(without=[clips.name_of(source)])
         clips.cut(source, result.transcript, work.made_from(source, options.min_score))
         clips.tidy()
-    if options.output or clips:
-        name_unspoken(result.transcript, is_kept=result.keeps_all(options.output) and not clips)
+    if written or clips:
+        name_unspoken(result.transcript, result.keeps_unspoken(written, bool(clips)))
     else:
         print_table(result.transcript)
-    if options.output:
-        say(f"wrote {', '.join(map(str, options.output))}: {summary(result.transcript)}")
+    if written:
+        say(f"wrote {', '.join(map(str, written))}: {summary(result.transcript)}")
     if clips:
         say(clips.summary())
     if options.plot:
@@ -54,10 +60,9 @@ def run_one(options: Namespace) -> int:
     return 0
 
 
-def _check_outputs(options: Namespace) -> None:
+def _check_outputs(options: Namespace, source: Source) -> None:
     for path in options.output:
-        if not (path.suffix.lower() == ".ssa" and options.text and options.text.suffix.lower() == ".ssa"):
-            writer_for(path)
+        check_format(path, source)
     if options.plot:
         if options.plot.suffix.lower() not in (".png", ".jpg", ".jpeg", ".svg", ".pdf"):
             raise ValueError(f"{options.plot} must end in a picture's suffix: .png, .jpg, .svg or .pdf")
@@ -65,7 +70,7 @@ def _check_outputs(options: Namespace) -> None:
             import_module("matplotlib")
     for path in filter(None, [*options.output, options.plot]):
         check_place(path)
-        check_output(path, [options.audio, options.text, options.lm, options.hotwords])
+        check_output(path, source, options)
 
 
 def _plot(transcript: Transcript, path: Path) -> None:

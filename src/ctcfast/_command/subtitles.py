@@ -18,13 +18,14 @@ with needs_extra("speech", "the command"):
 
 _TIME = r"-?\d{1,9}(?: ?[:\uff1a] ?\d{1,9}){1,2}(?: ?[.,:;\uff0c] ?\d{1,9})?"
 _TIMES = re.compile(rf"[\ufeff \t]*({_TIME})[ \t]*(?:[-\u2013\u2014= ]{{0,5}}(?:>|&gt;|\u2192))[ \t]*({_TIME})(?!\S)")
-_BROKEN_TIMES = re.compile(r"[^a-z]{0,40}\d:\d[^a-z]{0,20}(?:-->|\d:\d+:\d)|\s*\S{0,20}\s*-->.{0,9}\d:\d")
+_BROKEN_TIMES = re.compile(r"[^a-z]{0,40}\d:\d[^a-z]{0,20}(?:-->|\d:\d+:\d)|\s*\S{0,20}\s*-->.{0,9}\d[:.,]\d")
 _LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|\Z)")
 _NUMBER = re.compile(r"[\ufeff\s]*\d+\s*")
 _INNER_TIME = re.compile(rf"<({_TIME})>")
 _LRC_TIME = re.compile(rf"[\ufeff \t]*\[({_TIME})\]")
 _LRC_TAG = re.compile(r"[\ufeff\s]*(?:\[[\w#]+:.*\]\s*)?")
 _ASS_EVENT = re.compile(rf"(?i)[\ufeff \t]*Dialogue:[^,]*, *({_TIME}) *, *({_TIME}) *,")
+_DRAWING = re.compile(r"\{(?=[^{}]*\\p[1-9])[^{}]*\}.*?(?=\{[^{}]*\\p0|$)")
 _ASS_FIELDS = 6  # from the end time to the text
 
 # The readings of ruby aren't spoken a second time. In SRT, which has no escapes, only what a player knows is a tag.
@@ -143,8 +144,8 @@ def _events(lines: list[_Line], path: Path) -> Iterator[OldCue]:
         if names := re.match(r"(?i)Format:.*\bEnd *,(.*)", line.text):
             fields = names[1].count(",")
         elif times := _ASS_EVENT.match(line.text):
-            event = pysubs2.SSAEvent(text=line.text[times.end() :].split(",", fields)[-1])
-            text = "" if event.is_drawing else _shown(event.plaintext)
+            written = _DRAWING.sub("", line.text[times.end() :].split(",", fields)[-1])
+            text = _shown(pysubs2.SSAEvent(text=written).plaintext)
             yield OldCue(_stamp(times, 1, line), _stamp(times, 2, line), [], text, (line.begin, following.begin))
         elif line.text.lstrip().lower().startswith("dialogue:"):
             raise ValueError(f"the times in line {line.number} of {path} can't be read: {line.text.strip()[:80]}")

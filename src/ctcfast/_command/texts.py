@@ -25,7 +25,7 @@ _OTHER_STARTS = {
     "XML or HTML": r"(?i:<\?xml|<!doctype|<html|<tt[ >]|<sami>)",
     "a TextGrid": r'File type = "ooTextFile',
     "subtitles": r"\{\d+\}\{\d+\}|[\d:.]{9,},[\d:.]{9,}\s*\n|Scenarist_SCC",
-    "lyrics in LRC": r"(?:\[[a-z]+:.*\]\s*)+\[\d+:\d",
+    "lyrics in LRC": r"(?:\[[a-z]+:.*\]\s*)+\[\d+:\d|\[\d+:\d\d\.\d+\]\S",
 }
 _MOST_LINES = 8  # for each end of a sentence, in prose whose lines are only wrapped
 

@@ -32,9 +32,9 @@ class Result(NamedTuple):
     def keeps_cues(self, path: Path) -> bool:
         return bool(self.text and self.text.subtitles and self.text.subtitles.suffix == path.suffix.lower())
 
-    def keeps_all(self, paths: list[Path]) -> bool:
-        """Whether these files hold even the cues that nobody says."""
-        return all(map(self.keeps_cues, paths)) and not self.drops_unspoken
+    def keeps_unspoken(self, paths: list[Path], has_clips: bool) -> list[bool]:
+        """For each output, whether it holds even the cues that nobody says."""
+        return [self.keeps_cues(path) and not self.drops_unspoken for path in paths] + [False] * has_clips
 
     def file(self, path: Path) -> bytes:
         """In the format of the subtitles that were aligned, it is those with new times."""
@@ -112,10 +112,3 @@ class Work:
 def _stamp(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns
-
-
-def check_output(path: Path, inputs: list[Path | None]) -> None:
-    """No spelling of its path, and no link, may lead to an input."""
-    place = path.resolve()
-    if place.exists() and any(each and each.exists() and place.samefile(each) for each in inputs):
-        raise ValueError(f"{path} is also an input, which would be lost: choose another name")

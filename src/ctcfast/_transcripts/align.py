@@ -22,7 +22,7 @@ from .script import Script, write_script
 from .segments import find_untranscribed, in_seconds, make_segments
 from .sentences import Typed, cut_text, join_sentences, read_texts
 from .spaceless import find_letters, regroup
-from .speaker_labels import find_labels, find_unspoken_words
+from .speaker_labels import find_labels, find_ornaments, find_unspoken_words
 from .spoken import Reader, Reading, Spell
 from .syllables import has_spaceless
 from .timing import Timing, time_words
@@ -121,6 +121,8 @@ def align_text(
         return _time(script, greedy, skip_unspoken, num_threads)
 
     readings, labels = list(map(reader.read, words)), list(find_labels(typed))
+    for word in find_ornaments(typed):
+        readings[word] = readings[word] if readings[word].is_given else Reading([])
     timing = follow({word: readings[word].as_wildcard() for label in labels for word in label.words})
     unspoken = find_unspoken_words(labels, readings, timing, greedy) if labels else set()
     abbreviations = find_abbreviations(typed, readings, timing, greedy)

@@ -128,7 +128,7 @@ def _textgrid(transcript: "Transcript", _: str) -> str:
 
 def _ctm(transcript: "Transcript", name: str) -> str:
     """A line for each word that takes time. The recording is on channel 1."""
-    recording = re.sub(r"[\s;]", "_", name)
+    recording = re.sub(r"[\s;\ud800-\udfff]", "_", name)
     lines = []
     for text, start, end, confidence in transcript.words:
         if (length := milliseconds(end) - milliseconds(start)) > 0:

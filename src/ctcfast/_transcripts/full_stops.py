@@ -12,7 +12,9 @@ _VOWELS = frozenset(
     "\u03b1\u03b5\u03b7\u03b9\u03bf\u03c5\u03c9"  # Greek
     "\u0430\u0435\u0438\u043e\u0443\u044a\u044b\u044d\u044e\u044f\u0454\u0456"  # Cyrillic
 )
+_AFTER_CYRILLIC = "\u0530"
 _DOTTED = re.compile(r"\W*(?:[^\W\d]{1,2}\.)+[^\W\d]{1,2}\W*")  # as U.S., a.m. and Ph.D.
+_INITIALS = re.compile(r"(?:[^\W\d]\.){2}\W*")
 _ORDINAL = re.compile(r"\W*(?:\d{1,3}|[IVX]{2,5})\.")
 
 
@@ -21,11 +23,14 @@ def letters_in(word: str) -> str:
 
 
 def looks_abbreviated(word: str) -> bool:
-    """Whether it has dots inside, or is in an alphabet with capitals but has no vowel."""
-    letters = letters_in(word)
-    if letters.lower() == letters.upper():
-        return bool(_DOTTED.fullmatch(word))
-    return _VOWELS.isdisjoint(unicodedata.normalize("NFD", letters.lower())) or bool(_DOTTED.fullmatch(word))
+    """Whether it has dots inside, or is in one of the alphabets above but has no vowel."""
+    letters = unicodedata.normalize("NFD", letters_in(word).lower())
+    return bool(_DOTTED.fullmatch(word) or (letters and max(letters) < _AFTER_CYRILLIC and _VOWELS.isdisjoint(letters)))
+
+
+def are_initials(word: str, following: str) -> bool:
+    """Whether they are two parts of one abbreviation, as in "z. B."."""
+    return len(word) == 2 and bool(_INITIALS.fullmatch(word + following))
 
 
 def is_title(word: str) -> bool:

@@ -131,8 +131,8 @@ class Transcript:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the transcript to a file, in the format that the file's suffix names.
 
-        If the writing fails, a file that was already there stays as it was. The guide :doc:`/transcripts` says what each
-        format holds.
+        If the writing fails, a file that was already there stays as it was. The guide :doc:`/transcripts` says what
+        each format holds.
 
         Parameters
         ----------

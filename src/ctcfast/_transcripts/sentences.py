@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from .._text.files import is_plain
 from .._text.tokens import BYTE_ORDER_MARK, read_strings
+from .full_stops import are_initials
 
 FindWords: TypeAlias = Callable[[str], Iterable[tuple[int, int]]]  # where each starts and ends
 
@@ -99,7 +100,7 @@ def _has_blank_line(space: str) -> bool:
 def ends_sentence(words: list[str], index: int, first: int) -> bool:
     """Whether the sentence that starts at word `first` may end with word `index`, which isn't the last."""
     following = words[index + 1]
-    if words[index][-1].isalpha() or all(map(_trails, following)):
+    if words[index][-1].isalpha() or all(map(_trails, following)) or are_initials(words[index], following):
         return False
     start = index
     while start > first and all(map(_trails, words[start])):  # French sets its marks apart

@@ -12,19 +12,22 @@ from .spoken import Reading
 from .timing import Timing
 
 LEAST_HEARD = 0.6  # the share of a label's letters that the model has to hear, in runs of three or more
+DIGIT = 4  # letters that a digit is spoken as
 NEAREST = 100  # tokens at either end of a long stretch of speech, among which they are looked for
 
 _OPENERS, _CLOSERS = r"\[(<\uff08\u3010\u300a", r"\])>\uff09\u3011\u300b"
 _REMARK = rf"[{_OPENERS}][^{_OPENERS}{_CLOSERS}]{{1,40}}[{_CLOSERS}]"
 _TIME = r"\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d+)?"
+_SMALL = "".join(filter(str.islower, map(chr, range(0x2000))))
 _Kind = Literal["remark", "speaker", "timed line", "heading"]
 _PATTERNS: dict[_Kind, str] = {
     "remark": rf"{_REMARK}|^{_TIME}(?!\S)",
     # Up to three words and a colon, at the start of a line or after a remark. Only the first may be in lower case.
-    "speaker": rf"(?:^(?:{_TIME} +)?|(?<=[\])] ))[^\s\[(]{{1,30}}?(?: [^\sa-z\[(]\S{{0,30}}?){{0,2}}(?::(?!\S)|\uff1a)",
+    "speaker": rf"(?:^(?:{_TIME} +)?|(?<=[\])] ))[^\s\[(]{{1,30}}?(?: [^\s{_SMALL}\[(]\S{{0,30}}?){{0,2}}"
+    r"(?::(?!\S)|\uff1a)",
     # As meeting tools write above each turn.
-    "timed line": rf"^[^\r\n]{{0,60}}?(?<![\d:]){_TIME}(?:[^\w\r\n][^\r\n]{{0,40}})?(?=[\r\n])",
-    "heading": r"\A(?:\S{1,30}[ \t]+){0,5}\S{1,30}(?=[ \t]*[\r\n]\s*[^\sa-z])",
+    "timed line": rf"^[^\r\n]{{0,60}}?(?<![\d:]){_TIME}(?:[^\w\r\n][^\r\n]{{0,40}})?(?<![?!])(?<!\d\.)(?=[\r\n])",
+    "heading": rf"\A(?:\S{{1,30}}[ \t]+){{0,5}}\S{{1,30}}(?=[ \t]*[\r\n]\s*[^\s{_SMALL}])",
 }
 _LABELS = {kind: re.compile(pattern, re.MULTILINE) for kind, pattern in _PATTERNS.items()}
 _ONLY_REMARKS = re.compile(rf"(?:{_REMARK}|[^\w{_OPENERS}])*")
@@ -52,6 +55,15 @@ def find_labels(typed: list[Typed]) -> Iterator[Label]:
         first += len(segment.words)
 
 
+def find_ornaments(typed: list[Typed]) -> Iterator[int]:
+    """The words of segments such as "* * *", whose symbols would be read out if they stood among words."""
+    first = 0
+    for segment in typed:
+        if len(segment.text.strip()) > 2 and not any(map(str.isalnum, segment.text)):
+            yield from range(first, first + len(segment.words))
+        first += len(segment.words)
+
+
 def find_unspoken_words(labels: list[Label], readings: list[Reading], timing: Timing, greedy: GreedyPath) -> set[int]:
     """`timing` has the labels as wildcards, since their own letters would take speech from their neighbours."""
     after, before = timing.holes(ignoring=[word for label in labels for word in label.words])
@@ -65,8 +77,9 @@ def find_unspoken_words(labels: list[Label], readings: list[Reading], timing: Ti
             is_spoken = bool((timing.starts[words] < timing.ends[words]).any())
         else:
             is_spoken = _is_among(spelt, heard)
-        if kind == "heading":  # it may be a line of verse that was misheard
-            is_spoken |= 0.5 <= len("".join(heard)) / max(sum(len(part.text) for part in parts), 1) <= 3
+        if kind == "heading" or (kind == "speaker" and not spelt):  # it may be a misheard line of verse, or a number
+            length = sum(DIGIT if each.isdigit() else 1 for part in parts for each in part.text)
+            is_spoken |= 0.5 <= len("".join(heard)) / max(length, 1) <= 3
         if not is_spoken:
             unspoken.update(words)
     return unspoken

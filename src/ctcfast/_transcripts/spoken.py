@@ -19,6 +19,7 @@ _APOSTROPHES = "'\u2019\u02bc\u2018\u00b4`\u2032\u02bb"
 _HYPHENS = "-\u2010\u2011"
 _SPOKEN_SYMBOLS = "&%#@\u00a7\u2030\u00b0\u2116\uff06\uff05"
 _SILENT_SYMBOLS = "<>|~\uff5e\uff5c\u2190\u2192"  # Unicode counts them as mathematics
+_TONES = "\u055b\u055c\u055e"  # Armenian puts its question and exclamation marks inside a word
 _TURKISH_IS = frozenset("\u0130\u0131")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _LONE_STAR = re.compile(r"[^*\w]*\*[^*\w]*")  # a key of a telephone, where more stars are emphasis
@@ -58,6 +59,10 @@ def is_spoken(character: str) -> bool:
     return (category[0] in "LMN" and character not in _APOSTROPHES) or character in _SPOKEN_SYMBOLS
 
 
+def _unaccented(word: str) -> str:
+    return word if word.isascii() else re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word))
+
+
 class Orthography:
     """How a model writes, as its greedy text shows. A vocabulary may hold capitals, digits and marks that go unused.
 
@@ -77,6 +82,7 @@ class Orthography:
         self._has_two_is = not used.isdisjoint(_TURKISH_IS)
         self._counts = Counter(_LETTERS.findall(greedy_text))
         self._commonest: dict[str, str] = {self._upper(word): word for word, _ in reversed(self._counts.most_common())}
+        self._without_accents = {_unaccented(upper): word for upper, word in self._commonest.items()}
 
     def recase(self, word: str) -> str:
         return _LETTERS.sub(lambda match: self._recase(match[0]), word)
@@ -87,6 +93,8 @@ class Orthography:
         upper = self._upper(typed)
         if upper in self._commonest:
             return self._commonest[upper]
+        if typed in self._without_accents:  # Greek and French leave them off capitals
+            return self._without_accents[typed]
         if self._is_upper:
             return upper
         return self._lower(typed) if self._is_lower or typed.isupper() else typed
@@ -174,7 +182,7 @@ class Reader:
                 return found[0]
         if character in written:
             return character
-        if character in _APOSTROPHES:
+        if character in _APOSTROPHES + _TONES:
             return ""
         if character.swapcase() in written:
             return character.swapcase()

@@ -56,7 +56,7 @@ def read_audio(path: str | os.PathLike[str], rate: int, *, track: int | None = N
     Warns
     -----
     UserWarning
-        If a part of the file is damaged. That part is silent.
+        If a part of the file can't be decoded. That part is silent, or left out if the format stores no times.
 
     Examples
     --------

@@ -1,5 +1,8 @@
 """From logits to a transcript of what the model is sure enough of."""
 
+from itertools import groupby
+from operator import itemgetter
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +21,7 @@ LONGEST_WORD = 1.0  # seconds, beyond which a word of a script without spaces ma
 # of a token's best class and of its best two, below both of which a segment is a guess.
 LEAST_OF_BEST, LEAST_OF_BEST_TWO = 0.62, 0.9
 CONTEXT = 3.0  # seconds on either side of a segment. With them it makes half the evidence, and alone the other half.
+LONGEST_STRAY = 4  # letters of a doubtful word, which among guesses is one too
 
 
 def transcribe(logits: Floats, decoder: Decoder, vocabulary: Vocabulary, frame_seconds: float) -> Transcript:
@@ -31,13 +35,21 @@ def transcribe(logits: Floats, decoder: Decoder, vocabulary: Vocabulary, frame_s
 
     is_silent = np.array([not piece.strip() for piece in table_of(vocabulary).pieces()])
     is_silent[vocabulary.blank] = True
-    kept, guessed = [], []
-    for segment in transcript.segments:
-        if _is_a_guess(segment, logits, is_silent, frame_seconds):
-            guessed.append((segment.words[0].start, segment.words[-1].end))
+    are_guesses = [_is_a_guess(segment, logits, is_silent, frame_seconds) for segment in transcript.segments]
+    kept: list[Segment] = []
+    guessed: list[tuple[float, float]] = []
+    for is_a_guess, pairs in groupby(zip(are_guesses, transcript.segments, strict=True), itemgetter(0)):
+        run = [segment for _, segment in pairs]
+        is_among_guesses = len(run) < len(are_guesses)
+        if is_a_guess or (is_among_guesses and all(map(_is_a_stray_word, run))):
+            guessed += [(segment.words[0].start, segment.words[-1].end) for segment in run]
         else:
-            kept.append(segment)
+            kept += run
     return Transcript(kept, guessed, transcript.duration)
+
+
+def _is_a_stray_word(segment: Segment) -> bool:
+    return len(segment.words) == 1 and len(segment.text) <= LONGEST_STRAY and segment.score < LEAST_OF_BEST_TWO
 
 
 def _is_a_guess(segment: Segment, logits: Floats, is_silent: NDArray[np.bool_], frame_seconds: float) -> bool:
