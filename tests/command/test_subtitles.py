@@ -22,6 +22,7 @@ def times_in(path):
 FILES = {
     "unsorted.srt": srt((5, 6, "Abc, ba!"), (1, 2, "Cab 2 ca.")),
     "joined.srt": "\ufeff" + srt((1, 2, "Cab 2 ca.")) + "\ufeff" + srt((3, 4, "Abc, ba!")),
+    "marked.srt": re.sub(r"(?m)^(?=\d)", "\u200f", srt((1, 2, "Cab 2 ca."), (3, 4, "Abc, ba!"))),
     "layers.srt": srt((1, 2, "<b>Cab 2 ca.</b>"), (1, 2, "Cab 2 ca."), (3, 4, "{\\an8}Abc,<br>ba!")),
     "growing.srt": srt((1, 2, "Cab"), (2, 3, "Cab 2 ca."), (5, 6, "Abc,"), (6, 7, "Abc, ba!")),
     "sloppy.srt": "0:0:1.5 -> 0:0:2 X1:5\rCab 2\r\rca.\r2\r00:00:03:000-->00:00:02,000\rAbc, ba!",

@@ -17,10 +17,11 @@ with needs_extra("speech", "the command"):
     import pysubs2
 
 _TIME = r"-?\d{1,9}(?: ?[:\uff1a] ?\d{1,9}){1,2}(?: ?[.,:;\uff0c] ?\d{1,9})?"
-_TIMES = re.compile(rf"[\ufeff \t]*({_TIME})[ \t]*(?:[-\u2013\u2014= ]{{0,5}}(?:>|&gt;|\u2192))[ \t]*({_TIME})(?!\S)")
+_UNSEEN = r"[\ufeff\u200e\u200f\u202a-\u202e \t]*"  # editors for Arabic and Hebrew start lines with marks of direction
+_TIMES = re.compile(rf"{_UNSEEN}({_TIME})[ \t]*(?:[-\u2013\u2014= ]{{0,5}}(?:>|&gt;|\u2192))[ \t]*({_TIME})(?!\S)")
 _BROKEN_TIMES = re.compile(r"[^a-z]{0,40}\d:\d[^a-z]{0,20}(?:-->|\d:\d+:\d)|\s*\S{0,20}\s*-->.{0,9}\d[:.,]\d")
 _LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|\Z)")
-_NUMBER = re.compile(r"[\ufeff\s]*\d+\s*")
+_NUMBER = re.compile(rf"{_UNSEEN}\d+\s*")
 _INNER_TIME = re.compile(rf"<({_TIME})>")
 _LRC_TIME = re.compile(rf"[\ufeff \t]*\[({_TIME})\]")
 _LRC_TAG = re.compile(r"[\ufeff\s]*(?:\[[\w#]+:.*\]\s*)?")
