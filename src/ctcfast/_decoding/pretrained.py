@@ -34,7 +34,9 @@ def load_vocabulary(name: str | os.PathLike[str], language: str | None = None) -
     if kind and kind not in MODEL_FOR_CTC_MAPPING_NAMES and "CTC" not in str(config.get("architectures")):
         raise ValueError(f"{name} is a {kind} model, and not a CTC model")
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer: transformers.PreTrainedTokenizerBase = transformers.AutoTokenizer.from_pretrained(
+            name, trust_remote_code=False
+        )
     except Exception as error:  # a damaged folder can raise anything
         cause = str(error).strip().partition("\n")[0]
         raise ValueError(f"the tokenizer of {name} is missing or can't be used: {cause}") from error
@@ -43,7 +45,11 @@ def load_vocabulary(name: str | os.PathLike[str], language: str | None = None) -
         if language not in languages:
             known = ", ".join(sorted(languages)[:10]) or "none"
             raise ValueError(f"{name} has no vocabulary for the language {language!r}: its first are {known}")
-        tokenizer.set_target_lang(language)
+        # In older transformers, `set_target_lang` leaves the special tokens with another language's labels.
+        names = "bos_token", "eos_token", "unk_token", "pad_token", "word_delimiter_token", "do_lower_case"
+        options = {each: getattr(tokenizer, each) for each in names}
+        path = _fetch(name, "vocab.json") / "vocab.json"
+        tokenizer = transformers.Wav2Vec2CTCTokenizer(path, target_lang=language, **options)
         config["vocab_size"] = len(tokenizer.encoder)  # its adapter brings a head of that size
     tokens = [token for token in tokenizer.get_vocab() if token]
     unspaced = sum(is_unspaced(token[-1]) for token in tokens) > len(tokens) / 2
