@@ -90,7 +90,7 @@ class Recording:
         except (TypeError, ValueError):
             self._container.close()
             raise
-        self.rate: int = self._track.rate
+        self.rate: int = self._track.codec_context.sample_rate
         self.seconds = self._container.duration and self._container.duration / av.time_base
 
     def __enter__(self) -> "Recording":
