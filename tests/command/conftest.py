@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 from tones import TALK, TALK_TEXT, save_model, say
 
@@ -13,6 +15,8 @@ def model(tmp_path_factory):
 def run(model, tmp_path, monkeypatch, capsys):
     """In a folder with a recording and its text. It gives the exit status, and what was printed on both streams."""
     monkeypatch.chdir(tmp_path)
+    # An old matplotlib gives these as it is imported. Only under pytest are they shown.
+    warnings.filterwarnings("ignore", category=DeprecationWarning, module="matplotlib|pyparsing")
     say("talk.wav", TALK)
     (tmp_path / "talk.txt").write_text(TALK_TEXT)
 
