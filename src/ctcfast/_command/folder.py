@@ -13,7 +13,6 @@ from ..speech._audio import Recording
 from ..speech._chunks import Floats
 from .clips import Clips
 from .corpus import Source, add_text_files, find_sources
-from .journal import Journal
 from .listing import add_listed_texts
 from .outputs import OutputFolder
 from .report import describe, name_unspoken, progress_bar, say
@@ -25,7 +24,8 @@ _MOST_NAMED = 10  # failures that the summary names again
 
 class _Job(NamedTuple):
     source: Source
-    files: dict[str, str]  # those that it lacks, each with what it is to be made from
+    files: list[str]  # those that it lacks
+    made_from: str  # for those files
     clips: str | None  # what they are to be made from, if it lacks them
 
 
@@ -47,8 +47,8 @@ def run_folder(options: Namespace) -> int:
 class _Folder:
     def __init__(self, options: Namespace) -> None:
         self._options, self._work = options, Work(options)
-        self._sources = _find(options)
         self._files = options.output_dir and OutputFolder(options)
+        self._sources = _find(options, self._files)
         self._clips = options.clips and Clips(options.clips, options.min_score, options.track)
         self.failures: list[Source] = []
         self._done, self._seconds = 0, 0.0
@@ -92,18 +92,18 @@ class _Folder:
         try:
             if isinstance(source.text, ValueError):
                 raise source.text
-            made_from, files, clips = self._work.made_from(source), {}, None
+            made_from, files, clips = self._work.made_from(source), [], None
             for name in self._files.names_for(source) if self._files else ():
                 if not self._files.journal.is_done(name, made_from):
                     self._files.check(name, source)
-                    files[name] = made_from
+                    files.append(name)
             if self._clips:
                 clips = self._work.made_from(source, self._options.min_score)
                 clips = None if self._clips.journal.is_done(self._clips.name_of(source), clips) else clips
         except (OSError, ValueError) as error:
             self._fail(source, error)
             return None
-        return _Job(source, files, clips) if files or clips else None
+        return _Job(source, files, made_from, clips) if files or clips else None
 
     def _open(self, job: _Job) -> _Opened:
         """On another thread, while the model runs."""
@@ -131,8 +131,8 @@ class _Folder:
         self._done += 1
 
     def _write(self, job: _Job, result: Result) -> None:
-        for name, made_from in job.files.items():
-            self._files.write(name, result.file(Path(name)), job.source, made_from)
+        for name in job.files:
+            self._files.write(name, result.file(Path(name)), job.source, job.made_from)
         if job.clips:
             self._clips.cut(job.source, result.transcript, job.clips)
 
@@ -151,7 +151,7 @@ class _Folder:
         say(f"error: {_about(source.audio, describe(error))}")
 
 
-def _find(options: Namespace) -> list[Source]:
+def _find(options: Namespace, files: OutputFolder | None) -> list[Source]:
     outputs = [path for path in (options.output_dir, options.clips) if path]
     if options.clips and options.clips.resolve() in [
         path.resolve() for path in [options.audio, options.output_dir] if path
@@ -162,7 +162,7 @@ def _find(options: Namespace) -> list[Source]:
         return sources
     if options.text and not options.text.is_dir():
         return add_listed_texts(sources, options.audio, options.text, options.encoding)
-    written = [options.output_dir / name for name in Journal(options.output_dir).entries] if options.output_dir else []
+    written = [options.output_dir / name for name in files.journal.entries] if files else []
     return add_text_files(sources, options.audio, options.text or options.audio, outputs, written)
 
 

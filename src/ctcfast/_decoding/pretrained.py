@@ -38,8 +38,7 @@ def load_vocabulary(name: str | os.PathLike[str], language: str | None = None) -
             name, trust_remote_code=False
         )
     except Exception as error:  # a damaged folder can raise anything
-        cause = str(error).strip().partition("\n")[0]
-        raise ValueError(f"the tokenizer of {name} is missing or can't be used: {cause}") from error
+        raise ValueError(f"the tokenizer of {name} is missing or can't be used: {first_line(error)}") from error
     if language is not None:
         languages = [key for key, value in getattr(tokenizer, "vocab", {}).items() if isinstance(value, dict)]
         if language not in languages:
@@ -87,8 +86,12 @@ def _fetch(name: str | os.PathLike[str], *files: str) -> Path:
     try:
         return Path(snapshot_download(os.fspath(name), allow_patterns=[_CONFIG, *files], tqdm_class=late_bar))
     except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise OSError(f"{name} is not a folder, and can't be fetched from the Hugging Face Hub: {cause}") from error
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def _model_file(folder: Path) -> Path:

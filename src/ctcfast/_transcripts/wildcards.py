@@ -38,8 +38,7 @@ def share_speech(script: Script, path: Path, greedy: GreedyPath) -> Iterator[tup
 
     for hole, members in groupby(filter(is_kept, script.wildcards), lambda each: kept.searchsorted(each.position)):
         rows = [_row(list(row), script) for _, row in groupby(members, lambda each: each.segment)]
-        first = int(starts.searchsorted(openings[hole]))
-        tokens = range(first, max(first, int(ends.searchsorted(closings[hole], "right"))))
+        tokens = greedy.tokens_between(openings[hole], closings[hole])
         # The frames of silence before each token, and after the last.
         silences = np.r_[starts[tokens], closings[hole]] - np.r_[openings[hole], ends[tokens]]
         shares = _shares_of_rows(rows, tokens, (silences * greedy.frame_seconds).round(6), hole == 0)

@@ -55,7 +55,7 @@ def _read_device(name: str | None) -> torch.device:
     try:
         return torch.zeros(1, device=name).device
     except Exception as error:  # each kind of device has an error of its own
-        raise ValueError(f"the device {name!r} can't be used: {_first_line(error)}") from None
+        raise ValueError(f"the device {name!r} can't be used: {pretrained.first_line(error)}") from None
 
 
 @contextmanager
@@ -74,13 +74,9 @@ def _loading(failure: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # a damaged folder can raise anything
-        raise ValueError(f"{failure}: {_first_line(error)}") from None
+        raise ValueError(f"{failure}: {pretrained.first_line(error)}") from None
     finally:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()
         restore_hub_bars()
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
