@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
 cimport ctcfast._arguments.reader as reader
+cimport ctcfast.simd.kernels as simd
 from ctcfast._arguments.problem cimport Problem
 from ctcfast._arguments.views cimport Batch, Logits
 from ctcfast.simd.kernels cimport Candidate, Dtype, Gradient, Item, Job, Kernels, Matrix, Mixture, Path, Script
@@ -13,6 +14,7 @@ ctypedef void (*Body)(void*) noexcept nogil
 
 cdef enum Task:
     LOSS, ALIGN, MONOTONIC_PATH, TEXT_PATH, LOG_SOFTMAX, GREEDY_PATH, DENOMINATORS, MIXTURE
+    TABULATE, EXTEND_PREFIXES, SCORE_PREFIXES, EDITS
 
 cdef union Output:
     Gradient gradient
@@ -21,6 +23,9 @@ cdef union Output:
     Matrix log_probs
     double* denominators
     Mixture mixture
+    simd.TablePart table_part
+    simd.Prefixes prefixes
+    simd.Edits edits
 
 cdef struct Work:
     Task task
@@ -29,6 +34,7 @@ cdef struct Work:
     vector[Item] items
     vector[Output] outputs  # all 0 until the caller fills them in
     vector[double] losses
+    vector[double] costs  # in nanoseconds, if the items are parts that the caller has cut; else empty
     int threads  # the most to use; afterwards, how many ran
     bint helped  # afterwards, whether a thread took half of another's item
     Py_ssize_t failed_item  # afterwards, one whose workspace couldn't be allocated, or -1
@@ -49,7 +55,9 @@ cdef class Runner:
     cdef vector[Candidate] candidates
 
     cdef set_paths(self, cnp.ndarray classes, cnp.ndarray scores, cnp.ndarray tokens, int64_t pitch=*)
+    cdef add_part(self, const Item& item, const Output& output, double nanoseconds)
     cdef run(self, Task task, num_threads)
 
 cpdef loss(Problem problem, Batch logits, Batch grads=*, cnp.ndarray weights=*, bint with_softmax=*, bint weighs_loss=*)
 cdef Runner runner_without_labels(batch, int blank, bint use_softmax)
+cdef Runner runner_for_parts(list owners, int64_t classes, int blank, bint use_softmax)

@@ -212,6 +212,14 @@ cdef Status run_item(Work* work, Py_ssize_t index, Handover& handover) noexcept 
         return own.find_denominators(work.job, item[0], out.denominators, simd.thread_workspace())
     if work.task == MIXTURE:
         return own.mix_candidates(work.job, item[0], out.mixture)
+    if work.task == TABULATE:
+        return kernels.in_float64.tabulate(work.job, item[0], out.table_part, work.losses[index])
+    if work.task == EXTEND_PREFIXES:
+        return kernels.in_float64.extend_prefixes(work.job, out.prefixes)
+    if work.task == SCORE_PREFIXES:
+        return kernels.in_float64.score_prefixes(work.job, out.prefixes)
+    if work.task == EDITS:
+        return kernels.in_float64.score_edits(work.job, item[0], out.edits)
     return own.greedy_path(work.job, item[0], out.path)
 
 
@@ -241,6 +249,8 @@ cdef void take_turn(Work* work, Turn* turn) noexcept nogil:
 
 
 cdef inline double estimated_nanoseconds(const Work* work, Py_ssize_t index) noexcept nogil:
+    if work.costs.size():
+        return work.costs[index]
     cdef const Item* item = &work.items[index]
     cdef double lattice = item.graph.cells + item.graph.links if item.graph else 0.3 * item.length
     cdef bint reads_rows = work.task != LOSS or not item.denominators
@@ -377,6 +387,12 @@ cdef class Runner:
             frame += pitch if pitch else item.frames
             token += item.length if self.has_labels else item.frames
 
+    cdef add_part(self, const Item& item, const Output& output, double nanoseconds):
+        self.work.items.push_back(item)
+        self.work.outputs.push_back(output)
+        self.work.losses.push_back(0)
+        self.work.costs.push_back(nanoseconds)
+
     cdef run(self, Task task, num_threads):
         cdef Work* work = &self.work
         work.task = task
@@ -429,6 +445,15 @@ cdef Runner runner_for(Problem problem, Batch batch):
 cdef Runner runner_without_labels(batch, int blank, bint use_softmax):
     cdef Runner runner = new_runner(batch, <int64_t*> cnp.PyArray_DATA(batch.frames))
     runner.work.job.blank, runner.work.job.use_softmax = blank, use_softmax
+    return runner
+
+
+cdef Runner runner_for_parts(list owners, int64_t classes, int blank, bint use_softmax):
+    """With no items yet."""
+    cdef Runner runner = Runner.__new__(Runner)
+    runner.owners = owners
+    start_work(&runner.work)
+    runner.work.job.classes, runner.work.job.blank, runner.work.job.use_softmax = classes, blank, use_softmax
     return runner
 
 

@@ -9,7 +9,7 @@ from .._arguments.batch import on_host, read_batch
 from .._arguments.integers import read_threads
 from .._arguments.options import Options
 from .._arguments.problem import count_frames, read_problem, read_rows
-from .._arguments.views import batch_of
+from .._arguments.views import Batch, batch_of
 
 
 def score_candidates(
@@ -51,11 +51,7 @@ def score_candidates(
     >>> np.exp(ctcfast.score_candidates(logits, [[], [1], [1, 2], [1, 1]])).round(4).tolist()
     [0.25, 0.3125, 0.0625, 0.0]
     """
-    item = read_batch(logits, False)
-    if not item.layout.single:
-        given = f"a list of {item.size} items" if item.layout.ragged else f"shape {tuple(item.arrays[0].shape)}"
-        raise ValueError(f"logits must be one (T, V) item, got {given}: call this once for each")
-    item = on_host(count_frames(item, None))
+    item = read_item(logits)
     rows = read_rows(candidates, item.classes, item.read_blank(blank), "candidates")
     read_threads(num_threads)
 
@@ -70,3 +66,12 @@ def score_candidates(
     log_probabilities: Floats = 0 - losses
     # Rounding can lift a certain candidate just above 1.
     return np.minimum(log_probabilities, 0) if use_softmax else log_probabilities
+
+
+def read_item(logits: ArrayLike) -> Batch:
+    """The logits of a call that takes no batch, on the host."""
+    item = read_batch(logits, False)
+    if not item.layout.single:
+        given = f"a list of {item.size} items" if item.layout.ragged else f"shape {tuple(item.arrays[0].shape)}"
+        raise ValueError(f"logits must be one (T, V) item, got {given}: call this once for each")
+    return on_host(count_frames(item, None))

@@ -12,6 +12,8 @@
 #if CTCFAST_BITS == 64
 #include "graph/best_path.hpp"
 #include "graph/loss.hpp"
+#include "prefixes/continuations.hpp"
+#include "prefixes/edits.hpp"
 #endif
 
 namespace ctcfast::CTCFAST_BUILD {
@@ -49,6 +51,10 @@ constexpr Kernels list_kernels() {
   listed.text_path = guarded<text_path>;
   listed.graph_loss = guarded<graph_loss>;
   listed.find_graph_path = guarded<find_graph_path>;
+  listed.tabulate = guarded<tabulate>;
+  listed.extend_prefixes = guarded<extend_prefixes>;
+  listed.score_prefixes = guarded<score_prefixes>;
+  listed.score_edits = guarded<score_edits>;
 #endif
   return listed;
 }

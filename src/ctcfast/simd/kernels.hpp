@@ -125,6 +125,48 @@ struct LiveClasses {
   } frames[kBlock];
 };
 
+// An item's probabilities as (classes, frames), in the form that prefixes/table.hpp gives them.
+struct ClassTable {
+  double* entries;
+  Index frames;  // in whole blocks, with at least one frame of padding
+
+  double* column(Index c) const { return entries + c * frames; }
+};
+
+// The doubles that the state of a prefix or a suffix takes.
+inline Index state_size(const ClassTable& table) { return 4 * table.frames; }
+
+// Receives the frames [begin, end) of a table, which are whole blocks.
+struct TablePart {
+  ClassTable table;
+  Index begin, end;
+};
+
+struct Prefix {
+  const std::int32_t* labels;
+  Index length;
+  double* state;            // `state_size` doubles, and two for the probability that a text starts with it
+  double* parent;           // null, or the state without its last label
+  const Index* candidates;  // null, or the class of each column of its scores
+  char* scores;
+};
+
+// Some prefixes of one item, which receive their states, or else the columns [begin, end) of their scores.
+struct Prefixes {
+  ClassTable table;
+  const Prefix* all;
+  Index count, begin, end;
+  Dtype dtype;  // of the scores
+};
+
+// Receives the rows [begin, end) of the log-probabilities of a target's edits. A row has an entry for each class.
+struct Edits {
+  ClassTable table;
+  double offset;  // what `tabulate` gave for all the frames
+  Index begin, end;
+  double *substitutions, *insertions;
+};
+
 enum Status { kDone, kNeedsDouble, kPosteriorsInDoubt, kOutOfMemory, kStopped };
 
 // One of a group of short items, and what came of it.
@@ -153,6 +195,10 @@ struct Kernels {
   Status (*text_path)(const Job&, const Item&, const Script&);
   Status (*graph_loss)(const Job&, const Item&, const Gradient&, double& loss);
   Status (*find_graph_path)(const Job&, const Item&, const Path&, double& loss);
+  Status (*tabulate)(const Job&, const Item&, const TablePart&, double& offset);
+  Status (*extend_prefixes)(const Job&, const Prefixes&);
+  Status (*score_prefixes)(const Job&, const Prefixes&);
+  Status (*score_edits)(const Job&, const Item&, const Edits&);
 };
 
 struct InstructionSet {

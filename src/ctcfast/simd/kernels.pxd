@@ -85,6 +85,37 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         double skip_cost
         int32_t* states
 
+    struct ClassTable:
+        double* entries
+        int64_t frames
+
+    int64_t state_size(const ClassTable&)
+
+    struct TablePart:
+        ClassTable table
+        int64_t begin, end
+
+    struct Prefix:
+        const int32_t* labels
+        int64_t length
+        double* state
+        double* parent
+        const int64_t* candidates
+        char* scores
+
+    struct Prefixes:
+        ClassTable table
+        const Prefix* all
+        int64_t count, begin, end
+        Dtype dtype
+
+    struct Edits:
+        ClassTable table
+        double offset
+        int64_t begin, end
+        double* substitutions
+        double* insertions
+
     cppclass Handover:
         void close()
         double help()
@@ -103,6 +134,10 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         Status score_path(const Job&, const Item&, const Path&, double&) const
         Status log_softmax(const Job&, const Item&, const Matrix&) const
         Status greedy_path(const Job&, const Item&, const Path&) const
+        Status tabulate(const Job&, const Item&, const TablePart&, double&) const
+        Status extend_prefixes(const Job&, const Prefixes&) const
+        Status score_prefixes(const Job&, const Prefixes&) const
+        Status score_edits(const Job&, const Item&, const Edits&) const
 
     cppclass InstructionSet:
         const char* name

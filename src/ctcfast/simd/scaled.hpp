@@ -151,6 +151,18 @@ CTCFAST_INLINE Vec exp(Vec x) {
 #endif
 }
 
+// The natural logarithm, as 2 artanh((m - 1) / (m + 1)) of a mantissa m near 1. The series leaves out less than 1e-17.
+CTCFAST_INLINE Vec log(Scaled x) {
+  x = normalised(x);
+  const Mask is_high = x.mantissa > Real(1.4142135623730951);
+  const Vec mantissa = select(is_high, x.mantissa / 2, x.mantissa);
+  const Vec exponent = select(is_high, x.exponent + 1, x.exponent);
+  const Vec ratio = (mantissa - 1) / (mantissa + 1), square = ratio * ratio;
+  Vec sum = broadcast(2. / 19);
+  unroll<9>([&](int i) CTCFAST_INLINE_LAMBDA { sum = multiply_add(sum, square, broadcast(2. / (17 - 2 * i))); });
+  return multiply_add(exponent, broadcast(0.6931471805599453), sum * ratio);
+}
+
 // Frames that repeat would repeat their rounding errors too, and those would add up. So all of a frame's emissions
 // are divided by exp(kDitherUnit * dither), with a dither in [0, 1) that never repeats. It changes no posterior, but
 // it scatters every mantissa over [1, 2). The unit is log(2) and a little, which stirs the remainder's low bits.
