@@ -11,8 +11,10 @@ from ._arguments.arrays import Array, Floats, Integers
 from ._arguments.options import Aggregate, ReductionName
 from ._config import __version__ as __version__, show_config as show_config
 from ._decoding.decoder import Decoder as Decoder, _AnyArray, _Lengths, _Logits, _Ragged
+from ._decoding.edits import EditScores as EditScores, edit_scores as edit_scores
 from ._decoding.hypothesis import Hypothesis as Hypothesis
 from ._decoding.language_model import NGramModel as NGramModel
+from ._decoding.prefixes import PrefixScorer as PrefixScorer
 from ._decoding.stream import Stream as Stream
 from ._graph import TargetGraph as TargetGraph, Targets
 from ._transcripts.align import align_text as align_text

@@ -43,13 +43,16 @@ cdef class Tables:
     def __init__(self, Batch batch not None, int32_t blank, bint use_softmax, num_threads):
         self.frames, self.classes, self.blank, self.use_softmax = batch.frames, batch.classes, blank, use_softmax
         padded = (batch.frames // simd.kBlock + 1) * simd.kBlock
-        self.entries = memory.empty((int(padded.sum()) * self.classes,), np.dtype(np.float64))
+        sizes = (padded | simd.kBlock) * self.classes  # as `ClassTable::column` lays them out
+        self.entries = memory.empty((int(sizes.sum()),), np.dtype(np.float64))
         cdef double* data = <double*> self.entries.data
-        for frames in padded.tolist():
+        for frames, size in zip(padded.tolist(), sizes.tolist(), strict=True):
             self.tables.push_back(ClassTable(data, frames))
-            data += self.tables.back().frames * self.classes
+            data += <int64_t> size
+        self.fill(batch, num_threads)
 
-        cdef Runner whole = runner_without_labels(batch, blank, use_softmax), runner = self.new_runner(batch)
+    cdef fill(self, Batch batch, num_threads):
+        cdef Runner whole = runner_without_labels(batch, self.blank, self.use_softmax), runner = self.new_runner(batch)
         cdef int64_t item, begin, end, step = max(PART_ENTRIES // self.classes // simd.kBlock, 1) * simd.kBlock
         cdef Output output
         items = []
@@ -71,8 +74,8 @@ cdef class Tables:
         return runner_for_parts([self, owned], self.classes, self.blank, self.use_softmax)
 
     cdef Item item(self, int64_t index) noexcept:
-        cdef Item item = Item(simd.Matrix(NULL, 0, 0, 0, simd.kFloat64), self.frames[index], NULL, NULL, 0, 0, NULL, NULL)
-        return item
+        """With neither logits nor labels."""
+        return Item(simd.Matrix(NULL, 0, 0, 0, simd.kFloat64), self.frames[index], NULL, NULL, 0, 0, NULL, NULL)
 
     def edits(self, Problem target not None, num_threads):
         """The first item's substitutions and insertions. Of the latter's blank column, only the last row is set."""
@@ -82,7 +85,7 @@ cdef class Tables:
         cdef cnp.ndarray insertions = np.empty((item.length + 1, self.classes))
         cdef Runner runner = self.new_runner((target, substitutions, insertions))
 
-        # Each part starts by going through all the other labels once, which costs as much as eight classes.
+        # Each part also goes through all the other labels once, which costs about as much as eight classes.
         cdef int64_t part, begin, end, positions = item.length + 1
         cdef double cost = PER_FRAME_OF_AN_EDIT * self.tables[0].frames * self.classes
         cdef int64_t parts = <int64_t> max(min(cost * positions / 100e3, self.classes / 8.0, <double> positions), 1.0)
@@ -111,6 +114,10 @@ cdef class PrefixList:
         while end < self.items.size() and end - begin < most and self.items[end] == self.items[begin]:
             end += 1
         return end
+
+
+cdef inline void* row_of(cnp.ndarray array, int64_t row) noexcept:
+    return NULL if array is None else cnp.PyArray_GETPTR1(array, row)
 
 
 cdef inline tuple key_of(int64_t item, const int32_t* labels, int64_t length):
@@ -145,15 +152,14 @@ cdef class States:
         for row in np.lexsort((rows.lengths, items)).tolist():
             item = (<int64_t*> items.data)[row]
             prefix.labels, prefix.length = rows.native.labels.data() + starts[row], rows.native.lengths[row]
-            prefix.candidates = <int64_t*> NULL if candidates is None else <int64_t*> cnp.PyArray_GETPTR1(candidates, row)
-            prefix.scores = <char*> cnp.PyArray_GETPTR1(scores, row)
+            prefix.candidates, prefix.scores = <int64_t*> row_of(candidates, row), <char*> row_of(scores, row)
             key = key_of(item, prefix.labels, prefix.length)
             state = self.find(key, states)
             if state is None:
                 state_size = simd.state_size(self.tables.tables[item]) + 2
                 state = cnp.PyArray_EMPTY(1, &state_size, cnp.NPY_FLOAT64, 0)
                 parent = self.find(key_of(item, prefix.labels, prefix.length - 1), states) if prefix.length else None
-                prefix.state, prefix.parent = <double*> state.data, <double*> NULL if parent is None else <double*> parent.data
+                prefix.state, prefix.parent = <double*> state.data, <double*> row_of(parent, 0)
                 unknown.owners.append(parent)
                 unknown.prefixes.push_back(prefix)
                 unknown.items.push_back(item)

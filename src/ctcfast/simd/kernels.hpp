@@ -130,7 +130,8 @@ struct ClassTable {
   double* entries;
   Index frames;  // in whole blocks, with at least one frame of padding
 
-  double* column(Index c) const { return entries + c * frames; }
+  // Columns lie an odd number of blocks apart, since a power of two would put them all in a few sets of the cache.
+  double* column(Index c) const { return entries + c * (frames | kBlock); }
 };
 
 // The doubles that the state of a prefix or a suffix takes.

@@ -1,4 +1,4 @@
-"""Replacements for PyTorch's CTC loss, for that of Hugging Face's models, and for two aligners."""
+"""Replacements for PyTorch's CTC loss, for that of Hugging Face's models and for two aligners, and joint decoding."""
 
 from typing import TYPE_CHECKING, TypeVar, cast
 
@@ -14,10 +14,11 @@ with needs_extra("torch", __name__):
 
     from . import _linear, _operators, _passes, _rounding, _scripted, _tensors, _transformers, _uncompiled, _views
     from ._alignment import forced_align, maximum_path
+    from ._generation import CTCLogitsProcessor
 
 __all__ = [
-    "CTCLoss", "ctc_loss", "forced_align", "linear_ctc_loss", "maximum_path", "patch_transformers", "score_candidates",
-    "transformers_loss",
+    "CTCLogitsProcessor", "CTCLoss", "ctc_loss", "forced_align", "linear_ctc_loss", "maximum_path",
+    "patch_transformers", "score_candidates", "transformers_loss",
 ]  # fmt: skip
 
 _Model = TypeVar("_Model", bound=torch.nn.Module)

@@ -32,7 +32,7 @@ inline Status extend_prefixes(const Job& job, const Prefixes& prefixes) {
     for (Index i = prefix->parent ? prefix->length - 1 : 0; i < prefix->length; ++i) {
       const ByFrame& open = known.open_to(i && prefix->labels[i] == prefix->labels[i - 1]);
       if (i == prefix->length - 1) probability = starting_with(table, open, prefix->labels[i], i);
-      extend<kAlpha>(job, table, open, prefix->labels[i], state);
+      extend<kAlpha>(job, table, open, prefix->labels[i], state, {i / kLanes * kLanes, table.frames});
     }
     const ByFrame saved = start_probability(prefix->state, table);
     saved.mantissas[0] = probability.mantissa[0], saved.exponents[0] = probability.exponent[0];
@@ -62,13 +62,12 @@ class Continuation {
 
   // Turns the product's sums for these classes into their scores.
   void finish(double* sums, const Index* classes, Index count) const {
-    constexpr double kLeastSum = 0x1p-900;
     const Index last = prefix_->length ? prefix_->labels[prefix_->length - 1] : blank_;
     for (Index k = 0; k < count; k += kLanes) {
       const Vec sum = load<double>(sums + k);
-      const Mask c = bit_cast<Mask>(*reinterpret_cast<const Index(*)[kLanes]>(classes + k));
+      const Mask c = *reinterpret_cast<const Mask*>(classes + k);
       store<double>(sums + k, is_possible() ? min(log(Scaled::of(sum)), Vec{}) : broadcast(-kInfinity));
-      unsigned lanes = is_possible() ? lane_bits((sum < kLeastSum) | (c == blank_) | (c == last)) : 0;
+      unsigned lanes = is_possible() ? lane_bits((sum < kLeastPlainSum) | (c == blank_) | (c == last)) : 0;
       for (; lanes; lanes &= lanes - 1) {
         const Index at = k + __builtin_ctz(lanes);
         if (at < count) sums[at] = exact_score(classes[at], classes[at] == last);
@@ -100,8 +99,9 @@ constexpr int kTileRows = 5, kTileClasses = kVectorBytes == 64 ? 4 : 2;
 // One tile of the product. A sum has the same bits in any tile, since zeros add nothing.
 template <int kRows>
 void multiply_tile(const ClassTable& table, const Continuation* rows, const Index* classes, double* sums, Index pitch) {
-  Span strips = rows[0].strips;
-  for (int n = 1; n < kRows; ++n) strips = {min(strips.begin, rows[n].strips.begin), max(strips.end, rows[n].strips.end)};
+  Span strips = rows->strips;
+  for (const Continuation* row = rows + 1; row < rows + kRows; ++row)
+    strips = {min(strips.begin, row->strips.begin), max(strips.end, row->strips.end)};
   Vec tile[kRows][kTileClasses] = {};
   for (Index strip = strips.begin; strip < strips.end; ++strip) {
     Vec p[kTileClasses];
@@ -119,8 +119,8 @@ void multiply_tile(const ClassTable& table, const Continuation* rows, const Inde
 }
 
 // Scores the same columns for several prefixes. If those are candidates, there is only one.
-inline void score_together(const Job& job, const Prefixes& task, const Prefix* prefixes, Index count, Workspace room) {
-  Arena arena(room);
+inline void score_together(const Job& job, const Prefixes& task, const Prefix* prefixes, Index count) {
+  Arena arena(thread_workspace());
   const Index columns = task.end - task.begin, pitch = ceil_div(columns, kBlock) * kBlock;
   Index* const classes = arena.take<Index>(pitch);
   for (Index k = 0; k < pitch; ++k) {
@@ -153,7 +153,7 @@ inline void score_together(const Job& job, const Prefixes& task, const Prefix* p
 // Writes some columns of the prefixes' scores, once their states are known.
 inline Status score_prefixes(const Job& job, const Prefixes& task) {
   const Index together = task.all->candidates ? 1 : task.count;
-  for (Index n = 0; n < task.count; n += together) score_together(job, task, task.all + n, together, thread_workspace());
+  for (Index n = 0; n < task.count; n += together) score_together(job, task, task.all + n, together);
   return kDone;
 }
 

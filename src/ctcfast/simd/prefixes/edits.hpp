@@ -1,39 +1,44 @@
 // Every text that is one edit from a target. Each is a prefix of the target, one label, and a suffix of the target.
 //
-// Position i has the prefix of i labels. It is followed by the suffix from label i on for an insertion, and by that from
-// label i + 1 on for a substitution. So the two share the paths that stay on the new label.
+// Position i has the prefix of i labels. For an insertion its suffix starts at label i, and for a substitution at label
+// i + 1. A deletion puts label i + 1 before the suffix that starts at label i + 2.
 #pragma once
 
-#include "state.hpp"
+#include "splice.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
 class Editor {
  public:
   Editor(const Job& job, const Item& item, const Edits& edits, Arena& arena)
-      : job_(job), item_(item), edits_(edits), table_(edits.table), arena_(arena),
+      : job_(job), item_(item), edits_(edits), table_(edits.table),
         room_(min(max(job.budget / (state_size(table_) * Index(sizeof(double))), kGroup), edits.end - edits.begin)),
-        suffixes_(new_states(room_ + 2, arena)), prefixes_(new_states(kGroup, arena)) {}
+        prefixes_(new_states(kGroup, arena)), last_suffix_(*new_states(1, arena)),
+        plain_(arena.take<PlainGroup>(table_.frames / kBlock)), suffixes_(new_states(room_ + 2, arena)) {}
 
   void run() {
     start_state<kAlpha>(job_, table_, prefix(0));
-    for (Index i = 0; i < edits_.begin; ++i) find_prefix(i + 1);
-    const State last = *new_states(1, arena_);
-    start_state<kBeta>(job_, table_, last);
-    find_suffix(item_.length, last, edits_.end + 1, last);
-    edit({edits_.begin, edits_.end}, last);
+    for (Index i = 1; i <= edits_.begin; ++i) find_prefix(i);
+    start_state<kBeta>(job_, table_, last_suffix_);
+    find_suffix(item_.length, last_suffix_, edits_.end + 1, last_suffix_);
+    edit({edits_.begin, edits_.end}, last_suffix_);
   }
 
  private:
   static constexpr Index kGroup = 8;  // positions that share the work of reading the table
 
-  // For a vector of classes: the paths that are on the new label, and the two texts' probabilities so far.
-  struct Sums {
-    Scaled staying, inserted, substituted;
+  struct PlainGroup {
+    PlainBlock prefixes[kGroup], suffixes[kGroup + 1];
   };
 
   Index label(Index i) const { return 0 <= i && i < item_.length ? item_.labels[i] : -1; }
   const State& prefix(Index length) const { return prefixes_[length % kGroup]; }
+
+  // The blocks that matter at a position, as frames. The labels on either side need a frame each.
+  Span band(Index i) const {
+    const Index last = max(item_.frames - (item_.length - i) + 1, 0);
+    return Span{max(i - 2, 0) / kBlock * kBlock, (last / kBlock + 1) * kBlock} & Span{0, table_.frames};
+  }
 
   State* new_states(Index count, Arena& arena) const {
     State* const states = arena.take<State>(count);
@@ -42,112 +47,83 @@ class Editor {
   }
 
   void find_prefix(Index length) const {
-    const Index last = label(length - 1);
-    extend<kAlpha>(job_, table_, prefix(length - 1).open_to(last == label(length - 2)), last, prefix(length));
+    const ByFrame& open = prefix(length - 1).open_to(label(length - 1) == label(length - 2));
+    extend<kAlpha>(job_, table_, open, label(length - 1), prefix(length), band(length));
   }
 
   // From the suffix at one label to that at an earlier one. Any suffix from past the last label is the empty one.
   void find_suffix(Index from, const State& known, Index to, const State& found) const {
     const State* state = &known;
     for (Index i = min(from, item_.length) - 1; i >= to; --i, state = &found)
-      extend<kBeta>(job_, table_, state->open_to(label(i) == label(i + 1)), label(i), found);
-    if (state->total.mantissas != found.total.mantissas)
-      std::copy_n(state->total.mantissas, state_size(table_), found.total.mantissas);
+      extend<kBeta>(job_, table_, state->open_to(label(i) == label(i + 1)), label(i), found, band(i));
+    if (state != &found) std::copy_n(state->total.mantissas, state_size(table_), found.total.mantissas);
   }
 
   // Positions go forwards, and suffixes are found backwards. If there is no room for all of them, the first half is
   // done first, so the memory grows only with the logarithm of the length. `last` is the suffix at positions.end + 1.
   void edit(Span positions, const State& last) {
-    if (positions.size() > room_) {
+    while (positions.size() > room_) {
+      Arena arena;
       const Index middle = positions.begin + positions.size() / 2;
-      {
-        Arena arena;
-        const State in_middle = *new_states(1, arena);
-        find_suffix(positions.end + 1, last, middle + 1, in_middle);
-        edit({positions.begin, middle}, in_middle);
-      }
-      return edit({middle, positions.end}, last);
+      const State in_middle = *new_states(1, arena);
+      find_suffix(positions.end + 1, last, middle + 1, in_middle);
+      edit({positions.begin, middle}, in_middle);
+      positions.begin = middle;
     }
-    const State* const suffixes = suffixes_;
-    const auto suffix = [&](Index i) { return suffixes + (i - positions.begin); };
+    const auto suffix = [&](Index i) { return suffixes_ + (i - positions.begin); };
     find_suffix(positions.end + 1, last, positions.end + 1, *suffix(positions.end + 1));
     for (Index i = positions.end; i >= positions.begin; --i) find_suffix(i + 1, *suffix(i + 1), i, *suffix(i));
-
-    for (Index begin = positions.begin; begin < positions.end; begin += kGroup) {
-      const Span group{begin, min(begin + kGroup, positions.end)};
-      for (Index i = group.begin + 1; i < group.end; ++i) find_prefix(i);
-      for (Index first = 0; first < job_.classes; first += kLanes) put_in(first, group, suffix(begin));
-      for (Index i = group.begin; i < group.end; ++i) put_in_nothing(i, *suffix(i + 2));
-      if (group.end <= item_.length) find_prefix(group.end);
-    }
+    for (Index i = positions.begin; i < positions.end; i += kGroup)
+      edit_group({i, min(i + kGroup, positions.end)}, suffix(i));
   }
 
-  // Scores the vector of classes from `first` on at a group of positions, whose first suffix is given.
-  void put_in(Index first, Span group, const State* suffixes) const {
+  // It starts with the group's first prefix, and leaves that of the next group.
+  void edit_group(Span group, const State* suffixes) {
+    for (Index i = group.begin + 1; i < group.end; ++i) find_prefix(i);
+    const Span frames{band(group.begin).begin, band(group.end - 1).end};
+    for (Index block = frames.begin; block < frames.end; block += kBlock) {
+      PlainGroup& plain = plain_[block / kBlock];
+      for (Index n = 0; n < group.size(); ++n) plain.prefixes[n].read(prefix(group.begin + n), block);
+      for (Index n = 0; n <= group.size(); ++n) plain.suffixes[n].read(suffixes[n], block);
+    }
+    for (Index first = 0; first < job_.classes; first += kLanes) put_in_labels(first, group, suffixes, frames);
+    for (Index i = group.begin; i < group.end; ++i) put_in_nothing(i, suffixes[i - group.begin + 2]);
+    if (group.end <= item_.length) find_prefix(group.end);
+  }
+
+  // Scores the vector of classes from `first` on.
+  void put_in_labels(Index first, Span group, const State* suffixes, Span frames) const {
     throw_if_stopped(job_);
-    Sums sums[kGroup];
-    for (Sums& each : sums) each = {Scaled::zero(), Scaled::zero(), Scaled::zero()};
-    for (Index block = 0; block < table_.frames; block += kBlock) {
-      Scaled p[kBlock];
-      for (Index strip = 0; strip < kBlock; strip += kLanes)
-        transpose([&](int k) CTCFAST_INLINE_LAMBDA {
-                    return load<double>(table_.column(min(first + k, job_.classes - 1)) + block + strip);
-                  },
-                  [&](int frame, Vec entries) CTCFAST_INLINE_LAMBDA { p[strip + frame] = exactly(entries); });
-      for (Index i = group.begin; i < group.end; ++i) {
-        // The labels on either side need a frame each.
-        if (block + kBlock > i && block <= item_.frames - (item_.length - i))
-          pass_block(sums[i - group.begin], i, suffixes + (i - group.begin), first, block, p);
+    Mask is_label[kGroup + 2];  // from the one before the group on
+    const Vec classes = lane_numbers() + Real(first);
+    for (Index n = 0; n < group.size() + 2; ++n) is_label[n] = classes == Real(label(group.begin + n - 1));
+    Splice splices[kGroup];
+    for (Index block = frames.begin; block < min(frames.end, item_.frames); block += kBlock) {
+      const ClassBlock p(job_, table_, first, block);
+      const PlainGroup& plain = plain_[block / kBlock];
+      const auto suffix = [&](Index n) { return Side{suffixes + n, plain.suffixes + n, is_label[n + 1]}; };
+      for (Index n = 0, i = group.begin; i < group.end; ++n, ++i) {
+        if (!band(i).contains(block)) continue;
+        const Side before{&prefix(i), plain.prefixes + n, is_label[n]};
+        splices[n].pass(p, before, {suffix(n), suffix(n + 1)}, block + kBlock >= item_.frames);
       }
     }
     const Index count = min(kLanes, job_.classes - first);
-    for (Index i = group.begin; i < group.end; ++i) {
-      const Sums& found = sums[i - group.begin];
-      store_lanes(edits_.insertions + i * job_.classes + first, score_of(found.inserted), 0, count);
-      if (i < item_.length)
-        store_lanes(edits_.substitutions + i * job_.classes + first, score_of(found.substituted), 0, count);
+    for (Index n = 0, i = group.begin; i < group.end; ++n, ++i) {
+      store_lanes(edits_.insertions + i * job_.classes + first, score_of(splices[n].texts[0]), 0, count);
+      if (i == item_.length) break;
+      store_lanes(edits_.substitutions + i * job_.classes + first, score_of(splices[n].texts[1]), 0, count);
     }
-  }
-
-  CTCFAST_INLINE void pass_block(Sums& sums, Index i, const State* suffixes, Index first, Index block,
-                                 const Scaled* p) const {
-    const Vec classes = lane_numbers() + Real(first);
-    const Mask as_before = classes == Real(label(i - 1)), as_own = classes == Real(label(i));
-    const Mask as_after = classes == Real(label(i + 1));
-    const State before = prefix(i), with_own = suffixes[0], after = suffixes[1];
-    const auto pass = [&](auto has_repeats) CTCFAST_INLINE_LAMBDA {
-      auto [staying, inserted, substituted] = sums;
-      for (Index frame = block; frame < block + kBlock; ++frame) {
-        const auto open = [&](const State& state, Mask is_repeat) CTCFAST_INLINE_LAMBDA {
-          const Scaled total = state.total.in_all_lanes(frame);
-          return has_repeats ? select(is_repeat, state.blank.in_all_lanes(frame), total) : total;
-        };
-        staying = (staying + open(before, as_before)) * p[frame - block];
-        inserted = inserted + staying * open(with_own, as_own);
-        substituted = substituted + staying * open(after, as_after);
-      }
-      sums = {normalised(staying), normalised(inserted), normalised(substituted)};
-    };
-    any(as_before | as_own | as_after) ? pass(std::true_type()) : pass(std::false_type());
   }
 
   // The blank's column: the deletion of label i, or past the last label, the target itself.
   void put_in_nothing(Index i, const State& after_next) const {
-    double* const row = i < item_.length ? edits_.substitutions + i * job_.classes : edits_.insertions + i * job_.classes;
-    const Index next = label(i + 1);
-    row[job_.blank] = score_of(next < 0 ? ending(table_, prefix(i)) : join(prefix(i).open_to(next == label(i - 1)), next,
-                                                                           after_next.open_to(next == label(i + 2))))[0];
-  }
-
-  // The probability of a prefix, one label and a suffix.
-  Scaled join(ByFrame before, Index label, ByFrame after) const {
-    Stay<kAlpha> on_label;
-    Scaled sum = Scaled::zero();
-    sweep_strips<kAlpha>(table_, [&](Index frame) CTCFAST_INLINE_LAMBDA {
-      on_label.pass(before.strip(frame), emission(table_, label, frame));
-      sum = sum + on_label.after() * after.strip(frame);
-    });
-    return lane_total(sum);
+    Scaled text = ending(table_, prefix(i));
+    if (const Index next = label(i + 1); next >= 0) {
+      const ByFrame& before = prefix(i).open_to(next == label(i - 1));
+      text = splice_one(table_, before, next, after_next.open_to(next == label(i + 2)), band(i));
+    }
+    (i < item_.length ? edits_.substitutions : edits_.insertions)[i * job_.classes + job_.blank] = score_of(text)[0];
   }
 
   Vec score_of(Scaled probability) const {
@@ -160,13 +136,14 @@ class Editor {
   const Item& item_;
   const Edits& edits_;
   const ClassTable table_;
-  Arena& arena_;
-  const Index room_;  // for the suffixes of so many positions
-  const State* const suffixes_;
+  const Index room_;             // for the suffixes of so many positions
   const State* const prefixes_;  // those of a group, by their length modulo its size
+  const State last_suffix_;
+  PlainGroup* const plain_;  // by block
+  const State* const suffixes_;
 };
 
-// Writes the rows of some positions. Of the insertions' column for the blank, it writes only the last row.
+// Writes the rows of some positions. Of the insertions' column for the blank, only the last row means anything.
 inline Status score_edits(const Job& job, const Item& item, const Edits& edits) {
   Arena arena(thread_workspace());
   Editor(job, item, edits, arena).run();

@@ -57,7 +57,7 @@ class Stay {
       added = added + earlier<kFrames>(added, Scaled::zero()) * factor;
       factor = factor * earlier<kFrames>(factor, Scaled::one());
     });
-    const auto last_lane = [](Vec v) { return shuffle(v, v, [](int) { return kDirection == kAlpha ? kLanes - 1 : 0; }); };
+    const auto last_lane = [](Vec v) { return broadcast(v[nth<kDirection>({0, kLanes}, kLanes - 1)]); };
     const Scaled strip_before = after_;
     after_ = normalised(added + Scaled::rearranged(last_lane, strip_before) * factor);
     return earlier<1>(after_, strip_before);
@@ -76,10 +76,10 @@ class Stay {
   Scaled after_;
 };
 
-// Calls body(frame) at the lowest frame of each strip, in the order of a sweep.
+// Calls body(frame) at the lowest frame of each strip, in the order of a sweep. The frames are whole strips.
 template <Direction kDirection, class Body>
-CTCFAST_INLINE void sweep_strips(const ClassTable& table, Body body) {
-  const Span strips{0, table.frames / kLanes};
+CTCFAST_INLINE void sweep_strips(Span frames, Body body) {
+  const Span strips{frames.begin / kLanes, frames.end / kLanes};
   for (Index n = 0; n < strips.size(); ++n) body(nth<kDirection>(strips, n) * kLanes);
 }
 
@@ -91,27 +91,32 @@ CTCFAST_INLINE Scaled emission(const ClassTable& table, Index c, Index frame) {
 template <Direction kDirection>
 void start_state(const Job& job, const ClassTable& table, const State& state) {
   Stay<kDirection> on_blank(Scaled::one());
-  sweep_strips<kDirection>(table, [&](Index frame) CTCFAST_INLINE_LAMBDA {
+  sweep_strips<kDirection>({0, table.frames}, [&](Index frame) CTCFAST_INLINE_LAMBDA {
     const Scaled blank = on_blank.pass(Scaled::zero(), emission(table, job.blank, frame));
     state.total.set_strip(frame, blank);
     state.blank.set_strip(frame, blank);
   });
 }
 
-// Writes the state that one more label leads to. It may overwrite the one that `open` belongs to.
+// Writes the state that one more label leads to, with 0 outside the frames given. It may overwrite that of `open`.
 template <Direction kDirection>
-void extend(const Job& job, ClassTable table, ByFrame open, Index label, State longer) {
+void extend(const Job& job, ClassTable table, ByFrame open, Index label, State longer, Span frames) {
   throw_if_stopped(job);
   Stay<kDirection> on_label, on_blank;
-  sweep_strips<kDirection>(table, [&](Index frame) CTCFAST_INLINE_LAMBDA {
+  sweep_strips<kDirection>(frames, [&](Index frame) CTCFAST_INLINE_LAMBDA {
     longer.total.set_strip(frame, on_label.pass(open.strip(frame), emission(table, label, frame)));
   });
-  sweep_strips<kDirection>(table, [&, blank_class = job.blank](Index frame) CTCFAST_INLINE_LAMBDA {
+  sweep_strips<kDirection>(frames, [&, blank = job.blank](Index frame) CTCFAST_INLINE_LAMBDA {
     const Scaled at_label = longer.total.strip(frame);
-    const Scaled at_blank = on_blank.pass(at_label, emission(table, blank_class, frame));
+    const Scaled at_blank = on_blank.pass(at_label, emission(table, blank, frame));
     longer.total.set_strip(frame, at_label + at_blank);
     longer.blank.set_strip(frame, at_blank);
   });
+  for (const Span outside : {Span{0, min(frames.begin, table.frames)}, Span{frames.end, table.frames}})
+    sweep_strips<kDirection>(outside, [&](Index frame) CTCFAST_INLINE_LAMBDA {
+      longer.total.set_strip(frame, Scaled::zero());
+      longer.blank.set_strip(frame, Scaled::zero());
+    });
 }
 
 // The probability that the whole text is just the prefix.

@@ -22,6 +22,9 @@ CTCFAST_INLINE Scaled exactly(Vec entries) {
 // The same, with 0 for those that are too small.
 CTCFAST_INLINE Vec plainly(Vec entries) { return max(entries, Vec{}); }
 
+// A sum of their products that is at least this has lost nothing that matters to those, or to underflow.
+constexpr double kLeastPlainSum = 0x1p-900;
+
 // Fills in some frames of the table. Without the softmax, each frame's scores are measured from its highest, and
 // `offset` is the sum of those. It is NaN if a frame is broken.
 inline Status tabulate(const Job& job, const Item& item, const TablePart& part, double& offset) {
