@@ -36,8 +36,8 @@ ctcfast.metrics.scorer = type(ctcfast.metrics.ctc_scorer())
 # The sidebar. It is here so that index.md stays plain Markdown. A page that is missing from it fails the build.
 NAVIGATION = {
     "Start here": "self install",
-    "Guides": "training graphs loss inf-and-nan decoding language-models ocr text alignment transcripts "
-    "forced-alignment scoring gpu",
+    "Guides": "training graphs loss inf-and-nan decoding language-models joint-decoding ocr text alignment "
+    "transcripts forced-alignment edits scoring gpu",
     "Switching": "pytorch torch-alignment hugging-face jax toolkits warpctc",
     "Reference": "reference/index reference/loss reference/decoding reference/vocabulary reference/alignment "
     "reference/speech reference/torch reference/jax reference/warpctc reference/metrics reference/plot "

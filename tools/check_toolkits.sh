@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Usage: check_toolkits.sh [--time] [keras | espnet | nemo | speechbrain | wenet]...
+# Usage: check_toolkits.sh [--time] [keras | espnet | nemo | speechbrain | transformers | wenet]...
 # Installs each toolkit, edits it as docs/toolkits.md says, and compares a few training steps with those of its own loss.
+# Where docs/joint-decoding.md has a recipe for the toolkit, it also runs that in a beam search.
 # With --time, it times a step through the head instead. It needs micromamba, for torchaudio's CPU build, and git.
 #   TOOLKIT_ENVS  a folder in which to keep the environments for the next run
 #   WENET         a checkout of WeNet to use in place of the commit that the manual names
@@ -8,9 +9,9 @@ source "$(dirname "$0")/common.sh"
 
 options=()
 [[ ${1-} != --time ]] || { options=(--time) && shift; }
-(($#)) || set -- keras espnet nemo speechbrain wenet
+(($#)) || set -- keras espnet nemo speechbrain transformers wenet
 for toolkit in "$@"; do
-  [[ -f tools/toolkits/check_$toolkit.py ]] || { echo "there is no toolkit called $toolkit" >&2 && exit 2; }
+  compgen -G "tools/toolkits/*_$toolkit.py" > /dev/null || { echo "there is no toolkit called $toolkit" >&2 && exit 2; }
 done
 
 # The release of a toolkit that the manual's last table names.
@@ -57,9 +58,12 @@ for toolkit in "$@"; do
     espnet) with_torchaudio "espnet==$(release espnet)" ;;
     nemo) with_torch "nemo-toolkit[asr]==$(release nemo)" ;;
     speechbrain) with_torchaudio "speechbrain==$(release speechbrain)" ;;
+    transformers) with_torch "$(grep -m 1 -oP 'transformers[<>=][^"]+' pyproject.toml)" ;;
     wenet) with_wenet ;;
   esac
   pip_install --force-reinstall --no-deps "$wheel"
-  "$env/bin/python" "tools/toolkits/check_$toolkit.py" "${options[@]}" || status=1
+  training=tools/toolkits/check_$toolkit.py decoding=tools/toolkits/decode_$toolkit.py
+  [[ ! -f $training ]] || "$env/bin/python" "$training" "${options[@]}" || status=1
+  [[ ! -f $decoding || ${#options[@]} != 0 ]] || "$env/bin/python" "$decoding" || status=1
 done
 exit $status

@@ -9,5 +9,5 @@ for release in "$@"; do
     pip install --quiet --no-compile --no-warn-conflicts --target "$work/$release" "transformers==$release"
     # The installed huggingface-hub names a pytest plugin that the old one lacks.
     PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH="$work/$release" pytest -q tests/bridges/test_transformers.py \
-      tests/decoding/test_pretrained.py
+      tests/bridges/test_generate.py tests/decoding/test_pretrained.py
 done

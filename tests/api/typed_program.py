@@ -53,6 +53,8 @@ def one_item() -> None:
     assert_type(ctcfast.greedy_decode(item), Labels)
     assert_type(ctcfast.greedy_align(item, use_softmax=False), Alignment)
     assert_type(ctcfast.score_candidates(item, targets), Floats)
+    assert_type(ctcfast.PrefixScorer(item).next_scores([[1], [1, 2]], candidates=[[0], [1]]), Floats)
+    assert_type(ctcfast.edit_scores(item, target).score, float)
     assert_type(ctcfast.min_frames([1, 1]), np.int64)
     assert_type(ctcfast.forced_align(item, target).words(vocabulary), list[Word])
     print([end - start for _, start, end, _ in ctcfast.forced_align(item, target).tokens])

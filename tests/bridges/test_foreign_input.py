@@ -25,10 +25,12 @@ CALLS = {
     "ctc_log_loss": lambda x, y: ctc_log_loss([y], [x]),
     "greedy_align": lambda x, y: ctcfast.greedy_align(x).frame_scores,
     "score_candidates": lambda x, y: ctcfast.score_candidates(x, [y]),
+    "edit_scores": lambda x, y: ctcfast.edit_scores(x, y).insertions,
+    "next_scores": lambda x, y: ctcfast.PrefixScorer(x).next_scores([y]),
     "greedy_decode": lambda x, y: ctcfast.greedy_decode(x),
     "log_softmax": lambda x, y: ctcfast.log_softmax(x),
 }
-LOSSES, WITH_SCORES = list(CALLS)[:2], list(CALLS)[:7]
+LOSSES, WITH_SCORES = list(CALLS)[:2], list(CALLS)[:9]
 
 
 def objects(values):

@@ -255,6 +255,22 @@ def test_ctrl_c_stops_a_call_that_would_take_many_minutes(python, request, funct
     assert list(map(float, printed.split())) == [threads, pytest.approx(2e6 * np.log(3))]
 
 
+@pytest.mark.parametrize("call", ["edit_scores(x, y)", "PrefixScorer(x).next_scores([y])"])
+def test_ctrl_c_stops_the_scoring_of_a_long_text(python, call):
+    printed = python(f"""
+        import faulthandler, signal, threading, numpy as np, ctcfast
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        faulthandler.dump_traceback_later(60, exit=True)
+        x, y = np.zeros((500_000, 3)), np.tile([1, 2], 200_000)
+        threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+        try:
+            ctcfast.{call}
+        except KeyboardInterrupt:
+            print(ctcfast.ctc_loss(np.zeros((2_000_000, 3)), []))  # long too, so it waits for the first
+    """)
+    assert float(printed) == pytest.approx(2e6 * np.log(3))
+
+
 @pytest.mark.parametrize("function", [ctcfast.ctc_loss_and_grad, ctcfast.forced_align, ctcfast.log_softmax])
 def test_an_abandoned_call_keeps_the_memory_that_it_works_on(monkeypatch, function):
     abandoned, arrays = [], []

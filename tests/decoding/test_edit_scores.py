@@ -2,8 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from reference import all_paths, log_softmax, random_item
 from strategies import masked_items
 
@@ -95,7 +94,8 @@ def test_a_target_that_is_one_label_too_long_can_be_mended():
 def test_raw_scores_may_be_large_and_a_whole_frame_masked():
     x, y = random_item(20, 4, 3, dtype=np.float64)
     x += 1e4
-    assert_scores(edit_scores(x, y, use_softmax=False), ctcfast.score_candidates(x, edited_texts(y, 4), use_softmax=False))
+    want = ctcfast.score_candidates(x, edited_texts(y, 4), use_softmax=False)
+    assert_scores(edit_scores(x, y, use_softmax=False), want)
     x[5] = -np.inf
     assert_scores(edit_scores(x, y, use_softmax=False), np.full((7, 4), -np.inf))
 

@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from reference import collapse, log_alpha, log_softmax, random_item
 from strategies import masked_items
 
@@ -111,7 +110,11 @@ def test_a_batch_in_any_layout_scores_as_its_items_do():
     items, prefixes = [x[:n, at] for at, n in enumerate(frames)], [[1], [2, 2], [], [3], [5, 1], [1]]
     want = np.array([PrefixScorer(items[at // 2]).next_scores([prefix])[0] for at, prefix in enumerate(prefixes)])
     assert want[2].tolist() == [0] + [-np.inf] * 5 and (want[3] == -np.inf).all()
-    for scorer in PrefixScorer(x, frames), PrefixScorer(x.swapaxes(0, 1), frames, batch_first=True), PrefixScorer(items):
+    for scorer in (
+        PrefixScorer(x, frames),
+        PrefixScorer(x.swapaxes(0, 1), frames, batch_first=True),
+        PrefixScorer(items),
+    ):
         np.testing.assert_array_equal(scorer.next_scores(prefixes), want)
         np.testing.assert_array_equal(scorer.next_scores([[1], [], [1]], items=[2, 1, 0]), want[[5, 2, 0]])
         np.testing.assert_array_equal(scorer.next_scores(np.array([[2, 2], [1, -1]]), [0, 2]), want[[1, 5]])

@@ -7,7 +7,7 @@ import pytest
 from backends import Cupy, send
 from emulator import Emulator
 
-from ctcfast import Decoder, Vocabulary
+from ctcfast import Decoder, PrefixScorer, Vocabulary, edit_scores
 
 X = np.random.default_rng(0).standard_normal((3, 9, 4), np.float32)
 TARGETS, FRAMES, WEIGHTS = np.array([[1, 2, 2], [3, -1, -1], [2, 1, -1]]), np.array([9, 4, 7]), np.array([1, 0, 2.0])
@@ -49,6 +49,14 @@ def test_a_decoder(device):
     assert [best.score for best in decoder.decode(send(device, RAGGED))] == want
     assert [best.score for best in decoder.decode(*send(device, (X, FRAMES)), batch_first=True)] == want
     assert decoder.stream().feed(device.put(X[0])).score == want[0]
+
+
+def test_prefixes_and_edits(device):
+    items, candidates = np.array([2, 0, 0]), TARGETS % 4
+    want = PrefixScorer(RAGGED).next_scores(TARGETS, items, candidates=candidates)
+    scorer = PrefixScorer(*send(device, (X, FRAMES)), batch_first=True)
+    assert (scorer.next_scores(*send(device, (TARGETS, items)), candidates=device.put(candidates)) == want).all()
+    assert (edit_scores(*send(device, (X[0], TARGETS[0]))).insertions == edit_scores(X[0], TARGETS[0]).insertions).all()
 
 
 def test_error_rates(metrics, device):

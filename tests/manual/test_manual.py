@@ -121,6 +121,29 @@ def test_the_plot_of_a_forced_alignment(run, tmp_path):
     assert (tmp_path / "alignment.png").stat().st_size
 
 
+def test_joint_decoding(run):
+    """tests/bridges/test_generate.py runs its third block, and tools/check_toolkits.sh the rest."""
+    assert run("docs/joint-decoding.md", slice(2))["scores"].shape == (3, 2)
+
+
+def test_edits(run):
+    run("docs/edits.md", slice(-1))
+
+
+def test_the_edits_of_a_recording(run, tmp_path):
+    """A folder has the model's name."""
+    pytest.importorskip("transformers")
+    from matplotlib import pyplot
+    from tones import save_model, say
+
+    (tmp_path / "facebook").mkdir()
+    save_model(tmp_path / "facebook" / "wav2vec2-base-960h")
+    say("talk.wav", "___CAB BA ___")
+    page = run("docs/edits.md", recording="talk.wav", text="CAB BC")
+    pyplot.close(page["ax"].figure)
+    assert page["edits"].confidence.argmin() == 5 and (tmp_path / "edits.png").stat().st_size
+
+
 def test_alignment_of_tensors(run):
     pytest.importorskip("torch")
     assert run("docs/torch-alignment.md")["scores"][1, 4:].tolist() == [0, 0]

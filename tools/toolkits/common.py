@@ -46,9 +46,9 @@ Runs = dict[str, Run]  # by case, whose name starts with its dtype
 Step = Callable[[], object]
 
 
-def blocks(heading: str, language: str) -> list[str]:
-    """The code blocks in one section of the page."""
-    [section] = re.findall(rf"(?ms)^##+ {heading}\n(.*?)(?=^##|\Z)", PAGE.read_text("utf-8"))
+def blocks(heading: str, language: str, page: Path = PAGE) -> list[str]:
+    """The code blocks in one section of a page."""
+    [section] = re.findall(rf"(?ms)^##+ {heading}\n(.*?)(?=^##|\Z)", page.read_text("utf-8"))
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", section)
 
 

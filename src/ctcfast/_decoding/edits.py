@@ -41,7 +41,7 @@ class EditScores:
     Examples
     --------
     >>> import numpy as np, ctcfast
-    >>> edits = ctcfast.edit_scores(9 * np.eye(4)[[1, 0, 2, 0, 3]], [1, 3])
+    >>> edits = ctcfast.edit_scores(9 * np.eye(4)[[1, 1, 2, 3, 3]], [1, 3])
     >>> edits.gap_confidence.round(2).tolist(), edits.insertions.argmax(axis=1).tolist()
     ([1.0, 0.0, 1.0], [0, 2, 0])
     """
@@ -86,7 +86,7 @@ def edit_scores(
     Examples
     --------
     >>> import numpy as np, ctcfast
-    >>> edits = ctcfast.edit_scores(9 * np.eye(4)[[1, 0, 2, 2, 0]], [1, 3])
+    >>> edits = ctcfast.edit_scores(9 * np.eye(4)[[1, 1, 0, 2, 0]], [1, 3])
     >>> edits.confidence.round(2).tolist(), edits.substitutions.argmax(axis=1).tolist()
     ([1.0, 0.0], [1, 2])
     """

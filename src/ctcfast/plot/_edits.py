@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
-from numpy.typing import NDArray
 
 from .._decoding.edits import EditScores
 from .._transcripts.records import DOUBTFUL_BELOW
@@ -18,7 +17,14 @@ from ._alignment import DOUBTFUL_COLOUR
 _ROW_WIDTH = 100  # in letters
 _MOST_ROWS = 40
 _SURE, _WRONG, _MISSING = "#9ecae1", "#fcae91", "#bcbddc"
+_TIE = 1e-6  # a double letter gives one text from two places, whose scores differ by roundings
 _NOTHING = "\N{EMPTY SET}"
+
+
+class _Edit(NamedTuple):
+    place: int  # 2i for the gap before label i, and 2i + 1 for that label
+    label: int
+    score: float
 
 
 class _Cell(NamedTuple):
@@ -40,8 +46,8 @@ def plot_edits(
 ) -> Axes:  # fmt: skip
     """Draw a text with a bar for each label's confidence, and the likeliest edit wherever that is below 0.5.
 
-    A doubtful label has its likeliest replacement above it, or a crossed circle if that is to delete it. A doubtful gap
-    gets a place of its own, with the label that is most likely missing.
+    A doubtful label has its likeliest replacement above it, or a crossed circle if that is to delete it. A missing
+    label gets a place of its own. An edit isn't drawn if a neighbour has a likelier one.
 
     Parameters
     ----------
@@ -89,7 +95,7 @@ def plot_edits(
         _draw_row(ax, row, base=-number)
     ax.set(xlim=(0, _ROW_WIDTH), ylim=(0.7 - len(rows), 0.7))
     ax.set_axis_off()
-    keys = {"confidence": _SURE, "doubtful, with its likeliest replacement": _WRONG, "likely missing": _MISSING}
+    keys = {"confidence": _SURE, "doubtful, with the likeliest edit above": _WRONG, "likely missing": _MISSING}
     handles = [Patch(color=colour, label=label) for label, colour in keys.items()]
     ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(0, 0), ncols=3, frameon=False, fontsize=9)
     return ax
@@ -101,20 +107,32 @@ def _cells(edits: EditScores, vocabulary: Vocabulary | None, positions: range) -
             return _NOTHING
         return str(label) if vocabulary is None else vocabulary[label].replace(" ", "\N{OPEN BOX}")
 
-    def likeliest(scores: NDArray[np.float64], own: int) -> str:
-        others = np.where(np.arange(len(scores)) == own, -np.inf, scores)
-        return name(int(others.argmax())) if others.max() > -np.inf else ""
+    advice = {edit.place: name(edit.label) for edit in _best_edits(edits)}
+    for place in range(2 * positions.start, 2 * positions.stop + 1):
+        at, is_label = divmod(place, 2)
+        if is_label:
+            colour = _WRONG if edits.confidence[at] < DOUBTFUL_BELOW else _SURE
+            yield _Cell(name(int(edits.target[at])), edits.confidence[at], colour, advice.get(place, ""))
+        elif place in advice:
+            yield _Cell("", edits.gap_confidence[at], _MISSING, advice[place])
 
-    for at in range(positions.start, positions.stop + 1):
-        if edits.gap_confidence[at] < DOUBTFUL_BELOW and (missing := likeliest(edits.insertions[at], edits.blank)):
-            yield _Cell("", edits.gap_confidence[at], _MISSING, missing)
-        if at == positions.stop:
-            return
-        label, confidence = int(edits.target[at]), edits.confidence[at]
-        if confidence < DOUBTFUL_BELOW:
-            yield _Cell(name(label), confidence, _WRONG, likeliest(edits.substitutions[at], label))
-        else:
-            yield _Cell(name(label), confidence, _SURE)
+
+def _best_edits(edits: EditScores) -> Iterator[_Edit]:
+    """One fault casts doubt on its neighbours too. So an edit has to beat those up to a label away, or come first."""
+    confidences = np.insert(edits.gap_confidence, np.arange(1, len(edits.target) + 1), edits.confidence)
+    found = {place: _best_edit(edits, place) for place in np.flatnonzero(confidences < DOUBTFUL_BELOW).tolist()}
+    for place, edit in found.items():
+        rivals = [found[near] for near in range(place - 2, place + 3) if near in found]
+        best = max(rival.score for rival in rivals)
+        if best > -np.inf and edit is next(rival for rival in rivals if rival.score > best - _TIE):
+            yield edit
+
+
+def _best_edit(edits: EditScores, place: int) -> _Edit:
+    at, is_label = divmod(place, 2)
+    scores = (edits.substitutions if is_label else edits.insertions)[at].copy()
+    scores[edits.target[at] if is_label else edits.blank] = -np.inf  # the target itself
+    return _Edit(place, int(scores.argmax()), scores.max())
 
 
 def _width(text: str) -> int:

@@ -30,30 +30,35 @@ constexpr double kLeastPlainSum = 0x1p-900;
 inline Status tabulate(const Job& job, const Item& item, const TablePart& part, double& offset) {
   constexpr double kLeastPlainLog = -680;  // which leaves room to divide by the softmax's denominator
   const double least_log = job.use_softmax ? -kLossLimit : -kInfinity;
+  const Index classes = job.classes;
+  const ClassTable table = part.table;
   Arena arena(thread_workspace());
-  Vec* const scores = arena.take<Vec>(max(job.classes, kLanes));
-  Vec* const exps = arena.take<Vec>(job.classes);
+  Vec* const scores = arena.take<Vec>(max(classes, kLanes));
+  Vec* const exps = arena.take<Vec>(classes);
   Vec offsets{};
   for (Index frame = part.begin; frame < part.end; frame += kLanes) {
     throw_if_stopped(job);
     const Span strip{frame, min(frame + kLanes, item.frames)};
     const Mask counts = lane_numbers() < Real(strip.size());
-    if (strip.size() > 0) with_rows(item.logits, job.classes, [&](auto rows) { rows.read_columns(strip, scores); });
+    if (strip.size() > 0) with_rows(item.logits, classes, [&](auto rows) { rows.read_columns(strip, scores); });
     if (strip.size() < kLanes)
-      for (Index c = 0; c < job.classes; ++c)
+      for (Index c = 0; c < classes; ++c)
         scores[c] = select(counts, scores[c], broadcast(c == job.blank ? 0 : -kInfinity));
 
-    Vec highest = highest_of(job.classes, [=](Index c) CTCFAST_INLINE_LAMBDA { return scores[c]; }), sum{};
+    Vec highest = highest_of(classes, [=](Index c) CTCFAST_INLINE_LAMBDA { return scores[c]; }), sum{};
     if (!job.use_softmax) highest = select(highest == -kInfinity, Vec{}, highest);
-    for (Index c = 0; c < job.classes; ++c) sum += exps[c] = exp(scores[c] - highest);
+    for (Index c = 0; c < classes; ++c) {
+      __builtin_prefetch(table.column(c) + frame, 1, 2);
+      sum += exps[c] = exp(scores[c] - highest);
+    }
     offsets += select(sum != sum, sum, job.use_softmax ? Vec{} : highest);
     if (!job.use_softmax) sum = broadcast(1);
 
     const Vec scale = 1 / sum, log_sum = log(Scaled::of(sum));
-    for (Index c = 0; c < job.classes; ++c) {
+    for (Index c = 0; c < classes; ++c) {
       const Vec score = (scores[c] - highest) - log_sum;
       const Vec tiny = select(score > least_log, score, Vec{});
-      store<double>(part.table.column(c) + frame, select(score > kLeastPlainLog, exps[c] * scale, tiny));
+      store<double>(table.column(c) + frame, select(score > kLeastPlainLog, exps[c] * scale, tiny));
     }
   }
   offset = lane_sum(offsets);

@@ -1,0 +1,114 @@
+"""Time `edit_scores`, and compare how well it and `forced_align` find a wrong letter in real speech's text."""
+
+import argparse
+import string
+from pathlib import Path
+
+import numpy as np
+import prompts
+from shapes import describe_machine, publish, side_by_side, significant, table
+from sklearn.metrics import average_precision_score
+
+import ctcfast
+
+FAULTS, TRIALS = ("changed", "added", "dropped"), 10  # the latter for each recording and fault
+
+
+def speed_row(name, logits, target):
+    """`score_candidates` gets only the substitutions and deletions, which are half of the edits."""
+    frames, classes = logits.shape
+    texts = np.tile(np.asarray(target, np.int32), (len(target), classes, 1))
+    for at in range(len(target)):
+        texts[at, :, at] = range(classes)
+        texts[at, 0] = [*np.delete(target, at), -1]
+    texts = texts.reshape(-1, len(target))
+    functions = {
+        "edits": lambda: ctcfast.edit_scores(logits, target, num_threads=1),
+        "candidates": lambda: ctcfast.score_candidates(logits, texts, num_threads=1),
+    }
+    np.testing.assert_allclose(functions["edits"]().substitutions.ravel(), functions["candidates"](), 1e-5, 1e-3)
+    times = side_by_side(functions, rounds=5)
+    return {
+        "Logits": name,
+        "T, V, L": f"{frames}, {classes}, {len(target)}",
+        "`edit_scores`, ms": significant(1e3 * times["edits"]),
+        "`score_candidates`, ms": significant(1e3 * times["candidates"]),
+        "Times as fast": f"{times['candidates'] / times['edits']:.0f}",
+    }
+
+
+def speed(items, targets):
+    rng, rows = np.random.default_rng(0), []
+    for seconds in 3, 12, 30:
+        at = np.argmin([abs(len(item) - 50 * seconds) for item in items])
+        rows.append(speed_row(f"{len(items[at]) / 50:.0f} s of speech", items[at], targets[at]))
+    for frames, classes, labels in (150, 40, 40), (250, 500, 40), (250, 5000, 40):
+        logits = rng.standard_normal((frames, classes), np.float32)
+        rows.append(speed_row("Random", logits, rng.integers(1, classes, labels)))
+    return f"{describe_machine()}\n\n{table(rows)}"
+
+
+def with_fault(target, fault, letters, rng):
+    """The faulty text, where its fault is, and the label that belongs there, or 0 for none."""
+    at = rng.choice(np.flatnonzero(np.isin(target, letters)))
+    letter = rng.choice(np.setdiff1d(letters, target[max(at - 1, 0) : at + 2]))
+    if fault == "added":
+        return np.insert(target, at, letter), at, 0
+    if fault == "dropped":
+        return np.delete(target, at), at, target[at]
+    return np.r_[target[:at], letter, target[at + 1 :]], at, target[at]
+
+
+def aligned_confidences(alignment, of_gaps):
+    """The labels' own confidences, and the least likely frame on the path from one neighbour to the other."""
+    tokens, frames = alignment.tokens, np.exp(alignment.frame_scores)
+    starts, ends = np.r_[0, tokens.start, len(frames)], np.r_[0, tokens.end, len(frames)]
+    if of_gaps:
+        padded = np.r_[1, tokens.confidence, 1]
+        own, spans = np.minimum(padded[:-1], padded[1:]), zip(starts[:-1], ends[1:], strict=True)
+    else:
+        own, spans = tokens.confidence, zip(ends[:-2], starts[2:], strict=True)
+    return own, [frames[start:end].min() for start, end in spans]
+
+
+def detection_row(items, targets, fault, letters):
+    rng, is_faulty, confidences, mended = np.random.default_rng(0), [], [], []
+    for item, target in list(zip(items, targets, strict=True)) * TRIALS:
+        text, at, right = with_fault(target, fault, letters, rng)
+        edits, of_gaps = ctcfast.edit_scores(item, text), fault == "dropped"
+        ours = edits.gap_confidence if of_gaps else edits.confidence
+        found = np.column_stack([ours, *aligned_confidences(ctcfast.forced_align(item, text), of_gaps)])
+        # The twin of a double letter is missing on both sides of the other, so the far side isn't counted.
+        places = np.arange(len(ours))
+        counts = np.ones(len(ours), bool)
+        if of_gaps:
+            counts = [n == at or not np.array_equal(np.insert(text, n, right), target) for n in places]
+        confidences.append(found[counts])
+        is_faulty.append(places[counts] == at)
+        mended.append((edits.insertions if of_gaps else edits.substitutions)[at].argmax() == right)
+    names = "`edit_scores`", "`forced_align`'s confidences", "`forced_align`'s worst frame"
+    columns = zip(names, np.concatenate(confidences).T, strict=True)
+    row = {name: f"{average_precision_score(np.concatenate(is_faulty), -found):.2f}" for name, found in columns}
+    return row | {"The likeliest edit is right": f"{np.mean(mended):.0%}"}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="of WAV files")
+    parser.add_argument("transcripts", type=Path, help="with a line 'name: text' for each recording")
+    parser.add_argument("--cache", type=Path, default=Path("transcripts.npz"), help="where the logits are kept")
+    args = parser.parse_args()
+    tokens, texts, speech = prompts.load(args.folder, args.transcripts, args.cache, list(prompts.DECIBELS))
+    vocabulary = ctcfast.Vocabulary(tokens, word_gap="|", trailing_gap=True)
+    targets, letters = list(map(vocabulary.encode, texts)), list(map(tokens.index, string.ascii_uppercase))
+    publish("edit speed", speed(speech["clean"], targets))
+    rows = [
+        {"Speech": kind, "A letter was": fault, **detection_row(items, targets, fault, letters)}
+        for kind, items in speech.items()
+        for fault in FAULTS
+    ]
+    publish("wrong letters", table(rows))
+
+
+if __name__ == "__main__":
+    main()
