@@ -2,16 +2,17 @@
 
 import argparse
 import string
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import prompts
-from shapes import describe_machine, publish, side_by_side, significant, table
+from shapes import describe_machine, publish, seconds, side_by_side, significant, table
 from sklearn.metrics import average_precision_score
 
 import ctcfast
 
-FAULTS, TRIALS = ("changed", "added", "dropped"), 10  # the latter for each recording and fault
+FAULTS, TRIALS = ("changed", "added", "doubled", "dropped"), 10  # the latter for each recording and fault
 
 
 def speed_row(name, logits, target):
@@ -39,13 +40,36 @@ def speed_row(name, logits, target):
 
 def speed(items, targets):
     rng, rows = np.random.default_rng(0), []
-    for seconds in 3, 12, 30:
-        at = np.argmin([abs(len(item) - 50 * seconds) for item in items])
+    for duration in 3, 12, 30:
+        at = np.argmin([abs(len(item) - 50 * duration) for item in items])
         rows.append(speed_row(f"{len(items[at]) / 50:.0f} s of speech", items[at], targets[at]))
     for frames, classes, labels in (150, 40, 40), (250, 500, 40), (250, 5000, 40):
         logits = rng.standard_normal((frames, classes), np.float32)
         rows.append(speed_row("Random", logits, rng.integers(1, classes, labels)))
     return f"{describe_machine()}\n\n{table(rows)}"
+
+
+def slow_cases(items, targets):
+    rng, functions = np.random.default_rng(0), {}
+    plain, texts = rng.standard_normal((250, 500), np.float32), rng.integers(1, 250, (10, 40))
+
+    def search(logits):
+        scorer = ctcfast.PrefixScorer(logits, num_threads=1)
+        return [scorer.next_scores(texts[:, :length]) for length in range(40)]
+
+    for mask in 0, -np.inf, -1e4:
+        logits = plain + np.repeat(np.float32([0, mask]), 250)
+        functions["PrefixScorer", mask] = partial(search, logits)
+        functions["edit_scores", mask] = partial(ctcfast.edit_scores, logits, texts[0], num_threads=1)
+    times = side_by_side(functions)
+    rows = [
+        {"Half of 500 classes are masked by": f"{mask:g}"}
+        | {f"`{name}`, times as long": f"{times[name, mask] / times[name, 0]:.1f}" for name, zero in times if not zero}
+        for mask in (-np.inf, -1e4)
+    ]
+    logits, target = np.concatenate(items), np.concatenate(targets)
+    taken = seconds(lambda: ctcfast.edit_scores(logits, target, num_threads=1))
+    return f"{table(rows)}\n\nAll the prompts as one item of {len(logits) / 3000:.0f} minutes take {taken:.1f} seconds."
 
 
 def with_fault(target, fault, letters, rng):
@@ -54,9 +78,21 @@ def with_fault(target, fault, letters, rng):
     letter = rng.choice(np.setdiff1d(letters, target[max(at - 1, 0) : at + 2]))
     if fault == "added":
         return np.insert(target, at, letter), at, 0
+    if fault == "doubled":
+        return np.insert(target, at, target[at]), at, 0
     if fault == "dropped":
         return np.delete(target, at), at, target[at]
     return np.r_[target[:at], letter, target[at + 1 :]], at, target[at]
+
+
+def edited(text, at, label, is_insertion):
+    return [*text[:at], *([label] if label else []), *text[at if is_insertion else at + 1 :]]
+
+
+def with_the_best_edit(edits):
+    is_insertion = edits.insertions.max() > edits.substitutions.max()
+    scores = edits.insertions if is_insertion else edits.substitutions
+    return edited(edits.target, *np.unravel_index(scores.argmax(), scores.shape), is_insertion)
 
 
 def aligned_confidences(alignment, of_gaps):
@@ -78,18 +114,24 @@ def detection_row(items, targets, fault, letters):
         edits, of_gaps = ctcfast.edit_scores(item, text), fault == "dropped"
         ours = edits.gap_confidence if of_gaps else edits.confidence
         found = np.column_stack([ours, *aligned_confidences(ctcfast.forced_align(item, text), of_gaps)])
-        # The twin of a double letter is missing on both sides of the other, so the far side isn't counted.
-        places = np.arange(len(ours))
-        counts = np.ones(len(ours), bool)
-        if of_gaps:
-            counts = [n == at or not np.array_equal(np.insert(text, n, right), target) for n in places]
-        confidences.append(found[counts])
-        is_faulty.append(places[counts] == at)
-        mended.append((edits.insertions if of_gaps else edits.substitutions)[at].argmax() == right)
+        # A double letter's fault can be mended in two places. The more doubtful of those counts, and the other doesn't.
+        near = range(max(at - 2, 0), min(at + 3, len(ours)))
+        places = [n for n in near if edited(text, n, right, of_gaps) == target.tolist()]
+        confidences += [found[places].min(axis=0, keepdims=True), np.delete(found, places, axis=0)]
+        is_faulty += [[True], [False] * (len(found) - len(places))]
+        mended.append(with_the_best_edit(edits) == target.tolist())
     names = "`edit_scores`", "`forced_align`'s confidences", "`forced_align`'s worst frame"
     columns = zip(names, np.concatenate(confidences).T, strict=True)
     row = {name: f"{average_precision_score(np.concatenate(is_faulty), -found):.2f}" for name, found in columns}
-    return row | {"The likeliest edit is right": f"{np.mean(mended):.0%}"}
+    return row | {"The best edit restores the text": f"{np.mean(mended):.0%}"}
+
+
+def false_alarm_row(items, targets):
+    found = [ctcfast.edit_scores(item, target).confidence < 0.5 for item, target in zip(items, targets, strict=True)]
+    return {
+        "Labels below 0.5": f"{np.concatenate(found).mean():.1%}",
+        "Texts with such a label": f"{np.mean(list(map(np.any, found))):.0%}",
+    }
 
 
 def main():
@@ -102,12 +144,15 @@ def main():
     vocabulary = ctcfast.Vocabulary(tokens, word_gap="|", trailing_gap=True)
     targets, letters = list(map(vocabulary.encode, texts)), list(map(tokens.index, string.ascii_uppercase))
     publish("edit speed", speed(speech["clean"], targets))
+    publish("slow edits", slow_cases(speech["clean"], targets))
     rows = [
         {"Speech": kind, "A letter was": fault, **detection_row(items, targets, fault, letters)}
         for kind, items in speech.items()
         for fault in FAULTS
     ]
     publish("wrong letters", table(rows))
+    rows = [{"Speech": kind, **false_alarm_row(items, targets)} for kind, items in speech.items()]
+    publish("false alarms", table(rows))
 
 
 if __name__ == "__main__":

@@ -38,16 +38,29 @@ def steps_of_a_search(logits, shortlist):
         prefixes = torch.cat([prefixes[chosen // classes], chosen[:, None] % classes], 1)
 
 
-def step_row(classes, shortlist):
+def scorer_of_the_recipe():
+    names, page = {}, (DOCS / "joint-decoding.md").read_text("utf-8")
+    exec(re.search(r"(?s)## ESPnet\n.*?```python\n(.*?)```", page)[1], names)
+    return names["CTCPrefixScorer"]
+
+
+def step_row(recipe, classes, shortlist):
     ctc, hidden = encoded(classes)
     logits = ctc.ctc_lo(hidden)
     steps = list(steps_of_a_search(logits, shortlist))
     with_start = [torch.nn.functional.pad(prefixes, (1, 0), value=classes - 1) for prefixes, _, _ in steps]
+    ctc.ctc_lo.forward = lambda _: logits  # no scorer is timed with the head
+
+    def alone():
+        scorer = ctcfast.PrefixScorer(logits)
+        for prefixes, candidates, _ in steps:
+            scorer.next_scores(prefixes, candidates=candidates)
 
     def ours():
-        scorer = ctcfast.PrefixScorer(logits, num_threads=1)
-        for prefixes, candidates, _ in steps:
-            scores = scorer.next_scores(prefixes, candidates=candidates)
+        scorer = recipe(ctc, classes - 1)
+        scorer.batch_init_state(hidden)
+        for prefixes, (_, candidates, _) in zip(with_start, steps, strict=True):
+            scores, _ = scorer.batch_score_partial(prefixes, candidates, None, hidden)
         return scores
 
     def theirs():
@@ -55,22 +68,21 @@ def step_row(classes, shortlist):
         for prefixes, (_, candidates, chosen) in zip(with_start, steps, strict=True):
             scores, state = scorer(prefixes, state, candidates)
             state = scorer.index_select_state(state, chosen[None])
-        return scores if candidates is None else scores.gather(1, candidates)
+        return scores
 
-    np.testing.assert_allclose(ours()[:, 1:-1], theirs()[:, 1:-1], atol=1e-3)
-    times = side_by_side({"ours": ours, "theirs": theirs}, rounds=3)
+    np.testing.assert_allclose(ours(), theirs(), rtol=1e-6, atol=1e-3)
+    times = side_by_side({"alone": alone, "ours": ours, "theirs": theirs}, rounds=3)
     return {
         "Classes": classes,
         "Scored": shortlist or "all",
         "ESPnet, ms a step": significant(1e3 * times["theirs"] / STEPS),
-        "ctcfast, ms a step": significant(1e3 * times["ours"] / STEPS),
-        "Times as fast": f"{times['theirs'] / times['ours']:.0f}",
+        "The recipe, ms a step": significant(1e3 * times["ours"] / STEPS),
+        "The recipe, times as fast": f"{times['theirs'] / times['ours']:.0f}",
+        "`PrefixScorer` alone, times as fast": f"{times['theirs'] / times['alone']:.0f}",
     }
 
 
-def search_row(classes, weight):
-    names, page = {}, (DOCS / "joint-decoding.md").read_text("utf-8")
-    exec(re.search(r"(?s)## ESPnet\n.*?```python\n(.*?)```", page)[1], names)
+def search_row(recipe, classes, weight):
     ctc, hidden = encoded(classes)
     decoder, end = TransformerDecoder(classes, WIDTH).eval(), classes - 1
 
@@ -80,7 +92,7 @@ def search_row(classes, weight):
         search = BatchBeamSearch(scorers, weights, BEAM, classes, end, end, pre_beam_score_key=shortlist_by)
         return lambda: search(hidden, maxlenratio=-STEPS)[0].yseq.tolist()
 
-    searches = {"ours": search_with(names["CTCPrefixScorer"]), "theirs": search_with(CTCPrefixScorer)}
+    searches = {"ours": search_with(recipe), "theirs": search_with(CTCPrefixScorer)}
     assert searches["ours"]() == searches["theirs"]()
     times = side_by_side(searches, rounds=3)
     return {
@@ -95,10 +107,12 @@ def search_row(classes, weight):
 @torch.no_grad()
 def main():
     logging.disable(logging.WARNING)
-    torch.set_num_threads(1)
-    rows = [step_row(classes, shortlist) for classes in (500, 5000) for shortlist in (None, SHORTLIST)]
+    torch.set_num_threads(1)  # which ctcfast follows
+    recipe = scorer_of_the_recipe()
+    rows = [step_row(recipe, classes, shortlist) for classes in (500, 5000) for shortlist in (None, SHORTLIST)]
     publish("prefix steps", f"{describe_machine()}\n\n{table(rows)}")
-    publish("prefix searches", table([search_row(classes, weight) for classes in (500, 5000) for weight in (0.3, 1)]))
+    rows = [search_row(recipe, classes, weight) for classes in (500, 5000) for weight in (0.3, 1)]
+    publish("prefix searches", table(rows))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: check_toolkits.sh [--time] [keras | espnet | nemo | speechbrain | transformers | wenet]...
-# Installs each toolkit, edits it as docs/toolkits.md says, and compares a few training steps with those of its own loss.
+# Installs each toolkit, edits it as docs/toolkits.md says, and compares a few training steps with its own loss's.
 # Where docs/joint-decoding.md has a recipe for the toolkit, it also runs that in a beam search.
 # With --time, it times a step through the head instead. It needs micromamba, for torchaudio's CPU build, and git.
 #   TOOLKIT_ENVS  a folder in which to keep the environments for the next run
@@ -11,7 +11,8 @@ options=()
 [[ ${1-} != --time ]] || { options=(--time) && shift; }
 (($#)) || set -- keras espnet nemo speechbrain transformers wenet
 for toolkit in "$@"; do
-  compgen -G "tools/toolkits/*_$toolkit.py" > /dev/null || { echo "there is no toolkit called $toolkit" >&2 && exit 2; }
+  compgen -G "tools/toolkits/*_$toolkit.py" > /dev/null ||
+    { echo "there is no toolkit called $toolkit" >&2 && exit 2; }
 done
 
 # The release of a toolkit that the manual's last table names.

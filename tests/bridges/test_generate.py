@@ -54,12 +54,42 @@ def test_a_sure_head_leads_any_search(model, audio, search, classes, blank, weig
     assert texts_of(model.generate(audio, logits_processor=[processor], max_new_tokens=12, **search)) == TEXTS
 
 
-@pytest.mark.parametrize("is_forced", [False, True])
-def test_a_prompt_is_no_part_of_the_text(model, audio, is_forced):
-    prompt = {"forced_bos_token_id": 8} if is_forced else {"decoder_input_ids": torch.tensor([[START, 8]] * 3)}
-    processor = CTCLogitsProcessor(*spelling(), eos_token_id=[END, 7])
+@pytest.mark.parametrize(
+    ("prompt", "prompt_length"),
+    [
+        ({"decoder_input_ids": torch.tensor([[START, 8]] * 3)}, None),
+        ({"forced_bos_token_id": 8}, 2),
+        ({"forced_bos_token_id": 8, "remove_invalid_values": True}, 2),
+    ],
+)
+def test_a_prompt_is_no_part_of_the_text(model, audio, prompt, prompt_length):
+    processor = CTCLogitsProcessor(*spelling(), eos_token_id=[END, 7], prompt_length=prompt_length)
     ids = model.generate(audio, logits_processor=[processor], max_new_tokens=12, suppress_tokens=[7], **prompt)
     assert ids[:, 1].tolist() == [8] * 3 and texts_of(ids, 2) == TEXTS
+
+
+@pytest.mark.parametrize("removes_infinities", [False, True])
+def test_a_forced_token_is_not_guessed_at(model, audio, removes_infinities):
+    def generate(token, classes=TOKENS, **options):
+        logits = spelling(classes)[0][2:, :5]
+        processor = CTCLogitsProcessor(logits, eos_token_id=END, **options)
+        forced = {"forced_bos_token_id": token, "remove_invalid_values": removes_infinities}
+        return model.generate(audio[2:], logits_processor=[processor], max_new_tokens=12, **forced)
+
+    assert texts_of(generate(6, prompt_length=1)) == [[6, 3]]
+    with pytest.raises(ValueError, match="pass prompt_length"):
+        generate(6)
+    with pytest.raises(ValueError, match="only tokens beyond CTC's 7 classes"):
+        generate(8, classes=7, prompt_length=1)
+
+
+@pytest.mark.parametrize("search", [{}, {"num_beams": 4}, {"do_sample": True, "temperature": 0.1}])
+@pytest.mark.parametrize("fewest", [4, 6])
+def test_a_text_that_runs_out_of_frames_is_ended(model, audio, search, fewest):
+    logits = torch.randn(3, 4, TOKENS, generator=torch.Generator().manual_seed(0))
+    processor = CTCLogitsProcessor(logits, eos_token_id=END)
+    ids = model.generate(audio, logits_processor=[processor], min_new_tokens=fewest, max_new_tokens=10, **search)
+    assert np.isfinite(ctcfast.ctc_loss(logits, texts_of(ids), batch_first=True)).all()
 
 
 def test_the_manuals_example_scores_a_text_by_both_models(model, audio, monkeypatch):
@@ -89,6 +119,8 @@ def test_scores_keep_their_type_and_their_bans():
         ((5, 4), {}, r"shape \(B, T, V\), got \(5, 4\)"),
         ((1, 5, 4), {"weight": 0}, "weight must be above 0"),
         ((1, 5, 4), {"eos_token_id": 4}, r"eos_token_id = \[4\] must be among the 4 tokens"),
+        ((1, 5, 4), {"prompt_length": -1}, "is negative"),
+        ((0, 5, 4), {}, "don't fit the 0 items"),
         ((2, 5, 4), {}, "3 sequences, which don't fit the 2 items"),
     ],
 )

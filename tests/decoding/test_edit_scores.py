@@ -104,9 +104,11 @@ def test_raw_scores_may_be_large_and_a_whole_frame_masked():
     ("logits", "target", "message"),
     [
         (np.zeros((5, 2, 4)), [1], "one .T, V. item"),
-        (np.zeros((5, 4)), [1, 0], "label 0 at position 1 .* is the blank"),
+        (np.zeros((5, 4)), [1, 0], "label 0 at position 1 is the blank: if it is padding, pad with"),
         (np.zeros((5, 4)), [4], "out of range"),
-        (np.zeros((5, 4)), [[1], [2]], "2 items"),
+        (np.zeros((5, 4)), [[1], [2]], r"one sequence of labels, got shape \(2, 1\)"),
+        (np.zeros((5, 4)), 1, "one sequence of labels"),
+        (np.zeros((5, 4)), "ab", "Vocabulary.encode"),
         (np.array([[0, 0], [0, np.nan]]), [1], "frame 1 of item 0 holds NaN"),
         (np.zeros((5, 4)), ctcfast.TargetGraph.tolerant([1], insertion=-1), "TargetGraph"),
     ],

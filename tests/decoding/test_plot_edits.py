@@ -37,6 +37,11 @@ def test_a_double_letter_is_one_fault():
     assert columns(plot_edits(edits_of("abbc", "abc"), vocabulary=LETTERS)) == ["a", "/b", "b", "c"]
 
 
+def test_a_doubtful_label_that_is_still_the_likeliest_gets_no_advice():
+    edits = edit_scores(saying(["a"], LETTERS, height=1), LETTERS.encode("a"))
+    assert edits.confidence[0] < 0.5 and columns(plot_edits(edits, vocabulary=LETTERS)) == ["a"]
+
+
 def test_an_empty_text_and_an_impossible_one():
     assert columns(plot_edits(edits_of("a", ""), vocabulary=LETTERS)) == ["/a"]
     assert columns(plot_edits(edits_of("a", "abc"), vocabulary=LETTERS)) == ["a", "b", "c"]

@@ -1,5 +1,6 @@
 import copy
 import itertools
+import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -170,13 +171,17 @@ def test_bad_prefixes_get_the_errors_of_bad_targets(prefix):
         ctcfast.ctc_loss([x], [prefix])
     with pytest.raises(of_target.type) as of_prefix:
         PrefixScorer(x).next_scores([prefix])
-    assert str(of_prefix.value).startswith(str(of_target.value).replace("targets", "prefixes")[:50])
+    assert str(of_prefix.value).startswith(
+        str(of_target.value).replace("targets", "prefixes").replace("item", "prefix")[:50]
+    )
 
 
 @pytest.mark.parametrize(
     ("prefixes", "options", "message"),
     [
         ([1, 2], {}, "put a single one in a list"),
+        (np.empty(0, int), {}, "put a single one in a list"),
+        ([[1], [7]], {"items": [1, 0]}, "label 7 at position 0 of prefix 1 is out of range"),
         ([[1]] * 3, {}, "3 prefixes can't be divided evenly among 2 items: pass items"),
         ([[1]], {"items": [0, 1]}, r"one integer for each of the 1 prefixes, got shape \(2,\)"),
         ([[1], [1]], {"items": [0, 2]}, r"items\[1\] = 2 is out of range for logits with 2 items"),
@@ -202,8 +207,13 @@ def test_a_broken_frame_is_named(cpu, classes, value, fault):
             cpu.PrefixScorer(logits, [40, 20])
 
 
-def test_an_unclear_layout_and_a_copy_are_refused():
+def test_an_unclear_layout_and_a_pickle_are_refused():
     with pytest.raises(ValueError, match="pass batch_first"):
         PrefixScorer(np.zeros((5, 2, 4)))
     with pytest.raises(TypeError, match="make another"):
-        copy.deepcopy(PrefixScorer(np.zeros((5, 4))))
+        pickle.dumps(PrefixScorer(np.zeros((5, 4))))
+
+
+def test_what_holds_a_scorer_can_be_copied():
+    search = {"scorer": PrefixScorer(np.zeros((1, 2)))}
+    np.testing.assert_allclose(np.exp(copy.deepcopy(search)["scorer"].next_scores([[]])), 0.5)

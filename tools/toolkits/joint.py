@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 PAGE = common.PAGE.with_name("joint-decoding.md")
 CLASSES, FEATURES = 40, 16  # class 0 is the blank, and the last two are no labels
+RULED_OUT = -1e6
 SOUNDS = torch.randn(CLASSES, FEATURES, generator=torch.Generator().manual_seed(0))
 
 Ranking = list[tuple[list[int], float]]  # hypotheses and their scores, best first
@@ -56,10 +57,12 @@ def count_right(rankings: Iterable[Ranking], batch: Batch) -> int:
 
 def compare(title: str, ours: list[Ranking], stock: list[Ranking], batch: Batch) -> bool:
     """Prints whether each item has the same hypotheses. Those that a toolkit's log(0) rules out come in any order."""
-    got, want = (
-        [(text, score) for ranking in each for text, score in ranking if score > -1e6] for each in (ours, stock)
-    )
-    is_same = len(got) >= len(ours) and [text for text, _ in got] == [text for text, _ in want]
+    got, want = [], []
+    for found, rankings in (got, ours), (want, stock):
+        for item, ranking in enumerate(rankings):
+            assert ranking[0][1] > RULED_OUT, f"item {item} has no hypothesis to compare"
+            found += [((item, text), score) for text, score in ranking if score > RULED_OUT]
+    is_same = [text for text, _ in got] == [text for text, _ in want]
     error = np.abs([a[1] - b[1] for a, b in zip(got, want, strict=False)]).max()
     passes = is_same and error < 1e-3
     print(

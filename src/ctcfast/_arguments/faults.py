@@ -61,7 +61,8 @@ def bad_label(name: str, item: int, position: int, label: int, classes: int, bla
         fault = "is TargetGraph.ANY, which only a graph's arcs may have"
     else:
         fault = "is too large" if classes == sys.maxsize else f"is out of range for logits with {classes} classes"
-    return ValueError(f"{name}: label {label} at position {position} of item {item} {fault}")
+    where = {"prefixes": f" of prefix {item}", "target": ""}.get(name, f" of item {item}")
+    return ValueError(f"{name}: label {label} at position {position}{where} {fault}")
 
 
 def bad_arc(item: int, arcs: list[tuple[int, int, int, float]], label: int, classes: int) -> ValueError:

@@ -42,13 +42,15 @@ cdef class Tables:
 
     def __init__(self, Batch batch not None, int32_t blank, bint use_softmax, num_threads):
         self.frames, self.classes, self.blank, self.use_softmax = batch.frames, batch.classes, blank, use_softmax
-        padded = (batch.frames // simd.kBlock + 1) * simd.kBlock
-        sizes = (padded | simd.kBlock) * self.classes  # as `ClassTable::column` lays them out
-        self.entries = memory.empty((int(sizes.sum()),), np.dtype(np.float64))
+        cdef int64_t size = 0
+        for frames in self.frames:
+            self.tables.push_back(ClassTable(NULL, simd.padded_frames(frames)))
+            size += simd.entries_size(self.tables.back(), self.classes)
+        self.entries = memory.empty((size,), np.dtype(np.float64))
         cdef double* data = <double*> self.entries.data
-        for frames, size in zip(padded.tolist(), sizes.tolist(), strict=True):
-            self.tables.push_back(ClassTable(data, frames))
-            data += <int64_t> size
+        for item in range(self.tables.size()):
+            self.tables[item].entries = data
+            data += simd.entries_size(self.tables[item], self.classes)
         self.fill(batch, num_threads)
 
     cdef fill(self, Batch batch, num_threads):
@@ -156,7 +158,7 @@ cdef class States:
             key = key_of(item, prefix.labels, prefix.length)
             state = self.find(key, states)
             if state is None:
-                state_size = simd.state_size(self.tables.tables[item]) + 2
+                state_size = simd.prefix_size(self.tables.tables[item])
                 state = cnp.PyArray_EMPTY(1, &state_size, cnp.NPY_FLOAT64, 0)
                 parent = self.find(key_of(item, prefix.labels, prefix.length - 1), states) if prefix.length else None
                 prefix.state, prefix.parent = <double*> state.data, <double*> row_of(parent, 0)

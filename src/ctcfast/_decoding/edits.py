@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._arguments.arrays import Integers
-from .._arguments.graph import refuse_graphs
-from .._arguments.options import Options
-from .._arguments.problem import read_problem
+from .._arguments.arrays import Integers, to_host
+from .._arguments.integers import read_integers, read_threads
+from .._arguments.problem import read_rows
 from .candidates import read_item
 from .prefixes import tabulate
 
@@ -91,9 +90,14 @@ def edit_scores(
     ([1.0, 0.0], [1, 2])
     """
     item = read_item(logits)
-    refuse_graphs(target, "target")
-    problem = read_problem(item, target, None, None, Options(blank, use_softmax=use_softmax), num_threads)
-    labels, blank = problem.labels.astype(np.int64), problem.blank
+    given = read_integers(to_host(target), "target")
+    if given.ndim != 1:
+        raise ValueError(f"target must be one sequence of labels, got shape {given.shape}")
+    blank = item.read_blank(blank)
+    problem = read_rows([given], item.classes, blank, "target")
+    labels = problem.labels.astype(np.int64)
+    read_threads(num_threads)
+    item.warn_of_probabilities()
     substitutions, insertions = tabulate(item, blank, use_softmax, num_threads).edits(problem, num_threads)
 
     # The target is in every row, and has the same bits in each.

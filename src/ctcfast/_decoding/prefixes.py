@@ -17,8 +17,8 @@ from .greedy import read_frames
 class PrefixScorer:
     """Score the labels that may come next in a text, for a search that also uses an attention decoder.
 
-    It holds its own copy of the probabilities, at 8 bytes for each logit, so the logits may change afterwards. It
-    computes on the CPU, and takes arrays and tensors from any device.
+    It holds its own copy of the probabilities, in float64, so the logits may change afterwards. It computes on the
+    CPU, and takes arrays and tensors from any device.
 
     Parameters
     ----------
@@ -94,6 +94,8 @@ class PrefixScorer:
         >>> np.exp(scorer.next_scores([[1], [1, 2]], candidates=[[2, 0], [2, 0]])).round(3).tolist()
         [[0.167, 0.833], [0.0, 1.0]]
         """
+        if isinstance(prefixes, np.ndarray) and prefixes.ndim == 1 and prefixes.dtype.kind in "iu":
+            raise ValueError("prefixes must hold sequences of labels: put a single one in a list")  # even an empty one
         rows = read_rows(prefixes, self._classes, self._blank, "prefixes")
         shortlist = None if candidates is None else self._read_candidates(candidates, rows.size)
         scores = np.empty((rows.size, self._classes if shortlist is None else shortlist.shape[1]), self._dtype)
@@ -101,7 +103,13 @@ class PrefixScorer:
         return scores
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("a PrefixScorer can't be pickled or copied: make another from the logits")
+        raise TypeError("a PrefixScorer can't be pickled: make another from the logits")
+
+    def __deepcopy__(self, memo: object = None) -> "PrefixScorer":
+        """No call changes what it answers, so a search that holds one can be copied."""
+        return self
+
+    __copy__ = __deepcopy__
 
     def _read_items(self, items: ArrayLike | None, count: int) -> Integers:
         if items is None:

@@ -47,7 +47,8 @@ def plot_edits(
     """Draw a text with a bar for each label's confidence, and the likeliest edit wherever that is below 0.5.
 
     A doubtful label has its likeliest replacement above it, or a crossed circle if that is to delete it. A missing
-    label gets a place of its own. An edit isn't drawn if a neighbour has a likelier one.
+    label gets a place of its own. An edit is drawn only if it is likelier than the text itself and
+    than its neighbours' edits.
 
     Parameters
     ----------
@@ -95,7 +96,7 @@ def plot_edits(
         _draw_row(ax, row, base=-number)
     ax.set(xlim=(0, _ROW_WIDTH), ylim=(0.7 - len(rows), 0.7))
     ax.set_axis_off()
-    keys = {"confidence": _SURE, "doubtful, with the likeliest edit above": _WRONG, "likely missing": _MISSING}
+    keys = {"confidence": _SURE, "doubtful": _WRONG, "likely missing": _MISSING}
     handles = [Patch(color=colour, label=label) for label, colour in keys.items()]
     ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(0, 0), ncols=3, frameon=False, fontsize=9)
     return ax
@@ -124,7 +125,7 @@ def _best_edits(edits: EditScores) -> Iterator[_Edit]:
     for place, edit in found.items():
         rivals = [found[near] for near in range(place - 2, place + 3) if near in found]
         best = max(rival.score for rival in rivals)
-        if best > -np.inf and edit is next(rival for rival in rivals if rival.score > best - _TIE):
+        if best > edits.score and edit is next(rival for rival in rivals if rival.score > best - _TIE):
             yield edit
 
 

@@ -128,14 +128,18 @@ struct LiveClasses {
 // An item's probabilities as (classes, frames), in the form that prefixes/table.hpp gives them.
 struct ClassTable {
   double* entries;
-  Index frames;  // in whole blocks, with at least one frame of padding
+  Index frames;  // with the padding
 
   // Columns lie an odd number of blocks apart, since a power of two would put them all in a few sets of the cache.
-  double* column(Index c) const { return entries + c * (frames | kBlock); }
+  Index pitch() const { return frames | kBlock; }
+  double* column(Index c) const { return entries + c * pitch(); }
 };
 
-// The doubles that the state of a prefix or a suffix takes.
+// A table has whole blocks, with at least one frame of padding. The sizes are counts of doubles.
+inline Index padded_frames(Index frames) { return (frames / kBlock + 1) * kBlock; }
+inline Index entries_size(const ClassTable& table, Index classes) { return classes * table.pitch(); }
 inline Index state_size(const ClassTable& table) { return 4 * table.frames; }
+inline Index prefix_size(const ClassTable& table) { return state_size(table) + 2; }
 
 // Receives the frames [begin, end) of a table, which are whole blocks.
 struct TablePart {
@@ -146,7 +150,7 @@ struct TablePart {
 struct Prefix {
   const std::int32_t* labels;
   Index length;
-  double* state;            // `state_size` doubles, and two for the probability that a text starts with it
+  double* state;            // of `prefix_size`, which ends with the probability that a text starts with it
   double* parent;           // null, or the state without its last label
   const Index* candidates;  // null, or the class of each column of its scores
   char* scores;

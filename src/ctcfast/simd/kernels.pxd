@@ -89,7 +89,9 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         double* entries
         int64_t frames
 
-    int64_t state_size(const ClassTable&)
+    int64_t padded_frames(int64_t frames)
+    int64_t entries_size(const ClassTable&, int64_t classes)
+    int64_t prefix_size(const ClassTable&)
 
     struct TablePart:
         ClassTable table

@@ -51,7 +51,8 @@ class Editor {
     extend<kAlpha>(job_, table_, open, label(length - 1), prefix(length), band(length));
   }
 
-  // From the suffix at one label to that at an earlier one. Any suffix from past the last label is the empty one.
+  // Goes from the known suffix that starts at label `from` to the one that starts at label `to`, which is no later.
+  // Any suffix that starts past the last label is the empty one.
   void find_suffix(Index from, const State& known, Index to, const State& found) const {
     const State* state = &known;
     for (Index i = min(from, item_.length) - 1; i >= to; --i, state = &found)
@@ -60,7 +61,8 @@ class Editor {
   }
 
   // Positions go forwards, and suffixes are found backwards. If there is no room for all of them, the first half is
-  // done first, so the memory grows only with the logarithm of the length. `last` is the suffix at positions.end + 1.
+  // done first, so the memory grows only with the logarithm of the length. `last` is the furthest suffix that these
+  // positions use, which is that of the last one's deletion, at positions.end + 1.
   void edit(Span positions, const State& last) {
     while (positions.size() > room_) {
       Arena arena;
@@ -77,7 +79,8 @@ class Editor {
       edit_group({i, min(i + kGroup, positions.end)}, suffix(i));
   }
 
-  // It starts with the group's first prefix, and leaves that of the next group.
+  // It starts with the group's first prefix, and leaves that of the next group. suffixes[n] starts at the group's
+  // label n, and there are two more than it has positions.
   void edit_group(Span group, const State* suffixes) {
     for (Index i = group.begin + 1; i < group.end; ++i) find_prefix(i);
     const Span frames{band(group.begin).begin, band(group.end - 1).end};
@@ -94,17 +97,18 @@ class Editor {
   // Scores the vector of classes from `first` on.
   void put_in_labels(Index first, Span group, const State* suffixes, Span frames) const {
     throw_if_stopped(job_);
-    Mask is_label[kGroup + 2];  // from the one before the group on
     const Vec classes = lane_numbers() + Real(first);
-    for (Index n = 0; n < group.size() + 2; ++n) is_label[n] = classes == Real(label(group.begin + n - 1));
+    Mask masks[kGroup + 2];
+    Mask* const is_label = masks + 1;  // by the group's label, from the one before its first to the one after its last
+    for (Index n = -1; n <= group.size(); ++n) is_label[n] = classes == Real(label(group.begin + n));
     Splice splices[kGroup];
     for (Index block = frames.begin; block < min(frames.end, item_.frames); block += kBlock) {
       const ClassBlock p(job_, table_, first, block);
       const PlainGroup& plain = plain_[block / kBlock];
-      const auto suffix = [&](Index n) { return Side{suffixes + n, plain.suffixes + n, is_label[n + 1]}; };
+      const auto suffix = [&](Index n) { return Side{suffixes + n, plain.suffixes + n, is_label[n]}; };
       for (Index n = 0, i = group.begin; i < group.end; ++n, ++i) {
         if (!band(i).contains(block)) continue;
-        const Side before{&prefix(i), plain.prefixes + n, is_label[n]};
+        const Side before{&prefix(i), plain.prefixes + n, is_label[n - 1]};
         splices[n].pass(p, before, {suffix(n), suffix(n + 1)}, block + kBlock >= item_.frames);
       }
     }

@@ -4,7 +4,8 @@
 //   text += staying * suffix[frame]
 //
 // A block of frames is first tried in plain doubles, with each factor in units that keep it below about 1. Underflow
-// then takes about 2^-960 at most from a result, so one above 2^-900 is right. Otherwise the block is done again exactly.
+// then takes about 2^-960 at most from a result, so one above 2^-900 is right. Otherwise the block is done again,
+// with an exponent for each number.
 #pragma once
 
 #include "state.hpp"
