@@ -155,9 +155,7 @@ def costs(decoder, model, words, texts, items):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("arpa", type=Path, help="an English model over words in lower case")
-    parser.add_argument("folder", type=Path, help="of WAV files")
-    parser.add_argument("transcripts", type=Path, help="with a line 'name: text' for each recording")
-    parser.add_argument("--cache", type=Path, default=Path("prompts.npz"), help="keeps the logits for later runs")
+    prompts.add_arguments(parser, "prompts.npz")
     arguments = parser.parse_args()
 
     tokens, texts, logits = prompts.load(arguments.folder, arguments.transcripts, arguments.cache)

@@ -3,7 +3,6 @@
 import argparse
 import string
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import prompts
@@ -61,10 +60,10 @@ def slow_cases(items, targets):
         logits = plain + np.repeat(np.float32([0, mask]), 250)
         functions["PrefixScorer", mask] = partial(search, logits)
         functions["edit_scores", mask] = partial(ctcfast.edit_scores, logits, texts[0], num_threads=1)
-    times = side_by_side(functions)
+    times, names = side_by_side(functions), ("PrefixScorer", "edit_scores")
     rows = [
         {"Half of 500 classes are masked by": f"{mask:g}"}
-        | {f"`{name}`, times as long": f"{times[name, mask] / times[name, 0]:.1f}" for name, zero in times if not zero}
+        | {f"`{name}`, times as long": f"{times[name, mask] / times[name, 0]:.1f}" for name in names}
         for mask in (-np.inf, -1e4)
     ]
     logits, target = np.concatenate(items), np.concatenate(targets)
@@ -136,9 +135,7 @@ def false_alarm_row(items, targets):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="of WAV files")
-    parser.add_argument("transcripts", type=Path, help="with a line 'name: text' for each recording")
-    parser.add_argument("--cache", type=Path, default=Path("transcripts.npz"), help="where the logits are kept")
+    prompts.add_arguments(parser, "transcripts.npz")
     args = parser.parse_args()
     tokens, texts, speech = prompts.load(args.folder, args.transcripts, args.cache, list(prompts.DECIBELS))
     vocabulary = ctcfast.Vocabulary(tokens, word_gap="|", trailing_gap=True)

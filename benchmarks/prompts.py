@@ -12,6 +12,13 @@ FEWEST_WORDS = 5
 DECIBELS = {"clean": np.inf, "noisy": 15, "very noisy": 8}  # from the speech down to white noise
 
 
+def add_arguments(parser, cache):
+    """Those that `load` takes."""
+    parser.add_argument("folder", type=Path, help="of WAV files")
+    parser.add_argument("transcripts", type=Path, help="with a line 'name: text' for each recording")
+    parser.add_argument("--cache", type=Path, default=Path(cache), help="keeps the logits for later runs")
+
+
 def listen(folder, transcripts, kinds, name):
     """Arrays of the tokens, the texts, each text's frames, and all the logits of each kind of audio."""
     from finetune_head import read_listing, transcript_of

@@ -6,7 +6,6 @@ Needs the packages ctc-segmentation, scikit-learn, transformers and soundfile.
 import argparse
 import logging
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import ctc_segmentation as peer
@@ -150,9 +149,7 @@ def speed(items, texts, vocabulary):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="of WAV files")
-    parser.add_argument("transcripts", type=Path, help="with a line 'name: text' for each recording")
-    parser.add_argument("--cache", type=Path, default=Path("transcripts.npz"), help="where the logits are kept")
+    prompts.add_arguments(parser, "transcripts.npz")
     args = parser.parse_args()
     logging.getLogger("ctc_segmentation").setLevel(logging.ERROR)
     tokens, texts, speech = prompts.load(args.folder, args.transcripts, args.cache, list(prompts.DECIBELS))

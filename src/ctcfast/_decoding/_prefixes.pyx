@@ -80,7 +80,7 @@ cdef class Tables:
         return Item(simd.Matrix(NULL, 0, 0, 0, simd.kFloat64), self.frames[index], NULL, NULL, 0, 0, NULL, NULL)
 
     def edits(self, Problem target not None, num_threads):
-        """The first item's substitutions and insertions. Of the latter's blank column, only the last row is set."""
+        """The first item's substitutions and insertions. Of the latter's blank column, only the last row counts."""
         cdef Item item = self.item(0)
         item.labels, item.length = target.native.labels.data(), target.native.labels.size()
         cdef cnp.ndarray substitutions = np.empty((item.length, self.classes))

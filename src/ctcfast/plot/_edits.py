@@ -1,6 +1,5 @@
 """A picture of a text's doubtful labels, in rows that read like lines of text."""
 
-import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from matplotlib.patches import Patch
 
 from .._decoding.edits import EditScores
 from .._transcripts.records import DOUBTFUL_BELOW
+from .._transcripts.syllables import width_of
 from .._vocabulary import Vocabulary, check_vocabulary, table_of
 from ._alignment import DOUBTFUL_COLOUR
 
@@ -37,7 +37,7 @@ class _Cell(NamedTuple):
 
     @property
     def width(self) -> int:
-        return 1 + max(_width(self.text), _width(self.advice))
+        return 1 + max(width_of(self.text), width_of(self.advice), 1)  # a token may be only an accent
 
 
 def plot_edits(
@@ -47,8 +47,8 @@ def plot_edits(
     """Draw a text with a bar for each label's confidence, and the likeliest edit wherever that is below 0.5.
 
     A doubtful label has its likeliest replacement above it, or a crossed circle if that is to delete it. A missing
-    label gets a place of its own. An edit is drawn only if it is likelier than the text itself and
-    than its neighbours' edits.
+    label gets a place of its own. An edit is drawn only if it is likelier than the text itself and than its
+    neighbours' edits.
 
     Parameters
     ----------
@@ -121,23 +121,17 @@ def _cells(edits: EditScores, vocabulary: Vocabulary | None, positions: range) -
 def _best_edits(edits: EditScores) -> Iterator[_Edit]:
     """One fault casts doubt on its neighbours too. So an edit has to beat those up to a label away, or come first."""
     confidences = np.insert(edits.gap_confidence, np.arange(1, len(edits.target) + 1), edits.confidence)
-    found = {place: _best_edit(edits, place) for place in np.flatnonzero(confidences < DOUBTFUL_BELOW).tolist()}
+    found = {}
+    for place in np.flatnonzero(confidences < DOUBTFUL_BELOW).tolist():
+        at, is_label = divmod(place, 2)
+        scores = (edits.substitutions if is_label else edits.insertions)[at]
+        if scores.max() > edits.score:
+            found[place] = _Edit(place, int(scores.argmax()), scores.max())
     for place, edit in found.items():
         rivals = [found[near] for near in range(place - 2, place + 3) if near in found]
         best = max(rival.score for rival in rivals)
-        if best > edits.score and edit is next(rival for rival in rivals if rival.score > best - _TIE):
+        if edit is next(rival for rival in rivals if rival.score > best - _TIE):
             yield edit
-
-
-def _best_edit(edits: EditScores, place: int) -> _Edit:
-    at, is_label = divmod(place, 2)
-    scores = (edits.substitutions if is_label else edits.insertions)[at].copy()
-    scores[edits.target[at] if is_label else edits.blank] = -np.inf  # the target itself
-    return _Edit(place, int(scores.argmax()), scores.max())
-
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
 def _wrapped(cells: Iterator[_Cell]) -> list[list[_Cell]]:

@@ -37,7 +37,7 @@ class Editor {
   // The blocks that matter at a position, as frames. The labels on either side need a frame each.
   Span band(Index i) const {
     const Index last = max(item_.frames - (item_.length - i) + 1, 0);
-    return Span{max(i - 2, 0) / kBlock * kBlock, (last / kBlock + 1) * kBlock} & Span{0, table_.frames};
+    return Span{max(i - 2, 0) / kBlock * kBlock, padded_frames(last)} & Span{0, table_.frames};
   }
 
   State* new_states(Index count, Arena& arena) const {
