@@ -34,6 +34,9 @@ TOKEN = np.dtype([("label", "i8"), ("start", "i8"), ("end", "i8"), ("confidence"
 # Bytes that one table of checkpoints or emissions may take. A longer item recomputes instead, with the same bits.
 budget = 16 << 20
 
+# Whether sweeps leave out cells that can't matter. Tests and benchmarks turn it off, to compare.
+prunes = True
+
 # A gradient of this many bytes would push the logits out of the cache, and be gone from it before it is read.
 LARGER_THAN_CACHE = 8 << 20
 
@@ -99,7 +102,7 @@ def use_pacing(bint enabled):
 # Down to `Runner`, only `start_work` touches a Python object or needs the GIL.
 
 cdef void start_work(Work* work):
-    work.job.budget, work.larger_than_cache = budget, LARGER_THAN_CACHE
+    work.job.budget, work.job.prunes, work.larger_than_cache = budget, prunes, LARGER_THAN_CACHE
 
 
 cdef inline Matrix matrix_of(const Logits& logits, int64_t item) noexcept nogil:

@@ -11,32 +11,10 @@ inline void throw_if_stopped(const Job& job) {
   if (__atomic_load_n(&job.stop, __ATOMIC_RELAXED)) throw Stopped();
 }
 
-// A row of the lattice and what it takes to move it.
-template <Direction kWay, class Number>
-struct Sweep {
-  static constexpr Direction kDirection = kWay;
-
-  const Job& job;
-  const Target& target;
-  Emissions<Number>& emissions;
-  Cells<Number>* row;
-
-  // Takes the row through the current block of `emissions`.
-  void move(Span tiles) const { sweep_block<kDirection>(row, tiles, target, emissions); }
-
-  Span band(Index block) const { return target.band(block); }
-
-  // The tiles from which the sweep can get to `goal` in some blocks.
-  Span reaching(Span goal, Span blocks) const {
-    (kDirection == kAlpha ? goal.begin -= blocks.size() * kStrips : goal.end += blocks.size() * kStrips);
-    return goal & target.all_tiles();
-  }
-};
-
 // `record` runs a sweep over some blocks and saves the row before each, or before every few if the budget is short.
 // `unwind` then visits the blocks last to first, with the row as it stood before each. It recomputes what wasn't
 // saved, with checkpoints of its own, and only for the tiles that can reach those that the visitor still wants.
-// Those cells have the same bits however they were reached.
+// Those cells have the same bits however they were reached. pruning.hpp shows what a `Sweep` has to offer.
 template <class Sweep>
 class Checkpoints {
  public:
@@ -53,6 +31,12 @@ class Checkpoints {
   // prepare(block) makes a block's emissions current.
   template <class Prepare>
   void record(Prepare prepare) {
+    record(prepare, [](Index, Span) { return true; });
+  }
+
+  // review(block, tiles) follows each move. It may narrow the sweep's later bands, and tells whether to go on.
+  template <class Prepare, class Review>
+  void record(Prepare prepare, Review review) {
     for (Index step = 0, slot = 0; step < blocks_.size(); ++step) {
       throw_if_stopped(sweep_.job);
       const Span tiles = this->tiles(step);
@@ -60,8 +44,10 @@ class Checkpoints {
         Tile* saved = saved_ + slot++ * pitch_;
         for (Index tile = tiles.begin; tile < tiles.end; ++tile) saved[tile - tiles.begin] = sweep_.row[tile];
       }
-      prepare(nth<kDirection>(blocks_, step));
+      const Index block = nth<kDirection>(blocks_, step);
+      prepare(block);
       sweep_.move(tiles);
+      if (!review(block, tiles)) return;
     }
   }
 
@@ -76,19 +62,17 @@ class Checkpoints {
       const Span window = sweep_.reaching(wanted, blocks_of(step, count));
       restore(slot, window);
       if (count == 1) {
-        sweep_.emissions.revisit(block);
+        sweep_.emissions.read(block);
         wanted = visit(block, window & sweep_.band(block));
       } else {
         Arena arena;
         Checkpoints finer(sweep_, blocks_of(step, count), wanted, true, arena);
-        finer.record([&](Index block) { sweep_.emissions.revisit(block); });
+        finer.record([&](Index block) { sweep_.emissions.read(block); });
         wanted = finer.unwind(wanted, visit);
       }
     }
     return wanted;
   }
-
-  const Sweep& sweep() const { return sweep_; }
 
  private:
   static constexpr Direction kDirection = Sweep::kDirection;

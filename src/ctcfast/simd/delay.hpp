@@ -19,7 +19,7 @@ struct NoDelay {
 
 // The most bits that starting one label can add to a path, or take from it.
 inline double most_delay_bits(const Job& job, Index frames) {
-  return std::abs(job.delay_penalty) * double(frames / 2) * 1.4426950408889634;
+  return std::abs(job.delay_penalty) * double(frames / 2) * kLog2E;
 }
 
 // exp(delay_penalty * earliness + extra), where the earliness counts frames before the middle.

@@ -32,6 +32,7 @@ struct Job : Options {
   Index classes;
   bool bypass_cache;         // the gradient is too large to stay in cache
   bool in_place;             // the gradient overwrites the logits
+  bool prunes;               // sweeps may leave out cells that can't matter
   Index budget;              // bytes that one table of checkpoints or emissions may take
   const Kernels* own;        // those in the logits' precision
   std::int32_t stop;         // another thread sets this to abandon the call

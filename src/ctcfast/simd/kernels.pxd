@@ -29,6 +29,7 @@ cdef extern from "simd/kernels.hpp" namespace "ctcfast" nogil:
         int64_t classes
         int32_t blank
         bint use_softmax, detects_rounding, bypass_cache, in_place
+        bint prunes
         int64_t budget
         const Kernels* own
         int32_t stop

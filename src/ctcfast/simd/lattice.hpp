@@ -135,7 +135,7 @@ template <Direction kDirection, class Number, class Emission, class Spread, clas
 CTCFAST_INLINE void sweep_block(Cells<Number>* row, Span tiles, const Target& target,
                                 const Emissions<Emission>& emissions, Spread spread, Visit visit) {
   const Index frames = emissions.frames().size();
-  const typename Emissions<Emission>::Blank blanks(emissions);
+  const typename EmissionBlock<Emission>::Blank blanks(emissions.block());
   const auto sweep = [&](const auto& weights) CTCFAST_INLINE_LAMBDA {
     const auto step = [&](Index tile, Index frame, Cells<Number>& cells, auto& links, const Mask& repeat,
                           const Emission& p_blank, const auto& p_label) CTCFAST_INLINE_LAMBDA {
@@ -154,12 +154,13 @@ CTCFAST_INLINE void sweep_block(Cells<Number>* row, Span tiles, const Target& ta
 template <Direction kDirection, class Number, class Emission, class Visit>
 CTCFAST_INLINE void sweep_block(Cells<Number>* row, Span tiles, const Target& target,
                                 const Emissions<Emission>& emissions, Visit visit) {
-  if (emissions.as_rows()) {
-    const auto look_up = [&](Index tile, int) { return emissions.lookup(tile); };
+  const EmissionBlock<Emission> block = emissions.block();
+  if (block.layout.as_rows()) {
+    const auto look_up = [&](Index tile, int) { return block.lookup(tile); };
     return sweep_block<kDirection>(row, tiles, target, emissions, look_up, visit);
   }
   Emission by_frame[kGroupOf<Number>][kBlock];
-  const auto spread = [&](Index tile, int slot) { return emissions.spread(tile, by_frame[slot]), by_frame[slot]; };
+  const auto spread = [&](Index tile, int slot) { return block.spread(tile, by_frame[slot]), by_frame[slot]; };
   sweep_block<kDirection>(row, tiles, target, emissions, spread, visit);
 }
 
@@ -173,8 +174,8 @@ void sweep_block(Cells<Number>* row, Span tiles, const Target& target, const Emi
 
 // Alpha before the first frame, or beta after the last.
 template <Direction kDirection, class Number>
-Cells<Number>* first_row(const Target& target, Arena& arena) {
-  Cells<Number>* row = arena.filled(target.tiles, Cells<Number>::zero());
+void start_row(Cells<Number>* row, const Target& target) {
+  std::fill_n(row, target.tiles, Cells<Number>::zero());
   const auto open = [&](Number Cells<Number>::*state, Index position) {
     Mask lane{};
     lane[position % kLanes] = -1;
@@ -182,7 +183,6 @@ Cells<Number>* first_row(const Target& target, Arena& arena) {
   };
   open(&Cells<Number>::blank, kDirection == kAlpha ? 0 : target.length);
   if (kDirection == kBeta && target.length) open(&Cells<Number>::label, target.length - 1);
-  return row;
 }
 
 }  // namespace ctcfast::CTCFAST_BUILD

@@ -5,9 +5,9 @@
 // replayed from its checkpoints. The halves share nothing but that meeting, so two threads can take one each.
 #pragma once
 
-#include "checkpoints.hpp"
 #include "outcome.hpp"
 #include "posteriors.hpp"
+#include "pruning.hpp"
 #include "rounding.hpp"
 #include "tasks.hpp"
 
@@ -24,24 +24,27 @@ class Half {
         softmax_(job, item, arena),
         shares_numerators_(softmax_.shares_numerators(target)),
         emissions_(job, item, target, blocks, shares_numerators_ ? kAllClasses : kTargetClasses, with_grad_, arena),
-        row_(first_row<kDirection, Scaled>(target, arena)),
-        checkpoints_({job, target, emissions_, row_}, blocks, target.all_tiles(), with_grad_, arena) {}
+        plain_(emissions_, arena), sweep_(job, target, emissions_, arena), row_(sweep_.row),
+        checkpoints_(sweep_, blocks, target.all_tiles(), with_grad_, arena) {}
 
   // Writing the gradient gives the softmax's denominators, so the first pass can leave them to the second.
   bool defers_softmax() const { return job_.use_softmax && with_grad_ && grad_.has_softmax; }
 
-  void first_pass() {
+  // It may be made again, with another guess.
+  Attempt first_pass(const Guess& guess) {
     softmax_.backwards = kDirection == kBeta;
-    checkpoints_.record([&](Index block) {
+    return Pruner(sweep_, guess).record(checkpoints_, [&](Index block) {
       emissions_.read(block);
-      if (!defers_softmax()) record_scale(block);
+      if (defers_softmax() || block != nth<kDirection>(blocks_, scales_recorded_)) return;
+      record_scale(block);
+      ++scales_recorded_;
     });
   }
 
   void catch_up_on_softmax() {
     for (Index block = blocks_.begin; block < blocks_.end; ++block) {
       throw_if_stopped(job_);
-      emissions_.revisit(block);
+      emissions_.read(block);
       record_scale(block);
     }
   }
@@ -60,7 +63,7 @@ class Half {
 
   Meeting meet(const Cells<Scaled>* opposite_row, const Total& total, Arena& arena) const {
     Meeting meeting{total, arena.take<Cells<Scaled>>(target_.tiles), arena.take<Cells<Scaled>>(target_.tiles),
-                    {total, item_, target_, arena}, {target_, emissions_, total.exponent, arena}, Doubt(target_)};
+                    {total, item_, target_, arena}, {target_, emissions_, plain_, total.exponent, arena}, Doubt(target_)};
     meeting.live.search(row_, opposite_row, target_.all_tiles());
     meeting.live.update();
     for (const Span run : meeting.live)
@@ -74,8 +77,9 @@ class Half {
     auto visit = [&](Index block, Span window) {
       meeting.live.clear_others(meeting.opposite, window);
       meeting.posteriors.start_block();
+      plain_.update();
       for (const Span run : meeting.live)
-        cross(meeting, checkpoints_.sweep().reaching(run, {block, block + 1}) & window);
+        cross(meeting, sweep_.reaching(run, {block, block + 1}) & window);
       meeting.live.update();
       meeting.doubt.add(row_, meeting.opposite, meeting.live, meeting.total);
       if (writes) write_grad(block, meeting.posteriors);
@@ -93,12 +97,14 @@ class Half {
     const bool short_rows = softmax_.by_columns();
     const Index classes = short_rows ? job_.classes : min(job_.classes, 3 * kLanes * tiles.size());
     const Prefetcher prefetcher(short_rows ? grad_.matrix : item_.logits, classes, emissions_.frames(), tiles);
-    if constexpr (kDirection == kAlpha) meeting.posteriors.add(replayed, opposite, tiles, prefetcher);
-    else meeting.posteriors.add(opposite, replayed, tiles, prefetcher);
+    if constexpr (kDirection == kAlpha) meeting.posteriors.add(replayed, opposite, kBeta, tiles, prefetcher);
+    else meeting.posteriors.add(opposite, replayed, kAlpha, tiles, prefetcher);
     meeting.live.search(row_, opposite, tiles);
   }
 
-  Softmax::Known known(int strip) const { return {shares_numerators_ ? &emissions_ : nullptr, strip}; }
+  Softmax::Known known(int strip) const {
+    return {shares_numerators_ ? &plain_ : nullptr, strip, emissions_.shift(strip)};
+  }
 
   void write_grad(Index block, Posteriors& posteriors) {
     const auto write = [&](int index, Span strip) {
@@ -108,6 +114,7 @@ class Half {
   }
 
   void record_scale(Index block) {
+    if (shares_numerators_) plain_.update();
     record_scale(block, [&](int index, Span strip) {
       return job_.use_softmax ? softmax_.denominators(strip, known(index)) : Denominators{};
     });
@@ -134,8 +141,11 @@ class Half {
   Softmax softmax_;
   const bool shares_numerators_;
   Emissions<Scaled> emissions_;
+  PlainEmissions plain_;
+  const Sweep<kDirection, Scaled> sweep_;
   Cells<Scaled>* const row_;
   Checkpoints<Sweep<kDirection, Scaled>> checkpoints_;
+  Index scales_recorded_ = 0;  // by first passes
 };
 
 // Writes the counted frames of the gradient, and tells whether this precision was enough. If not, some may be written,
@@ -156,6 +166,12 @@ inline bool write_both_halves(Half<kAlpha>& early, Half<kBeta>& late, const Tota
   return (!rehearse || pass(meet(), false)) && pass(meetings, true);
 }
 
+// The bits by which a cell has to be below the total, so that all such cells together are a thousandth of its rounding.
+inline double pruning_margin(const Target& target) {
+  const int cells = 64 - __builtin_clzll(2 * (target.length + 1) * target.blocks);
+  return kMantissaBits + 11 + cells + target.length * (kEntryWeight - 1) * kLog2E;
+}
+
 // Sets the loss. Where that is finite, also writes the counted frames of the gradient.
 inline Status sweep_item(const Job& job, const Item& item, const Gradient& grad, Handover& handover, double& loss) {
   if (item.frames < item.min_frames || item.frames == 0) return loss = item.length ? INFINITY : 0, kDone;
@@ -166,10 +182,16 @@ inline Status sweep_item(const Job& job, const Item& item, const Gradient& grad,
   double* log_scales = arena.take<double>(target.blocks);
   Half<kAlpha> early(job, item, grad, target, {0, target.blocks / 2}, log_scales, arena);
   Half<kBeta> late(job, item, grad, target, {target.blocks / 2, target.blocks}, log_scales, arena);
-  run_both(handover, [&] { early.first_pass(); }, [&] { late.first_pass(); });
-  if (early.saw_nan_or_infinity() || late.saw_nan_or_infinity()) return loss = NAN, kDone;
+  Guess guess(job, target, pruning_margin(target));
+  Total total;
+  for (bool is_proved = false; !is_proved;) {
+    Attempt first, second;
+    run_both(handover, [&] { first = early.first_pass(guess); }, [&] { second = late.first_pass(guess); });
+    if (early.saw_nan_or_infinity() || late.saw_nan_or_infinity()) return loss = NAN, kDone;
+    total = Total::of(early.row(), late.row(), target.tiles);
+    is_proved = guess.holds(first + second, total.exponent);
+  }
 
-  const Total total = Total::of(early.row(), late.row(), target.tiles);
   const bool has_grad = grad.matrix.data && total.is_exact();
   // Logits may be overwritten only once it is certain that no other precision will need them.
   const bool rehearse = job.in_place && Doubt::is_possible(target);

@@ -11,6 +11,7 @@ constexpr int kExponentBias = std::numeric_limits<Real>::max_exponent - 1;
 constexpr Real kRounder = Real(3LL << (kMantissaBits - 1));
 // The exponent that stands for probability 0. A sum of one for each frame is still finite.
 constexpr Real kImpossible = Real(-1e20);
+constexpr double kLog2E = 1.4426950408889634;
 
 // x * 2^n for whole n; 0 where that is too small to hold.
 CTCFAST_INLINE Vec ldexp(Vec x, Vec n) {
@@ -117,7 +118,7 @@ inline Scaled Scaled::of(Vec x) { return normalised({x, Vec{}}); }
 
 // The whole n that leaves |x - n log(2)| <= log(2) / 2.
 CTCFAST_INLINE Vec nearest_exponent(Vec x) {
-  return multiply_add(x, broadcast(1.4426950408889634), broadcast(kRounder)) - kRounder;
+  return multiply_add(x, broadcast(kLog2E), broadcast(kRounder)) - kRounder;
 }
 
 // exp(r) for |r| <= log(2) / 2: a Chebyshev fit, within 1.2e-8 in float and 2e-17 in double, and exactly 1 at 0.
@@ -140,7 +141,7 @@ CTCFAST_INLINE Vec exp(Vec x) {
   // One instruction gives the fraction of a power, and `ldexp` here rounds it down by itself. The fit of 2^fraction
   // is within 1.4e-8.
   constexpr float kTerms[] = {2.1612916e-4, 1.2467846e-3, 9.675452e-3, 5.5485282e-2, 0.24022931, 0.69314706, 1};
-  const Vec power = x * 1.4426950408889634f, fraction = _mm512_reduce_ps(power, _MM_FROUND_TO_NEG_INF);
+  const Vec power = x * Real(kLog2E), fraction = _mm512_reduce_ps(power, _MM_FROUND_TO_NEG_INF);
   Vec sum = broadcast(kTerms[0]);
   unroll<6>([&](auto i) CTCFAST_INLINE_LAMBDA { sum = multiply_add(sum, fraction, broadcast(kTerms[i + 1])); });
   return ldexp(sum, power);

@@ -192,7 +192,7 @@ class ShortItems {
       if (writes) {
         Vec columns[kMostShortLabels + 1];
         add_by_column(lane, index, columns);
-        const Denominators found = softmax.write_grad(grad, strip, target, columns, {});
+        const Denominators found = softmax.write_grad(grad, strip, target, columns, Softmax::Known{});
         if (job_.use_softmax && grad.has_softmax) denominators = found;
       }
       scale.add(strip, denominators, shifts_[lane * strips_ + index]);

@@ -70,8 +70,9 @@ class Softmax {
 
   // Where a strip's numerators are, if they are shared.
   struct Known {
-    const Emissions<Scaled>* emissions;
+    const PlainEmissions* emissions;
     int strip;
+    Vec shift;
   };
 
   Denominators denominators(Span strip, Known known = Known{}) {
@@ -113,7 +114,7 @@ class Softmax {
     CompensatedSum sum;
     if (known.emissions) {
       known.emissions->numerators(known.strip, exps);
-      highest = known.emissions->shift(known.strip);
+      highest = known.shift;
       sum.add_all(classes, [=](Index c) CTCFAST_INLINE_LAMBDA { return exps[c]; });
     } else {
       with_rows(item_.logits, classes, [&](auto rows) { rows.read_columns(strip, exps); });

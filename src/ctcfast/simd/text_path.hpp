@@ -86,11 +86,12 @@ inline Status text_path(const Job& job, const Item& item, const Script& script) 
   Arena arena(thread_workspace());
   const Target target(job, item, arena);
   TextEmissions emissions(job, item, target, script, arena);
-  Cells<Score>* const row = first_row<kAlpha, Score>(target, arena);
+  Cells<Score>* const row = arena.take<Cells<Score>>(target.tiles);
+  start_row<kAlpha>(row, target);
   const Fillers* const* const fillers = allow_skips(target, script, row, arena);
   const TextSweep sweep{job, target, emissions, row, fillers, arena.filled(target.blocks, TextSweep::kNotSwept)};
   Checkpoints checkpoints(sweep, {0, target.blocks}, target.all_tiles(), true, arena);
-  checkpoints.record([&](Index block) { emissions.revisit(block); });
+  checkpoints.record([&](Index block) { emissions.read(block); });
   TextTracer tracer(sweep, script, arena);
   checkpoints.unwind(tracer.wanted(), tracer);
   return kDone;

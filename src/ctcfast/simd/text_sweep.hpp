@@ -25,7 +25,7 @@ class TextEmissions {
   }
 
   // Makes `block` the current block.
-  void revisit(Index block) {
+  void read(Index block) {
     classes_.read(block);
     for_each_strip(frames(), [&](int index, Span strip) {
       Vec* const columns = table_ + index * count_;

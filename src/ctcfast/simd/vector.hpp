@@ -214,6 +214,20 @@ CTCFAST_INLINE void transpose(Load load, Store store) {
   unroll<kLanes>([&](auto row) CTCFAST_INLINE_LAMBDA { store(row, rows[row]); });
 }
 
+// Lane i of the result combines all the lanes of row(i). That takes half the shuffles of a transpose.
+template <int kRows = kLanes, int kFirst = 0, class Row, class Combine>
+CTCFAST_INLINE Vec fold_rows(Row row, Combine combine) {
+  if constexpr (kRows == 1) {
+    return row(kFirst);
+  } else {
+    // Lane i of each half has a part of its row i % kHalf, and so has lane i ^ kHalf.
+    constexpr int kHalf = kRows / 2;
+    const Vec a = fold_rows<kHalf, kFirst>(row, combine), b = fold_rows<kHalf, kFirst + kHalf>(row, combine);
+    return combine(shuffle(a, b, [](int lane) { return lane & kHalf ? lane + kLanes : lane; }),
+                   shuffle(a, b, [](int lane) { return (lane & kHalf ? lane + kLanes : lane) ^ kHalf; }));
+  }
+}
+
 // Copies from 1 to kCacheLine bytes.
 CTCFAST_INLINE void copy_part(void* destination, const void* source, Index size) {
 #ifdef __AVX512F__

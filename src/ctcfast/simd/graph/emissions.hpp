@@ -25,7 +25,7 @@ struct FrameSums {
 template <class Number>
 class GraphEmissions {
  public:
-  // Blocks are remembered for `revisit` if the budget allows.
+  // Blocks are remembered if the budget allows.
   GraphEmissions(const Job& job, const Item& item, const GraphTarget& target, Arena& arena)
       : job_(job), item_(item), target_(target), has_wildcard_(target.graph.has_wildcard),
         by_columns_(job.classes <= kMostColumns),
@@ -39,13 +39,13 @@ class GraphEmissions {
     for (int k = 0; k < target.columns; ++k) picks_[k] = {target.class_of[k], k};
   }
 
-  // Makes `block` the current block.
+  // Makes `block` the current block. Blocks are first read in order.
   void read(Index block) {
     move_to(block);
+    if (kept_ && block < blocks_seen_) return;
+    blocks_seen_ = block + 1;
     for_each_strip(frames_, [&](int index, Span strip) { read_strip(first_strip_ + index, strip); });
   }
-
-  void revisit(Index block) { kept_ ? move_to(block) : read(block); }
 
   Span frames() const { return frames_; }
   const Number* columns(int strip) const { return table_ + (first_strip_ + strip) * target_.columns; }
@@ -142,7 +142,7 @@ class GraphEmissions {
   Pick* picks_;
   Delay<Number> delay_;
   Span frames_{};
-  Index first_strip_ = 0;
+  Index first_strip_ = 0, blocks_seen_ = 0;
   Mask invalid_{};
 };
 

@@ -195,13 +195,13 @@ inline bool sweep_floored(const Job& job, const Item& item, const Gradient& grad
 
   for (Index block = target.blocks - 1; block >= 0; --block) {
     throw_if_stopped(job);
-    steps.emissions.revisit(block);
+    steps.emissions.read(block);
     const Real least_sum = steps.find_posteriors(rows + (block * kBlock + 1) * vectors, posteriors + block * pitch);
     if (!(least_sum >= Floored::kLeastSum)) return false;
   }
   for (Index block = 0; grad.matrix.data && std::isfinite(loss) && block < target.blocks; ++block) {
     throw_if_stopped(job);
-    steps.emissions.revisit(block);
+    steps.emissions.read(block);
     steps.write_grad(posteriors + block * pitch);
   }
   return true;
