@@ -37,9 +37,12 @@ CTCFAST_INLINE Score operator+(Score a, Score b) { return {max(a.log, b.log)}; }
 CTCFAST_INLINE Score operator*(Score a, Score b) { return {a.log + b.log}; }
 CTCFAST_INLINE Score normalised(Score x) { return x; }
 
-// As in pruning.hpp. No emission is above its frame's shift, so a path can only lose.
-CTCFAST_INLINE Vec bits_of(Score x) { return x.log * Real(kLog2E); }
-inline double most_gain(const Emissions<Score>&) { return 0; }
+// As `SumCeiling`. No emission is above its frame's shift, so a path can only lose.
+struct ScoreCeiling {
+  void add_block() {}
+  double bits() const { return 0; }
+  static CTCFAST_INLINE Vec bits_of(Score cell) { return cell.log * Real(kLog2E); }
+};
 
 // A score and its path's back-pointers. Blank i is state 2i and label i is state 2i + 1. A frame moves a path on by
 // at most two states, so each state's low two bits are enough: `trail` packs a block's worth into a whole number.
@@ -122,7 +125,7 @@ inline Status find_path(const Job& job, const Item& item, const Path& path, doub
   Arena arena(thread_workspace());
   const Target target(job, item, arena);
   Emissions<Score> emissions(job, item, target, {0, target.blocks}, kTargetClasses, true, arena);
-  const Sweep<kAlpha, Score> sweep(job, target, emissions, arena);
+  const Sweep<kAlpha, Score> sweep(job, target, emissions, nullptr, arena);
   Checkpoints checkpoints(sweep, {0, target.blocks}, target.all_tiles(), true, arena);
   const auto score = [&](Index state) {
     const Cells<Score>& cells = sweep.row[state / 2 / kLanes];
@@ -132,7 +135,8 @@ inline Status find_path(const Job& job, const Item& item, const Path& path, doub
   Guess guess(job, target, 0);
   Index last;
   for (bool is_proved = false; !is_proved;) {
-    const Attempt attempt = Pruner(sweep, guess).record(checkpoints, [&](Index block) { emissions.read(block); });
+    Pruner pruner(sweep, guess, ScoreCeiling());
+    const Attempt attempt = pruner.record(checkpoints, [&](Index block) { emissions.read(block); });
     if (emissions.saw_nan_or_infinity()) return loss = NAN, kDone;
     last = 2 * item.length;
     if (last && score(last - 1) > score(last)) --last;

@@ -1,7 +1,7 @@
 // The emissions of one block of frames, as a sweep takes them.
 #pragma once
 
-#include "target.hpp"
+#include "rows.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
@@ -10,11 +10,11 @@ namespace ctcfast::CTCFAST_BUILD {
 // vectors and one instruction can permute those, they are held as rows, and a `Lookup` picks the labels as they are
 // needed, which is as fast as storing them permuted.
 struct EmissionLayout {
-  const Target& target;
-  Index classes;
+  Index classes, blank_slot;
   bool all_classes;  // or else the target's columns
   bool wants_rows;
-  Index count;  // numbers in a strip
+  Index count;                // numbers in a strip
+  const std::int32_t* slots;  // by position: its label's number in a strip, or its lane in a row
 
   bool as_rows() const { return kFastPermute && wants_rows; }
   // The second vector of a row ends with the last class.
@@ -33,15 +33,15 @@ struct EmissionBlock {
   class Blank {
    public:
     explicit Blank(const EmissionBlock& block) {
-      const Index blank = block.layout.target.class_of[0], lane = block.layout.lane_in_row(blank);
+      const Index slot = block.layout.blank_slot;
       if (block.layout.as_rows()) {
-        first_ = reinterpret_cast<const Real*>(block.numbers + lane / kLanes) + lane % kLanes;
+        first_ = reinterpret_cast<const Real*>(block.numbers + slot / kLanes) + slot % kLanes;
         return;
       }
       first_ = parts_[0], frame_stride_ = 1, part_stride_ = kBlock;
       for (int part = 0; part < kParts; ++part) {
         for_each_strip(block.frames, [&](int index, Span) {
-          const Number& column = block.strip(index)[block.layout.all_classes ? blank : 0];
+          const Number& column = block.strip(index)[slot];
           store<Real>(parts_[part] + index * kLanes, parts_of(column)[part]);
         });
       }
@@ -64,8 +64,7 @@ struct EmissionBlock {
 
   // by_frame[f] = the emissions of a tile's labels in frame f. Not if they are held as rows.
   void spread(Index tile, Number* by_frame) const {
-    const Target& target = layout.target;
-    const std::int32_t* slot_of = (layout.all_classes ? target.label_of : target.column_of) + tile * kLanes;
+    const std::int32_t* slot_of = layout.slots + tile * kLanes;
     for_each_strip(frames, [&](int index, Span) CTCFAST_INLINE_LAMBDA {
       const Number* columns = strip(index);
       Number* rows = by_frame + index * kLanes;
@@ -86,10 +85,9 @@ struct EmissionBlock {
   };
 
   CTCFAST_INLINE Lookup lookup(Index tile) const {
-    Lanes<std::int32_t> labels;
-    std::memcpy(&labels, layout.target.label_of + tile * kLanes, sizeof labels);
-    labels = labels < kLanes ? labels : labels + std::int32_t(2 * kLanes - layout.classes);
-    return {numbers, __builtin_convertvector(labels, Mask)};
+    Lanes<std::int32_t> slots;
+    std::memcpy(&slots, layout.slots + tile * kLanes, sizeof slots);
+    return {numbers, __builtin_convertvector(slots, Mask)};
   }
 
   static constexpr int kParts = sizeof(Number) / sizeof(Vec);

@@ -5,8 +5,8 @@
 
 #include "delay.hpp"
 #include "emission_block.hpp"
-#include "plain.hpp"
 #include "prefetch.hpp"
+#include "target.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
@@ -24,11 +24,11 @@ class Emissions {
   // With `keep`, blocks are remembered if the budget allows.
   Emissions(const Job& job, const Item& item, const Target& target, Span blocks, Reading reading, bool keep,
             Arena& arena)
-      : job_(job), item_(item), target_(target), blocks_(blocks), layout_(layout_for(job, target, reading)),
+      : job_(job), item_(item), target_(target), blocks_(blocks), layout_(layout_for(job, target, reading, arena)),
         // Transposing whole rows costs about a quarter as much for each class as picking classes out of them.
         reads_whole_rows_(job.classes <= 4 * layout_.count + kLanes),
-        kept_(keep && blocks.size() * kStrips * layout_.count * Index(sizeof(Number)) <= job.budget) {
-    const Index strips = (kept_ ? blocks.size() : 1) * kStrips;
+        kept_(keep && blocks.size() * kStrips * layout_.count * Index(sizeof(Number) + sizeof(Vec)) <= job.budget) {
+    const Index strips = slots() * kStrips;
     table_ = arena.take<Number>(strips * layout_.count);
     shifts_ = arena.take<Vec>(strips);
     scores_ = arena.take<Vec>(reads_whole_rows_ ? max(job.classes, 2 * kLanes) : layout_.count);
@@ -51,6 +51,8 @@ class Emissions {
 
   EmissionBlock<Number> block() const { return {layout_, strip(0), frames_}; }
   Span frames() const { return frames_; }
+  Index slots() const { return kept_ ? blocks_.size() : 1; }  // for blocks
+  Index slot() const { return first_strip_ / kStrips; }       // of the current one
   Vec shift(int strip) const { return shifts_[first_strip_ + strip]; }
   Vec dither(Span strip) const { return kSingle && item_.frames > kMostShortFrames ? dither_from(strip.begin) : Vec{}; }
   bool saw_nan_or_infinity() const { return any(invalid_); }
@@ -64,26 +66,20 @@ class Emissions {
     return {item_.logits, classes, block_frames(frames_.begin / kBlock + step, item_.frames), tiles};
   }
 
-  // Each frame's sum over a strip.
-  Vec sums(int index) const {
-    const Number* const numbers = strip(index);
-    const auto plain = [=](Index i) CTCFAST_INLINE_LAMBDA { return ldexp(numbers[i].mantissa, numbers[i].exponent); };
-    if (layout_.as_rows())
-      return fold_rows([&](int i) CTCFAST_INLINE_LAMBDA { return plain(2 * i) + plain(2 * i + 1); },
-                       [](Vec a, Vec b) { return a + b; });
-    Vec sum{};
-    for (Index k = 0, count = layout_.count; k < count; ++k) sum += plain(k);
-    return sum;
-  }
-
   // The emissions of one of the target's columns over a strip. Only with kTargetColumns.
   const Number& column(int index, Index k) const { return strip(index)[k]; }
 
  private:
-  static EmissionLayout layout_for(const Job& job, const Target& target, Reading reading) {
+  static EmissionLayout layout_for(const Job& job, const Target& target, Reading reading, Arena& arena) {
     const bool all = reading == kAllClasses;
     const bool as_rows = kFastPermute && reading != kTargetColumns && job.classes <= 2 * kLanes;
-    return {target, job.classes, all, as_rows, as_rows ? 2 * kLanes : all ? job.classes : target.columns};
+    if (!as_rows && !all) return {job.classes, 0, false, false, target.columns, target.column_of};
+    if (!as_rows) return {job.classes, job.blank, true, false, job.classes, target.label_of};
+    std::int32_t* const slots = arena.take<std::int32_t>(target.tiles * kLanes);
+    EmissionLayout layout{job.classes, 0, all, true, 2 * kLanes, slots};
+    layout.blank_slot = layout.lane_in_row(job.blank);
+    for (Index i = 0; i < target.tiles * kLanes; ++i) slots[i] = layout.lane_in_row(target.label_of[i]);
+    return layout;
   }
 
   // Memory is faster to read in rising order, which repays the sort unless the item is short.
@@ -171,50 +167,6 @@ class Emissions {
   Span seen_{}, frames_{};  // the blocks that have been read, and the frames of the current one
   Index first_strip_ = 0;
   Mask invalid_{};
-};
-
-// A block's emissions as plain numbers.
-class PlainEmissions {
- public:
-  PlainEmissions(const Emissions<Scaled>& emissions, Arena& arena)
-      : emissions_(emissions), layout_(emissions.block().layout), table_(arena.take<Plain>(kStrips * layout_.count)) {}
-
-  // Takes the current block of the emissions.
-  void update() {
-    const EmissionBlock<Scaled> block = emissions_.block();
-    Plain* const table = table_;
-    Mask underflows{};
-    for (Index i = 0, count = ceil_div(block.frames.size(), kLanes) * layout_.count; i < count; ++i) {
-      const Scaled number = block.numbers[i];
-      table[i] = {ldexp(number.mantissa, number.exponent)};
-      underflows |= (number.exponent < 2 - kExponentBias) & (number.exponent > kImpossible);
-    }
-    are_exact_ = !any(underflows);
-  }
-
-  EmissionBlock<Plain> block() const { return {layout_, table_, emissions_.frames()}; }
-  bool are_exact() const { return are_exact_; }
-
-  // columns[c] = the emission of class c over a strip. Only with kAllClasses.
-  void numerators(int index, Vec* columns) const {
-    const Plain* const numbers = block().strip(index);
-    if (!layout_.as_rows()) {
-      for (Index c = 0, count = layout_.count; c < count; ++c) columns[c] = numbers[c].value;
-      return;
-    }
-    // The first vector is right where the two overlap.
-    for (int half = layout_.classes > kLanes; half >= 0; --half) {
-      Vec* const destination = columns + half * (layout_.classes - kLanes);
-      transpose([&](int i) CTCFAST_INLINE_LAMBDA { return numbers[2 * i + half].value; },
-                [&](int i, Vec column) CTCFAST_INLINE_LAMBDA { destination[i] = column; });
-    }
-  }
-
- private:
-  const Emissions<Scaled>& emissions_;
-  const EmissionLayout& layout_;
-  Plain* const table_;  // (strips, count)
-  bool are_exact_ = false;
 };
 
 }  // namespace ctcfast::CTCFAST_BUILD

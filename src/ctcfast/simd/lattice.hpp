@@ -1,7 +1,7 @@
 // The CTC recursion, over any number type with + and *.
 #pragma once
 
-#include "emissions.hpp"
+#include "plain_emissions.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
@@ -54,9 +54,36 @@ struct AlongLanes {
   }
 };
 
+// The same for plain numbers whose unit differs from one position to the next, by `factor`.
+template <class Links>
+struct BetweenUnits {
+  Links& links;
+  Vec factor;
+
+  CTCFAST_INLINE Converted pass(Plain tile) { return {links.pass(tile).value, factor}; }
+  static CTCFAST_INLINE Plain enter(Plain staying, Plain entering, Unweighted) { return plus_entry(staying, entering); }
+};
+template <class Links>
+BetweenUnits(Links&, Vec) -> BetweenUnits<Links>;
+
+// A tile's cells as multiples of 2^units, and back.
+CTCFAST_INLINE Cells<Plain> in_units(const Cells<Scaled>& cells, Vec units) {
+  return {{cells.blank.over(units)}, {cells.label.over(units)}};
+}
+CTCFAST_INLINE Cells<Scaled> with_exponents(const Cells<Plain>& cells, Vec units) {
+  return {with_exponent(cells.blank, units), with_exponent(cells.label, units)};
+}
+
+// A cell that has overflowed stays infinite or NaN.
+inline bool has_overflowed(const Cells<Plain>* row, Span tiles) {
+  Vec sum{};
+  for (Index tile = tiles.begin; tile < tiles.end; ++tile) sum += row[tile].blank.value + row[tile].label.value;
+  return any(~(sum < kInfinity));
+}
+
 // Takes alpha over one frame. `enter` is an addition, with the delay penalty's weight on its second term.
-template <class Number, class Links, class Emission, class Weight = Unweighted>
-CTCFAST_INLINE void advance(Cells<Number>& alpha, Links& links, Mask repeat, Emission p_blank, Emission p_label,
+template <class Number, class Links, class Flags, class Emission, class Weight = Unweighted>
+CTCFAST_INLINE void advance(Cells<Number>& alpha, Links& links, Flags repeat, Emission p_blank, Emission p_label,
                             Weight weight = {}) {
   const Number entering = alpha.blank + links.pass(alpha.label);
   alpha.label = links.enter(alpha.label, select(repeat, alpha.blank, entering), weight) * p_label;
@@ -64,9 +91,9 @@ CTCFAST_INLINE void advance(Cells<Number>& alpha, Links& links, Mask repeat, Emi
 }
 
 // Takes beta back over one frame: the transpose of `advance`.
-template <class Number, class Links, class Weight>
-CTCFAST_INLINE void retreat(Cells<Number>& beta, Links& links, Mask repeat, Number p_blank, Number p_label,
-                            Weight weight) {
+template <class Number, class Links, class Flags, class Weight = Unweighted>
+CTCFAST_INLINE void retreat(Cells<Number>& beta, Links& links, Flags repeat, Number p_blank, Number p_label,
+                            Weight weight = {}) {
   const Number blank = beta.blank * p_blank, label = beta.label * p_label;
   beta.blank = links.enter(blank, label, weight);
   beta.label = label + links.pass(select(repeat, blank, beta.blank));
@@ -78,52 +105,89 @@ constexpr Index nth(Span span, Index n) {
   return kDirection == kAlpha ? span.begin + n : span.end - 1 - n;
 }
 
-// Tiles that go through a block together, held in registers. One alone would wait on its own latency, and
-// under AVX-512 four gain nothing over three.
+// Tiles that go through a block together, held in registers. One alone would wait on its own latency.
 template <class Number>
 constexpr int kGroupOf = (kVectorBytes == 64 ? 6 : 4) * sizeof(Vec) / sizeof(Number);
 
-// Takes a row of tiles through a block's frames, a group at a time. Cells outside `tiles` count as zero.
+// A row of tiles on its way through a block's frames, a group at a time. Cells outside `tiles` count as zero.
 //   shared[frame]       is what all the tiles use at that frame
 //   spread(tile, slot)  gives a tile's own emissions; `slot` is its place in its group
-//   step(tile, frame, cells, links, repeat, shared[frame], own emissions)  takes a tile over one frame
-template <Direction kDirection, class Number, class Shared, class Spread, class Step>
-CTCFAST_INLINE void sweep_tiles(Cells<Number>* row, Span tiles, const Target& target, Index frames, Shared& shared,
-                                Spread& spread, const Step& step) {
-  constexpr int kGroup = kGroupOf<Number>;
-  Number edges[kBlock];
-  for (Number& edge : edges) edge = Number::zero();
+//   step(tile, frame, cells, links, repeats[tile], shared[frame], own emissions)  takes a tile over one frame
+template <Direction kDirection, class Number, class Flags, class Shared, class Spread, class Step>
+struct TileSweep {
+  Cells<Number>* const row;
+  const Flags* const repeats;
+  Shared& shared;
+  Spread& spread;
+  const Step step;
+  Number* const edges;  // by frame: what one group hands on to the next
 
-  const auto sweep_group = [&](Index done, auto size) CTCFAST_INLINE_LAMBDA {
-    constexpr int kSize = decltype(size)::value;
-    const auto tile = [&](int slot) { return nth<kDirection>(tiles, done + slot); };
-    decltype(spread(0, 0)) own[kSize];
-    Cells<Number> cells[kSize];
-    Mask repeat[kSize];
-    unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA { own[slot] = spread(tile(slot), slot); });
-    unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
-      cells[slot] = row[tile(slot)];
-      repeat[slot] = target.repeats[tile(slot)];
-    });
-    for (Index n = 0; n < frames; ++n) {
-      const Index frame = nth<kDirection>({0, frames}, n);
-      auto&& at_frame = shared[frame];
-      AlongLanes<kDirection, Number> links{edges[frame]};
+  template <int kSize>
+  class Group {
+   public:
+    CTCFAST_INLINE Group(const TileSweep& sweep, Span tiles, Index done)
+        : sweep_(sweep), first_(nth<kDirection>(tiles, done)) {
+      unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA { own_[slot] = sweep.spread(tile(slot), slot); });
       unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
-        step(tile(slot), frame, cells[slot], links, repeat[slot], at_frame, own[slot]);
+        cells_[slot] = sweep.row[tile(slot)];
+        repeat_[slot] = sweep.repeats[tile(slot)];
       });
-      edges[frame] = links.edge;
     }
-    unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
-      row[tile(slot)] = {normalised(cells[slot].blank), normalised(cells[slot].label)};
-    });
-  };
 
+    CTCFAST_INLINE void step(Index n, Index frames) {
+      const Index frame = nth<kDirection>({0, frames}, n);
+      auto&& at_frame = sweep_.shared[frame];
+      AlongLanes<kDirection, Number> links{sweep_.edges[frame]};
+      unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
+        sweep_.step(tile(slot), frame, cells_[slot], links, repeat_[slot], at_frame, own_[slot]);
+      });
+      sweep_.edges[frame] = links.edge;
+    }
+
+    CTCFAST_INLINE void finish() {
+      unroll<kSize>([&](int slot) CTCFAST_INLINE_LAMBDA {
+        sweep_.row[tile(slot)] = {normalised(cells_[slot].blank), normalised(cells_[slot].label)};
+      });
+    }
+
+   private:
+    CTCFAST_INLINE Index tile(int slot) const { return kDirection == kAlpha ? first_ + slot : first_ - slot; }
+
+    const TileSweep& sweep_;
+    const Index first_;
+    std::invoke_result_t<Spread, Index, int> own_[kSize];
+    Cells<Number> cells_[kSize];
+    Flags repeat_[kSize];
+  };
+};
+
+template <class Number>
+struct Edges {
+  Number by_frame[kBlock];
+
+  CTCFAST_INLINE Edges() {
+    unroll<kBlock>([&](int frame) CTCFAST_INLINE_LAMBDA { by_frame[frame] = Number::zero(); });
+  }
+};
+
+template <Direction kDirection, class Number, class Flags, class Shared, class Spread, class Step>
+CTCFAST_INLINE auto tile_sweep(Cells<Number>* row, const Flags* repeats, Shared& shared, Spread& spread,
+                               const Step& step, Edges<Number>&& edges = {}) {
+  return TileSweep<kDirection, Number, Flags, Shared, Spread, Step>{row, repeats, shared, spread, step, edges.by_frame};
+}
+
+// Runs some sweeps side by side, so that each works while another waits.
+template <int kGroup, class... Sweeps>
+CTCFAST_INLINE void sweep_tiles(Span tiles, Index frames, const Sweeps&... sweeps) {
+  const auto run = [frames](auto&&... groups) CTCFAST_INLINE_LAMBDA {
+    for (Index n = 0; n < frames; ++n) (groups.step(n, frames), ...);
+    (groups.finish(), ...);
+  };
   for (Index done = 0, size; done < tiles.size(); done += size) {
     const Index left = tiles.size() - done;
     size = kGroup < left && left < 2 * kGroup ? left / 2 : min(left, kGroup);
     unroll<kGroup>([&](auto i) CTCFAST_INLINE_LAMBDA {
-      if (size == i + 1) sweep_group(done, std::integral_constant<int, decltype(i)::value + 1>());
+      if (size == i + 1) run(typename Sweeps::template Group<decltype(i)::value + 1>(sweeps, tiles, done)...);
     });
   }
 }
@@ -143,25 +207,28 @@ CTCFAST_INLINE void sweep_block(Cells<Number>* row, Span tiles, const Target& ta
       visit(tile, frame, cells);
       if constexpr (kDirection == kBeta) retreat(cells, links, repeat, p_blank, p_label[frame], weights[frame]);
     };
-    sweep_tiles<kDirection>(row, tiles, target, frames, blanks, spread, step);
+    sweep_tiles<kGroupOf<Number>>(tiles, frames, tile_sweep<kDirection>(row, target.repeats, blanks, spread, step));
   };
   if constexpr (std::is_same_v<Number, Scaled>)
     if (emissions.delay()) return sweep(*emissions.delay());
   sweep(NoDelay());
 }
 
-// The same for a sweep that has no further use for the emissions.
+// Calls body(spread), for a sweep of `Number`s that has no further use for the emissions.
+template <class Number, class Emission, class Body>
+CTCFAST_INLINE void with_spread(const EmissionBlock<Emission>& block, Body body) {
+  if (block.layout.as_rows()) return body([&](Index tile, int) { return block.lookup(tile); });
+  Emission by_frame[kGroupOf<Number>][kBlock];
+  body([&](Index tile, int slot) { return block.spread(tile, by_frame[slot]), by_frame[slot]; });
+}
+
+// `sweep_block` for such a sweep.
 template <Direction kDirection, class Number, class Emission, class Visit>
 CTCFAST_INLINE void sweep_block(Cells<Number>* row, Span tiles, const Target& target,
                                 const Emissions<Emission>& emissions, Visit visit) {
-  const EmissionBlock<Emission> block = emissions.block();
-  if (block.layout.as_rows()) {
-    const auto look_up = [&](Index tile, int) { return block.lookup(tile); };
-    return sweep_block<kDirection>(row, tiles, target, emissions, look_up, visit);
-  }
-  Emission by_frame[kGroupOf<Number>][kBlock];
-  const auto spread = [&](Index tile, int slot) { return block.spread(tile, by_frame[slot]), by_frame[slot]; };
-  sweep_block<kDirection>(row, tiles, target, emissions, spread, visit);
+  with_spread<Number>(emissions.block(), [&](auto spread) CTCFAST_INLINE_LAMBDA {
+    sweep_block<kDirection>(row, tiles, target, emissions, spread, visit);
+  });
 }
 
 // The same for a sweep that only wants the row at the end of the block.

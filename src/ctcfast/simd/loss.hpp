@@ -24,7 +24,8 @@ class Half {
         softmax_(job, item, arena),
         shares_numerators_(softmax_.shares_numerators(target)),
         emissions_(job, item, target, blocks, shares_numerators_ ? kAllClasses : kTargetClasses, with_grad_, arena),
-        plain_(emissions_, arena), sweep_(job, target, emissions_, arena), row_(sweep_.row),
+        plain_(emissions_, arena), wide_(target, plain_, arena), sweep_(job, target, emissions_, &wide_, arena),
+        row_(sweep_.row),
         checkpoints_(sweep_, blocks, target.all_tiles(), with_grad_, arena) {}
 
   // Writing the gradient gives the softmax's denominators, so the first pass can leave them to the second.
@@ -33,7 +34,7 @@ class Half {
   // It may be made again, with another guess.
   Attempt first_pass(const Guess& guess) {
     softmax_.backwards = kDirection == kBeta;
-    return Pruner(sweep_, guess).record(checkpoints_, [&](Index block) {
+    return Pruner(sweep_, guess, SumCeiling(plain_)).record(checkpoints_, [&](Index block) {
       emissions_.read(block);
       if (defers_softmax() || block != nth<kDirection>(blocks_, scales_recorded_)) return;
       record_scale(block);
@@ -142,6 +143,7 @@ class Half {
   const bool shares_numerators_;
   Emissions<Scaled> emissions_;
   PlainEmissions plain_;
+  WideSweep<kDirection> wide_;
   const Sweep<kDirection, Scaled> sweep_;
   Cells<Scaled>* const row_;
   Checkpoints<Sweep<kDirection, Scaled>> checkpoints_;
@@ -167,9 +169,10 @@ inline bool write_both_halves(Half<kAlpha>& early, Half<kBeta>& late, const Tota
 }
 
 // The bits by which a cell has to be below the total, so that all such cells together are a thousandth of its rounding.
-inline double pruning_margin(const Target& target) {
+inline double pruning_margin(const Job& job, const Target& target) {
   const int cells = 64 - __builtin_clzll(2 * (target.length + 1) * target.blocks);
-  return kMantissaBits + 11 + cells + target.length * (kEntryWeight - 1) * kLog2E;
+  const double weights = target.length * (kEntryWeight - 1) * kLog2E;
+  return kMantissaBits + 12 + cells + weights + SumCeiling::most_error(job, target);
 }
 
 // Sets the loss. Where that is finite, also writes the counted frames of the gradient.
@@ -182,7 +185,7 @@ inline Status sweep_item(const Job& job, const Item& item, const Gradient& grad,
   double* log_scales = arena.take<double>(target.blocks);
   Half<kAlpha> early(job, item, grad, target, {0, target.blocks / 2}, log_scales, arena);
   Half<kBeta> late(job, item, grad, target, {target.blocks / 2, target.blocks}, log_scales, arena);
-  Guess guess(job, target, pruning_margin(target));
+  Guess guess(job, target, pruning_margin(job, target));
   Total total;
   for (bool is_proved = false; !is_proved;) {
     Attempt first, second;

@@ -28,7 +28,7 @@ class Posteriors {
   // Takes alpha forward and beta back over these tiles of the current block, and adds their products to the columns.
   // Only the row that is `wanted` is sure to have moved.
   void add(Cells<Scaled>* alpha, Cells<Scaled>* beta, Direction wanted, Span tiles, const Prefetcher prefetch) {
-    if (!add_as_plain(alpha, beta, wanted, tiles, prefetch)) add_as_scaled(alpha, beta, tiles, prefetch);
+    if (!add_as_plain(alpha, beta, wanted, tiles, prefetch)) add_as_scaled(alpha, beta, tiles);
   }
 
   // Each column's posterior over a strip, once all tiles are added. Lanes past the last frame are 0.
@@ -42,41 +42,35 @@ class Posteriors {
   template <class Number>
   struct Tile {
     Number p_label[kBlock];
-    Cells<Number> alpha[kBlock];
-    Vec label[kBlock];  // the posteriors
+    Cells<Number> alpha[kBlock], beta[kBlock];
   };
 
   Vec* strip(int index) const { return columns_ + index * target_.columns; }
 
   // Calls body(spread), where that gives a tile's emissions as `sweep_tiles` wants them.
   template <class Number, class Body>
-  static CTCFAST_INLINE void with_spread(EmissionBlock<Number> block, Tile<Number>* stored, Span tiles, Body body) {
+  static CTCFAST_INLINE void with_stored_spread(EmissionBlock<Number> block, Tile<Number>* stored, Span tiles, Body body) {
     if (block.layout.as_rows()) return body([&](Index tile, int) { return block.lookup(tile); });
     const auto spread = [=](Index tile, int) { return stored[tile - tiles.begin].p_label; };
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) block.spread(tile, spread(tile, 0));
     body(spread);
   }
 
-  void add_as_scaled(Cells<Scaled>* alpha, Cells<Scaled>* beta, Span tiles, const Prefetcher prefetch) {
+  void add_as_scaled(Cells<Scaled>* alpha, Cells<Scaled>* beta, Span tiles) {
     Tile<Scaled>* const stored = scaled_tiles_;
     const Index first = tiles.begin;
-    const Vec reference = broadcast(total_exponent_);
-    Vec blank[kBlock];
-    unroll<kBlock>([&](int frame) CTCFAST_INLINE_LAMBDA { blank[frame] = Vec{}; });
-    with_spread(emissions_.block(), stored, tiles, [&](auto spread) {
+    with_stored_spread(emissions_.block(), stored, tiles, [&](auto spread) {
       sweep_block<kAlpha>(alpha, tiles, target_, emissions_, spread,
                           [=](Index tile, Index frame, const Cells<Scaled>& alpha) CTCFAST_INLINE_LAMBDA {
                             stored[tile - first].alpha[frame] = alpha;
                           });
       sweep_block<kBeta>(beta, tiles, target_, emissions_, spread,
-                         [=, &blank](Index tile, Index frame, const Cells<Scaled>& beta) CTCFAST_INLINE_LAMBDA {
-                           prefetch(tile, frame);
-                           Tile<Scaled>& here = stored[tile - first];
-                           blank[frame] += (here.alpha[frame].blank * beta.blank).over(reference);
-                           here.label[frame] = (here.alpha[frame].label * beta.label).over(reference);
+                         [=](Index tile, Index frame, const Cells<Scaled>& beta) CTCFAST_INLINE_LAMBDA {
+                           stored[tile - first].beta[frame] = beta;
                          });
     });
-    add_by_column(stored, tiles, blank, 1);
+    const Vec reference = broadcast(total_exponent_);
+    add_by_column(stored, tiles, 1, [=](Scaled a, Scaled b) CTCFAST_INLINE_LAMBDA { return (a * b).over(reference); });
   }
 
   // Tells whether plain numbers had the range for it. If not, nothing that matters has changed.
@@ -84,37 +78,39 @@ class Posteriors {
     if (emissions_.delay() || !plain_.are_exact()) return false;
     if (tiles.end == target_.tiles) clear_past_end(alpha[tiles.end - 1]);
     if (!tilt_.fit(alpha, beta, tiles, total_exponent_)) return false;
-    to_plain<kAlpha>(alpha, plain_alpha_, tiles);
-    to_plain<kBeta>(beta, plain_beta_, tiles);
+    for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
+      plain_alpha_[tile] = in_units(alpha[tile], tilt_.units(kAlpha, tile));
+      plain_beta_[tile] = in_units(beta[tile], tilt_.units(kBeta, tile));
+    }
 
     Tile<Plain>* const stored = plain_tiles_;
     const Index first = tiles.begin, frames = emissions_.frames().size();
     const Vec factor = tilt_.factor();
     const EmissionBlock<Plain>::Blank blanks(plain_.block());
-    Vec blank[kBlock];
-    unroll<kBlock>([&](int frame) CTCFAST_INLINE_LAMBDA { blank[frame] = Vec{}; });
     const auto forward = [=](Index tile, Index frame, Cells<Plain>& alpha, auto& links, Mask repeat, Plain p_blank,
                              const auto& p_label) CTCFAST_INLINE_LAMBDA {
-      Tilt::Across<std::decay_t<decltype(links)>> across{links, factor};
-      advance(alpha, across, repeat, p_blank, p_label[frame]);
+      BetweenUnits between{links, factor};
+      advance(alpha, between, repeat, p_blank, p_label[frame]);
       stored[tile - first].alpha[frame] = alpha;
     };
-    const auto back = [=, &blank](Index tile, Index frame, Cells<Plain>& beta, auto& links, Mask repeat, Plain p_blank,
-                                  const auto& p_label) CTCFAST_INLINE_LAMBDA {
-      Tile<Plain>& here = stored[tile - first];
-      blank[frame] = multiply_add(here.alpha[frame].blank.value, beta.blank.value, blank[frame]);
-      here.label[frame] = here.alpha[frame].label.value * beta.label.value;
-      Tilt::Across<std::decay_t<decltype(links)>> across{links, factor};
-      retreat(beta, across, repeat, p_blank, p_label[frame], Unweighted());
+    const auto back = [=](Index tile, Index frame, Cells<Plain>& beta, auto& links, Mask repeat, Plain p_blank,
+                          const auto& p_label) CTCFAST_INLINE_LAMBDA {
+      BetweenUnits between{links, factor};
+      prefetch(tile, frame);
+      stored[tile - first].beta[frame] = beta;
+      retreat(beta, between, repeat, p_blank, p_label[frame]);
     };
-    prefetch.all(frames);
-    with_spread(plain_.block(), stored, tiles, [&](auto spread) {
-      sweep_tiles<kAlpha>(plain_alpha_, tiles, target_, frames, blanks, spread, forward);
-      sweep_tiles<kBeta>(plain_beta_, tiles, target_, frames, blanks, spread, back);
+    with_stored_spread(plain_.block(), stored, tiles, [&](auto spread) CTCFAST_INLINE_LAMBDA {
+      sweep_tiles<kGroupOf<Plain> / 2>(tiles, frames,
+                                       tile_sweep<kAlpha>(plain_alpha_, target_.repeats, blanks, spread, forward),
+                                       tile_sweep<kBeta>(plain_beta_, target_.repeats, blanks, spread, back));
     });
-    if (has_overflowed(tiles)) return false;
-    wanted == kAlpha ? to_scaled<kAlpha>(plain_alpha_, alpha, tiles) : to_scaled<kBeta>(plain_beta_, beta, tiles);
-    add_by_column(stored, tiles, blank, std::ldexp(Real(1), -Tilt::kSpare));
+    if (has_overflowed(plain_alpha_, tiles) || has_overflowed(plain_beta_, tiles)) return false;
+    const auto [row, moved] = wanted == kAlpha ? std::pair(alpha, plain_alpha_) : std::pair(beta, plain_beta_);
+    for (Index tile = tiles.begin; tile < tiles.end; ++tile)
+      row[tile] = with_exponents(moved[tile], tilt_.units(wanted, tile));
+    const auto product = [](Plain a, Plain b) CTCFAST_INLINE_LAMBDA { return a.value * b.value; };
+    add_by_column(stored, tiles, std::ldexp(Real(1), -Tilt::kSpare), product);
     return true;
   }
 
@@ -125,53 +121,36 @@ class Posteriors {
     alpha.label = select(lane_numbers() >= last, Scaled::zero(), alpha.label);
   }
 
-  template <Direction kDirection>
-  void to_plain(const Cells<Scaled>* from, Cells<Plain>* to, Span tiles) const {
-    for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
-      const Vec units = tilt_.units<kDirection>(tile);
-      to[tile] = {{from[tile].blank.over(units)}, {from[tile].label.over(units)}};
-    }
-  }
-
-  template <Direction kDirection>
-  void to_scaled(const Cells<Plain>* from, Cells<Scaled>* to, Span tiles) const {
-    for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
-      const Vec units = tilt_.units<kDirection>(tile);
-      to[tile] = {with_exponent(from[tile].blank, units), with_exponent(from[tile].label, units)};
-    }
-  }
-
-  // A cell that has overflowed stays infinite or NaN.
-  bool has_overflowed(Span tiles) const {
-    Vec sum{};
-    for (Index tile = tiles.begin; tile < tiles.end; ++tile)
-      sum += (plain_alpha_[tile].blank.value + plain_alpha_[tile].label.value) +
-             (plain_beta_[tile].blank.value + plain_beta_[tile].label.value);
-    return any(~(sum < kInfinity));
-  }
-
   // With frames along the lanes, adding a label to its class's column is one vector addition.
-  template <class Number>
-  void add_by_column(Tile<Number>* stored, Span tiles, const Vec* blank, Real unit) {
-    for_each_strip(emissions_.frames(), [&](int index, Span frames) {
+  // product(alpha, beta) times `unit` is a cell's share of the total.
+  template <class Number, class Product>
+  void add_by_column(Tile<Number>* stored, Span tiles, Real unit, Product product) {
+    const Index frames = emissions_.frames().size(), count = tiles.size();
+    for (Index frame = frames; frame % kLanes; ++frame)
+      for (Index n = 0; n < count; ++n) stored[n].alpha[frame] = stored[n].beta[frame] = Cells<Number>::zero();
+    const Vec units = broadcast(unit);
+    for (int index = 0, first = 0; first < frames; ++index, first += kLanes) {
       Vec* const columns = strip(index);
-      Vec sum = fold_rows([&](int i) CTCFAST_INLINE_LAMBDA { return blank[index * kLanes + i]; },
-                          [](Vec a, Vec b) { return a + b; });
-      columns[0] += sum * unit;
-      for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
-        Vec* label = stored[tile - tiles.begin].label + index * kLanes;
-        for (Index i = frames.size(); i < kLanes; ++i) label[i] = Vec{};
-        const std::int32_t* column_of = target_.column_of + tile * kLanes;
+      Vec blanks[kLanes] = {};
+      for (Index n = 0; n < count; ++n)
+        unroll<kLanes>([&](int i) CTCFAST_INLINE_LAMBDA {
+          blanks[i] += product(stored[n].alpha[first + i].blank, stored[n].beta[first + i].blank);
+        });
+      Vec sum = fold_rows([&](int i) CTCFAST_INLINE_LAMBDA { return blanks[i]; }, [](Vec a, Vec b) { return a + b; });
+      columns[0] += sum * units;
+      for (Index n = 0; n < count; ++n) {
+        const Cells<Number>*const alpha = stored[n].alpha + first, *const beta = stored[n].beta + first;
+        const std::int32_t* column_of = target_.column_of + (tiles.begin + n) * kLanes;
         Vec tile_sum{};
-        transpose([&](int i) CTCFAST_INLINE_LAMBDA { return label[i]; },
+        transpose([&](int i) CTCFAST_INLINE_LAMBDA { return product(alpha[i].label, beta[i].label); },
                   [&](int i, Vec position) CTCFAST_INLINE_LAMBDA {
-                    columns[column_of[i]] = multiply_add(position, broadcast(unit), columns[column_of[i]]);
+                    columns[column_of[i]] = multiply_add(position, units, columns[column_of[i]]);
                     tile_sum += position;
                   });
         sum += tile_sum;
       }
-      sums_[index] += sum * unit;
-    });
+      sums_[index] += sum * units;
+    }
   }
 
   const Target& target_;

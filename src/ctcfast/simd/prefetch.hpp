@@ -24,12 +24,6 @@ class Prefetcher {
       __builtin_prefetch(reinterpret_cast<const char*>(first_row_ + frame * stride_ + offset), 0, 2);
   }
 
-  void all(Index frames) const {
-    for (Index frame = 0; frame < frames; ++frame)
-      for (Index offset = 0; offset < row_bytes_; offset += kCacheLine)
-        __builtin_prefetch(reinterpret_cast<const char*>(first_row_ + frame * stride_ + offset), 0, 2);
-  }
-
  private:
   std::uintptr_t first_row_ = 0;
   Index stride_ = 0, row_bytes_ = 0, step_bytes_ = 0, first_tile_ = 0;

@@ -8,6 +8,8 @@
 #include <cmath>
 
 #include "checkpoints.hpp"
+#include "softmax.hpp"
+#include "wide_sweep.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
@@ -23,13 +25,18 @@ struct Sweep {
   Cells<Number>* row;
   Span* kept;  // by block, and for one more at either end: the tiles that are left after it
 
-  Sweep(const Job& job, const Target& target, Emissions<Number>& emissions, Arena& arena)
+  WideSweep<kWay>* wide;  // null, or a faster way to try first
+
+  Sweep(const Job& job, const Target& target, Emissions<Number>& emissions, WideSweep<kWay>* wide, Arena& arena)
       : job(job), target(target), emissions(emissions), row(arena.take<Cells<Number>>(target.tiles)),
-        kept(arena.filled(target.blocks + 2, target.all_tiles()) + 1) {}
+        kept(arena.filled(target.blocks + 2, target.all_tiles()) + 1), wide(wide) {}
 
   // Takes the row through the current block of `emissions`.
   void move(Span tiles) const {
-    sweep_block<kDirection>(row, tiles, target, emissions);
+    bool has_moved = false;
+    if constexpr (std::is_same_v<Number, Scaled>)
+      has_moved = !emissions.delay() && wide->move(row, tiles, emissions.prefetcher(kStep, tiles));
+    if (!has_moved) sweep_block<kDirection>(row, tiles, target, emissions);
     clear_dropped(emissions.frames().begin / kBlock, tiles);
   }
 
@@ -101,28 +108,39 @@ class Guess {
   Index wasted_ = 0;
 };
 
-// For the sum of all paths. best_path.hpp has the same two for the best one.
-//
-// A bound on log2(number), for a normalised one.
-CTCFAST_INLINE Vec bits_of(Scaled number) { return number.exponent + 1; }
+// The most that a cell can hold in a sum over paths. Paths from one cell differ in their classes, so a frame multiplies
+// what they add up to by at most the sum of its emissions.
+class SumCeiling {
+ public:
+  // Bits by which `bits` may be off, from leaving out mantissas and from rounding.
+  static double most_error(const Job& job, const Target& target) {
+    const double roundings = target.frames * (min(job.classes, target.columns + kMostColumns) + 64.);
+    return 2 * kLanes + roundings * std::numeric_limits<Real>::epsilon();
+  }
 
-// A bound on log2 of what a cell's paths can be multiplied by in the current block. Paths from one cell differ in their
-// classes, so in each frame that is the sum of the emissions.
-inline double most_gain(const Emissions<Scaled>& emissions) {
-  double gain = 0;
-  for_each_strip(emissions.frames(), [&](int index, Span strip) {
-    const Vec logs = log(Scaled::of(emissions.sums(index)));
-    gain += lane_sum(select(lane_numbers() < Real(strip.size()), logs, Vec{}));
-  });
-  const double roundings = kBlock * (emissions.block().layout.count + 64) * std::numeric_limits<Real>::epsilon();
-  return (gain + roundings) * kLog2E;
-}
+  explicit SumCeiling(PlainEmissions& emissions) : emissions_(emissions) {}
+
+  void add_block() {
+    emissions_.update();
+    for_each_strip(emissions_.block().frames, [&](int index, Span strip) {
+      const Vec sums = select(lane_numbers() < Real(strip.size()), emissions_.sums(index), broadcast(1));
+      product_ = normalised({product_.mantissa * sums, product_.exponent});
+    });
+  }
+
+  double bits() const { return lane_sum(product_.exponent); }
+  static CTCFAST_INLINE Vec bits_of(Scaled cell) { return cell.exponent; }
+
+ private:
+  PlainEmissions& emissions_;
+  Scaled product_ = Scaled::one();
+};
 
 // Makes one attempt at a sweep, and drops the tiles at either end of the row while their regret is past the guess.
-template <class Sweep>
+template <class Sweep, class Ceiling>
 class Pruner {
  public:
-  Pruner(const Sweep& sweep, const Guess& guess) : sweep_(sweep), guess_(guess) {}
+  Pruner(const Sweep& sweep, const Guess& guess, Ceiling ceiling) : sweep_(sweep), guess_(guess), ceiling_(ceiling) {}
 
   // prepare(block) makes a block's emissions current.
   template <class Prepare>
@@ -138,7 +156,8 @@ class Pruner {
 
   bool review(Index block, Span tiles) {
     frames_ += sweep_.emissions.frames().size();
-    attempt_.ceiling += most_gain(sweep_.emissions);
+    ceiling_.add_block();
+    attempt_.ceiling = ceiling_.bits();
     attempt_.tiles += tiles.size();
     if (frames_ < kWarmUp) return true;
 
@@ -167,12 +186,15 @@ class Pruner {
   // The least.
   double regret_of(Span tiles) const {
     const auto* const row = sweep_.row + tiles.begin;
-    const auto bits = [=](Index i) CTCFAST_INLINE_LAMBDA { return max(bits_of(row[i].blank), bits_of(row[i].label)); };
+    const auto bits = [=](Index i) CTCFAST_INLINE_LAMBDA {
+      return max(Ceiling::bits_of(row[i].blank), Ceiling::bits_of(row[i].label));
+    };
     return attempt_.ceiling - lane_max(highest_of(tiles.size(), bits));
   }
 
   const Sweep& sweep_;
   const Guess& guess_;
+  Ceiling ceiling_;
   Attempt attempt_;
   Index frames_ = 0;
 };

@@ -13,6 +13,11 @@ constexpr Real kRounder = Real(3LL << (kMantissaBits - 1));
 constexpr Real kImpossible = Real(-1e20);
 constexpr double kLog2E = 1.4426950408889634;
 
+// Exponents are exact while they are below 2^kMantissaBits. If the total's is above this limit and the item has
+// fewer frames than it, every cell that matters is in that range: a frame adds at most 1.6 to an exponent.
+// The bits that a delay penalty can add count as frames.
+constexpr double kExactExponent = 1LL << (kMantissaBits - 3);
+
 // x * 2^n for whole n; 0 where that is too small to hold.
 CTCFAST_INLINE Vec ldexp(Vec x, Vec n) {
 #ifdef __AVX512F__
@@ -146,9 +151,11 @@ CTCFAST_INLINE Vec exp(Vec x) {
   unroll<6>([&](auto i) CTCFAST_INLINE_LAMBDA { sum = multiply_add(sum, fraction, broadcast(kTerms[i + 1])); });
   return ldexp(sum, power);
 #else
-  x = max(broadcast(-2 * kExponentBias), x);
-  const Vec n = nearest_exponent(x);
-  return ldexp(exp_of_remainder(multiply_add(n, broadcast(-0.6931471805599453), x)), n);
+  // The rounded power has an exponent's bits at its low end, and they are 0 at the lowest x.
+  x = max(broadcast(-kExponentBias / kLog2E), x);
+  const Vec biased = multiply_add(x, broadcast(kLog2E), broadcast(kRounder + kExponentBias));
+  const Vec n = biased - (kRounder + kExponentBias);
+  return exp_of_remainder(multiply_add(n, broadcast(-0.6931471805599453), x)) * Vec(Bits(biased) << kMantissaBits);
 #endif
 }
 

@@ -1,7 +1,7 @@
 // The passes over whole rows: softmax denominators, and the gradient.
 #pragma once
 
-#include "emissions.hpp"
+#include "plain_emissions.hpp"
 #include "prefetch.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {

@@ -147,7 +147,8 @@ struct TextSweep {
       advance(cells, links, repeat, scores->pauses[frame], scores->labels[frame]);
       visit(tile, frame, cells);
     };
-    sweep_tiles<kAlpha>(row, tiles, target, emissions.frames().size(), skipping, spread, step);
+    const Index frames = emissions.frames().size();
+    sweep_tiles<kGroupOf<Score>>(tiles, frames, tile_sweep<kAlpha>(row, target.repeats, skipping, spread, step));
     return -lane_max(-source);
   }
 };

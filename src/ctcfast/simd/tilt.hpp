@@ -35,24 +35,12 @@ class Tilt {
   }
 
   // The exponents of a tile's units.
-  template <Direction kDirection>
-  CTCFAST_INLINE Vec units(Index tile) const {
+  CTCFAST_INLINE Vec units(Direction direction, Index tile) const {
     const Vec rise = (lane_numbers() + Real((tile - first_tile_) * kLanes)) * Real(slope_);
-    return kDirection == kAlpha ? alpha_unit_ + rise : beta_unit_ - rise;
+    return direction == kAlpha ? alpha_unit_ + rise : beta_unit_ - rise;
   }
 
-  // As `AlongLanes`, between positions with these units.
-  template <class Links>
-  struct Across {
-    Links& links;
-    Vec factor;
-
-    CTCFAST_INLINE Converted pass(Plain tile) { return {links.pass(tile).value, factor}; }
-    static CTCFAST_INLINE Plain enter(Plain staying, Plain entering, Unweighted) {
-      return plus_entry(staying, entering);
-    }
-  };
-
+  // What turns a neighbour's unit into a position's, in either row.
   Vec factor() const { return ldexp(broadcast(1), broadcast(-slope_)); }
 
  private:

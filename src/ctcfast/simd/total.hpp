@@ -5,11 +5,6 @@
 
 namespace ctcfast::CTCFAST_BUILD {
 
-// Exponents are exact while they are below 2^kMantissaBits. If the total's is above this limit and the item has
-// fewer frames than it, every cell that matters is in that range: a frame adds at most 1.6 to an exponent.
-// The bits that a delay penalty can add count as frames.
-constexpr double kExactExponent = 1LL << (kMantissaBits - 3);
-
 // The sum over all paths: alpha times beta, added over the cells of any one frame.
 struct Total {
   Real mantissa, exponent;

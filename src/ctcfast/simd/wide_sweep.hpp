@@ -1,0 +1,120 @@
+// A sweep in plain doubles, which share one exponent for a run of tiles and the length of a block.
+//
+// That saves lining up exponents for each addition. Nothing can leave a double's range unseen: a cell that isn't 0 is
+// at least the lowest cell at the start times each frame's lowest emission, and a frame at most triples the highest.
+#pragma once
+
+#include "lattice.hpp"
+#include "wide.hpp"
+
+namespace ctcfast::CTCFAST_BUILD {
+
+// `advance` and `retreat`, with the additions in the order that waits least for the neighbour. Doubles are too exact
+// for the order to matter. `skip` is 0 for a repeat, and otherwise the weight of an entry.
+template <class Links>
+CTCFAST_INLINE void advance_wide(Cells<Wide>& alpha, Links& links, Wide skip, Wide p_blank, Wide p_label) {
+  const Wide before = links.pass(alpha.label);
+  alpha.label = multiply_add(before, skip, plus_entry(alpha.label, alpha.blank)) * p_label;
+  alpha.blank = (alpha.blank + before) * p_blank;
+}
+template <class Links>
+CTCFAST_INLINE void retreat_wide(Cells<Wide>& beta, Links& links, Wide skip, Wide p_blank, Wide p_label) {
+  const Wide blank = beta.blank * p_blank, label = beta.label * p_label;
+  beta.blank = plus_entry(blank, label);
+  beta.label = label + links.pass(multiply_add(label, skip, blank));
+}
+
+template <Direction kDirection>
+class WideSweep {
+ public:
+  WideSweep(const Target& target, PlainEmissions& emissions, Arena& arena)
+      : target_(target), emissions_(emissions), row_(arena.take<Cells<Wide>>(target.tiles)),
+        runs_(arena.take<Run>(target.tiles)), skips_(arena.take<Wide>(target.tiles)), layout_(emissions.block().layout) {
+    std::int32_t* const slots = arena.take<std::int32_t>(target.tiles * kLanes);
+    for (Index tile = 0, first = 0; tile < target.tiles; ++tile, first += kLanes) {
+      skips_[tile] = by_lane(select(target.repeats[tile], Vec{}, broadcast(kEntryWeight)));
+      for (int lane = 0; lane < kLanes; ++lane) slots[first + lane] = layout_.slots[first + Wide::position_of(lane)];
+    }
+    layout_.slots = slots;
+  }
+
+  // Takes the row through the current block, or else leaves it as it is and says so.
+  bool move(Cells<Scaled>* row, Span tiles, const Prefetcher& prefetch) {
+    if (tiles.size() < kFewestTiles) return false;
+    emissions_.update();
+    if (!emissions_.are_exact()) return false;
+    count_ = 0;
+    if (!plan(row, tiles, tiles, kRange - emissions_.most_fall())) return false;
+    // A run needs the tiles before it as they were.
+    for (Index n = count_ - 1; n >= 0; --n) move(row, runs_[n], prefetch);
+    return true;
+  }
+
+ private:
+  static constexpr Real kTop = kDoubleBias - 2 * kBlock, kRange = kTop + kDoubleBias - 1;
+  // On fewer, a sweep mostly waits for its own results, and converting the row isn't repaid.
+  static constexpr Index kFewestTiles = kSingle && kVectorBytes == 64 ? 6 : 2;
+  static constexpr Index kShortestRun = 2 * kStrips;
+
+  struct Run {
+    Span tiles, sources;  // the second includes the tiles from which paths can come into the first
+    Real unit;
+  };
+
+  // Halves `tiles` until the exponents of each part's sources lie within `room`. Lists the runs in the sweep's order.
+  bool plan(const Cells<Scaled>* row, Span tiles, Span all, Real room) {
+    Span sources = tiles;
+    kDirection == kAlpha ? sources.begin -= kStrips : sources.end += kStrips;
+    sources = sources & all;
+    Vec highest = broadcast(kImpossible), lowest = -highest;
+    for (Index tile = sources.begin; tile < sources.end; ++tile) {
+      for (const Vec exponent : {row[tile].blank.exponent, row[tile].label.exponent}) {
+        highest = max(highest, exponent);
+        lowest = min(lowest, select(exponent > kImpossible, exponent, lowest));
+      }
+    }
+    const Real top = lane_max(highest), bottom = -lane_max(-lowest);
+    if (top - bottom <= room && bottom > -kExactExponent * 4)
+      return runs_[count_++] = {tiles, sources, top > kImpossible ? top - kTop : 0}, true;
+    if (tiles.size() < 2 * kShortestRun) return false;
+    const Index middle = tiles.begin + tiles.size() / 2;
+    const Span halves[] = {{tiles.begin, middle}, {middle, tiles.end}};
+    return plan(row, halves[kDirection == kBeta], all, room) && plan(row, halves[kDirection == kAlpha], all, room);
+  }
+
+  void move(Cells<Scaled>* row, const Run run, const Prefetcher& prefetch) {
+    Cells<Wide>* const wide = row_;
+    for (Index tile = run.sources.begin; tile < run.sources.end; ++tile)
+      wide[tile] = {in_wide_unit(row[tile].blank, run.unit), in_wide_unit(row[tile].label, run.unit)};
+    sweep(run.sources, prefetch);
+    for (Index tile = run.tiles.begin; tile < run.tiles.end; ++tile)
+      row[tile] = {with_exponent(wide[tile].blank, run.unit), with_exponent(wide[tile].label, run.unit)};
+  }
+
+  void sweep(Span tiles, const Prefetcher prefetch) {
+    const EmissionBlock<Plain> block{layout_, emissions_.block().numbers, emissions_.block().frames};
+    const EmissionBlock<Plain>::Blank narrow_blanks(block);
+    double blanks[kBlock];
+    for (Index frame = 0; frame < block.frames.size(); ++frame) blanks[frame] = narrow_blanks[frame].value[0];
+    const auto step = [=](Index tile, Index frame, Cells<Wide>& cells, auto& links, const Wide& skip, double p_blank,
+                         const auto& p_label) CTCFAST_INLINE_LAMBDA {
+      prefetch(tile, frame);
+      const Wide label = Wide::of(p_label[frame].value);
+      if constexpr (kDirection == kAlpha) advance_wide(cells, links, skip, Wide::all(p_blank), label);
+      else retreat_wide(cells, links, skip, Wide::all(p_blank), label);
+    };
+    with_spread<Wide>(block, [&](auto spread) CTCFAST_INLINE_LAMBDA {
+      sweep_tiles<kGroupOf<Wide>>(tiles, block.frames.size(), tile_sweep<kDirection>(row_, skips_, blanks, spread, step));
+    });
+  }
+
+  const Target& target_;
+  PlainEmissions& emissions_;
+  Cells<Wide>* const row_;
+  Run* const runs_;
+  Wide* const skips_;
+  EmissionLayout layout_;  // with the slots in the order of the lanes
+  Index count_ = 0;
+};
+
+}  // namespace ctcfast::CTCFAST_BUILD
