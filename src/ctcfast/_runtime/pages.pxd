@@ -1,5 +1,5 @@
 cdef extern from "_runtime/pages.hpp" namespace "ctcfast" nogil:
     enum Advice:
-        kPreferHuge, kOffer
+        kPreferHuge, kWillFill, kOffer
 
     void advise(void* data, size_t size, Advice)

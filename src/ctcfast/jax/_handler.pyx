@@ -23,7 +23,7 @@ from ctcfast._arguments.reader cimport resized
 from ctcfast._arguments.reduction cimport reduce
 from ctcfast._arguments.views cimport FLOAT, SIGNED, Logits, View
 from ctcfast._cpu cimport LOSS, Work, run_batch, set_grads, set_labels, set_logits, start_work
-from ctcfast._runtime.pages cimport advise, kPreferHuge
+from ctcfast._runtime.pages cimport advise, kWillFill
 from ctcfast.jax._abi cimport *
 from ctcfast.jax._frame cimport answered_for_version, count_items, new_error, view_of, width_of
 
@@ -133,7 +133,7 @@ cdef bint run(const reader.Problem& problem, const Items& items, char* losses, c
         set_grads(&work, problem, Logits(&written, logits.items, logits.classes, False, False), NULL, True)
         # XLA maps a large result anew for each step, and faulting in small pages takes five times as long as the loss.
         if work.job.bypass_cache:
-            advise(grad, logits.items * written.strides[0], kPreferHuge)
+            advise(grad, logits.items * written.strides[0], kWillFill)
     run_batch(&work)
     for item in range(logits.items):
         if items.is_bad[item]:
