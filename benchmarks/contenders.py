@@ -1,5 +1,6 @@
 """Each library's loss and gradient on the CPU from raw logits, as a function that gives the (T, B, V) gradient."""
 
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -13,9 +14,18 @@ def contenders(batch, threads):
     if find_spec("torch"):
         found |= through_autograd(batch, threads)
     if find_spec("optax"):
-        found |= jitted(*batch)
+        found |= through_jax(batch)
     spare = batch[0].copy()
     return found | {"copy": lambda: np.copyto(spare, batch[0])}
+
+
+def autograd_step(logits, loss):
+    def run():
+        leaf = logits.detach().requires_grad_()
+        loss(leaf).backward()
+        return leaf.grad.numpy()
+
+    return run
 
 
 def through_autograd(batch, threads):
@@ -25,15 +35,7 @@ def through_autograd(batch, threads):
 
     torch.set_num_threads(threads)
     logits, *rest = map(torch.from_numpy, batch)
-
-    def step(loss):
-        def run():
-            leaf = logits.detach().requires_grad_()
-            loss(leaf).backward()
-            return leaf.grad.numpy()
-
-        return run
-
+    step = partial(autograd_step, logits)
     return {
         "bridge": step(lambda x: ctc_loss(x, *rest, reduction="sum", use_softmax=True)),
         "import alone": step(lambda x: ctc_loss(x.log_softmax(2), *rest, reduction="sum")),
@@ -41,11 +43,9 @@ def through_autograd(batch, threads):
     }
 
 
-def jitted(logits, targets, frames, labels):
+def jitted(losses, logits, targets, frames, labels):
+    """A step for each of these scalar functions of optax's arguments."""
     import jax
-    import optax
-
-    from ctcfast.jax import ctc_loss
 
     def padding(lengths):
         return np.float32(np.arange(lengths.max()) >= lengths[:, None])
@@ -54,7 +54,16 @@ def jitted(logits, targets, frames, labels):
     arrays = jax.device_put((logits.swapaxes(0, 1), padding(frames), targets, padding(labels)), cpu)
 
     def step(loss):
-        compiled = jax.jit(jax.value_and_grad(lambda *arrays: loss(*arrays).sum()))
+        compiled = jax.jit(jax.value_and_grad(loss))
         return lambda: np.asarray(compiled(*arrays)[1]).swapaxes(0, 1)
 
-    return {"optax": step(optax.ctc_loss), "JAX bridge": step(ctc_loss)}
+    return {name: step(loss) for name, loss in losses.items()}
+
+
+def through_jax(batch):
+    import optax
+
+    from ctcfast.jax import ctc_loss
+
+    losses = {"optax": lambda *given: optax.ctc_loss(*given).sum(), "JAX bridge": lambda *given: ctc_loss(*given).sum()}
+    return jitted(losses, *batch)

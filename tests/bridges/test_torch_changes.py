@@ -12,6 +12,7 @@ def test_pytorch_without_its_private_functions(python):
     """They come back after the import, since PyTorch itself needs them."""
     code = """
 names = "_len_torch_dispatch_stack _is_torch_function_mode_enabled _are_functorch_transforms_active _is_tracing"
+names += " _is_fwd_grad_enabled _current_graph_task_id"
 hidden = [(torch._C, name) for name in names.split()] + [(torch._C._functorch, "get_interpreter_stack")]
 kept = [getattr(owner, name) for owner, name in hidden]
 for owner, name in hidden:
@@ -51,4 +52,4 @@ for given in new(reduction="sum", penalty=0.125), new(reduction="sum"):
     _linear.autograd.loss(x, weight, None, rest, given._replace(reduction="none"), x.dtype, False).sum().backward()
 torch.ops.ctcfast.forward(x, *rest, [0, 1, 0, 1, 0, 0])  # as a program calls it that is older than the option
 """
-    assert python(PYTORCH_SETUP + code).split() == ["0.125"] * 4 + ["0.5"] * 5
+    assert python(PYTORCH_SETUP + code).split() == ["0.125"] * 3 + ["0.5"] * 4

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, NoReturn, Protocol, TypeV
 import torch
 from torch import Tensor
 
-from ._private import forward_level, is_under_grad, may_be_exporting, may_be_transformed, tracking_views
+from ._private import forward_level, is_under, may_be_exporting, may_be_transformed, never_compiled, tracking_views
 
 if TYPE_CHECKING:
     from ._eager import Passes
@@ -112,12 +112,14 @@ class Operator(Generic[Result]):
 
         has_tag = hasattr(torch.Tag, "cudagraph_unsafe")  # since PyTorch 2.8
         self.operator = define(name, [torch.Tag.cudagraph_unsafe] if has_tag else [])
+        # The kernel that `custom_op` registers checks its results, which takes a short loss's time from a cold cache.
+        torch.library.impl(f"ctcfast::{name}", "cpu", never_compiled(compute))
         self.twin = define(f"{name}_on_gpu", [])
         self.function = as_function(f"ctcfast_{name}", self.operator, derivative)
 
     def __call__(self, *arguments: object) -> Result:
         """`torch.func.grad` refuses an operator's own derivative. It takes a `Function`'s, which can't be compiled."""
-        if may_be_transformed() and (not torch.compiler.is_compiling() or is_under_grad()):
+        if may_be_transformed() and (not torch.compiler.is_compiling() or is_under("Grad")):
             return cast(Result, torch.compiler.disable(self.function)(*arguments))
         is_on_gpu = all(each.is_cuda for each in arguments if isinstance(each, Tensor))
         return (self.twin if is_on_gpu and not may_be_exporting() else self.operator)(*arguments)

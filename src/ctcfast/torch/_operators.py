@@ -2,9 +2,14 @@
 
 Exported programs store the operators' names and schemas, so neither may change. Labels and lengths that reach an
 operator on the CPU are checked there; those on the GPU stay on it, unchecked.
+
+On the CPU, the operators run the eager passes. No result has room for the gradient that the first pass computes, so it
+waits in `_waiting`. That only saves time: `backward` gives the same bits if it finds nothing there.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from weakref import WeakKeyDictionary
 
 import torch
 from numpy.typing import ArrayLike
@@ -13,19 +18,35 @@ from torch import Tensor
 from .._arguments.options import Options
 from .._dispatch import backend_for
 from ..cuda import _launcher
-from . import _tensors
+from . import _passes, _tensors
 from ._library import Derivative, Grads, Operator, refuse_tangents, refuse_tangents_inside_operator
+from ._private import is_autograd_at_work, is_under
 from ._rounding import follows_half_softmax
 from ._schema import LATER_OPTIONS, decode, encode
 from ._views import as_allocated, as_batch, as_tensor, as_weights, empty_like, read, view
 
+if TYPE_CHECKING:
+    from ._eager import Passes
+
 Outputs = tuple[Tensor, Tensor, Tensor]
+
+
+class _FirstPass(NamedTuple):
+    passes: "Passes"
+    saved: Sequence[Tensor]  # but for the logits, whose memory the compiler may reuse
+    call: tuple[object, ...]
+
+
+# By the storage of the empty outcomes, which lives for as long as autograd or a compiled program saves them.
+_waiting: WeakKeyDictionary[torch.UntypedStorage, _FirstPass] = WeakKeyDictionary()
 
 
 def loss(logits: Tensor, targets: ArrayLike, frames: ArrayLike, lengths: ArrayLike, options: Options) -> Tensor:
     refuse_tangents(logits)
     needs_grad = (torch.is_grad_enabled() and logits.requires_grad) or _tensors.is_traced()
     tensors = _tensors.place_labels((targets, frames, lengths), logits, options.check_labels, copy=needs_grad)
+    if logits.is_cpu and is_under("Vmap"):  # which stacks the results, so that no gradient could wait
+        needs_grad = False
     return forward(logits, *tensors, *encode(options, needs_grad))[0]
 
 
@@ -44,6 +65,10 @@ def _forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, *
     outcomes, state = _new_saved(logits, targets, options, needs_grad)
     if state.numel():
         result = _launcher.loss_saving(problem, batch, view(state), view(outcomes))
+    elif needs_grad and batch.device is None and is_autograd_at_work():  # an exported program may run without it
+        passes = _passes.new_passes(problem, batch)
+        result, saved = passes.forward((logits,))
+        _waiting[outcomes.untyped_storage()] = _FirstPass(passes, saved[1:], _describe(logits, result, encoded))
     else:
         result = backend_for(batch.device).loss(problem, batch)
     return as_tensor(result), outcomes, state
@@ -53,11 +78,20 @@ def _backward(
     upstream: Tensor, outcomes: Tensor, state: Tensor,
     logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, *encoded: object,
 ) -> Tensor:  # fmt: skip
-    options, grad = decode(encoded)[0], empty_like(logits)
-    if not state.numel() and _tensors.device_for(logits):  # the forward pass saved nothing
+    first = _waiting.pop(outcomes.untyped_storage(), None)
+    if first and first.call == _describe(logits, upstream, encoded):
+        return cast(Tensor, first.passes.backward(upstream, (logits, *first.saved))[1])
+    del first  # so that its memory serves again
+    options = decode(encoded)[0]
+    batch = as_batch(logits, options.batch_first)
+    problem = read(batch, targets, frames, lengths, options)
+    if batch.device is None:
+        upstream = upstream.to("cpu", _loss_dtype(logits)).expand(_loss_shape(logits, options))
+        return cast(Tensor, _passes.new_passes(problem, batch).backward(upstream, (logits,))[1])
+    if not state.numel():  # the forward pass saved nothing
         _, outcomes, state = _forward(logits, targets, frames, lengths, *encode(options, True))
-    batch, grads = as_batch(logits, options.batch_first), as_batch(grad, options.batch_first)
-    problem, weights = read(batch, targets, frames, lengths, options), as_weights(upstream.expand(batch.size), batch)
+    grad = empty_like(logits)
+    grads, weights = as_batch(grad, options.batch_first), as_weights(upstream.expand(batch.size), batch)
     if state.numel():
         _launcher.write_grad(problem, batch, grads, weights, view(as_allocated(state)), view(as_allocated(outcomes)))
     else:
@@ -65,22 +99,33 @@ def _backward(
     return grad
 
 
+def _describe(logits: Tensor, like_loss: Tensor, encoded: Sequence[object]) -> tuple[object, ...]:
+    """What both passes have to agree on. A hook on saved tensors, or the compiler, may change the logits' layout."""
+    return logits.shape, logits.stride(), logits.dtype, like_loss.shape, like_loss.dtype, like_loss.is_cpu, encoded
+
+
+def _loss_dtype(logits: Tensor) -> torch.dtype:
+    return torch.float64 if logits.dtype == torch.float64 else torch.float32
+
+
+def _loss_shape(logits: Tensor, options: Options) -> list[int]:
+    return [logits.shape[1 - options.batch_first]] if options.reduction == "none" and logits.ndim == 3 else []
+
+
 def _new_saved(logits: Tensor, targets: Tensor, options: Options, needs_grad: bool) -> tuple[Tensor, Tensor]:
-    """Room for the outcomes and the posteriors. The CPU takes none: it computes them as fast as it would read them."""
+    """Room for the outcomes and the posteriors. The CPU takes none."""
     items = size = 0
     if needs_grad and _tensors.device_for(logits):
         frames, items = _tensors.frames_and_items(logits, options.batch_first)
         size = _launcher.state_size(frames, items, logits.shape[-1], targets.numel(), torch.sym_min)
     # Short items leave part of the state unused, and an operator's outputs must be the same on every run.
-    loss_dtype = torch.promote_types(logits.dtype, torch.float32)
-    return logits.new_zeros(items, dtype=torch.float64), logits.new_zeros(size, dtype=loss_dtype)
+    return logits.new_zeros(items, dtype=torch.float64), logits.new_zeros(size, dtype=_loss_dtype(logits))
 
 
 def _fake_forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, *encoded: object) -> Outputs:
     options, needs_grad = decode(encoded)
     outcomes, state = _new_saved(logits, targets, options, needs_grad)
-    by_item = options.reduction == "none" and logits.ndim == 3
-    return state.new_empty([logits.shape[1 - options.batch_first]] if by_item else []), outcomes, state
+    return state.new_empty(_loss_shape(logits, options)), outcomes, state
 
 
 def _fake_backward(upstream: Tensor, outcomes: Tensor, state: Tensor, logits: Tensor, *rest: object) -> Tensor:

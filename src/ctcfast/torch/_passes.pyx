@@ -7,7 +7,7 @@ from .._arguments.arrays import BATCH_FIRST
 from .._cpu import CandidateSteps
 from .._runtime import memory
 from ..cuda import _launcher
-from . import _eager, _library, _operators
+from . import _eager, _library
 
 cimport numpy as cnp
 from libc.math cimport isfinite
@@ -53,7 +53,7 @@ def grad_of(upstream, logits, read_problem, batch_first, *labels):
 grad_afresh = _library.as_function("ctcfast_grad", grad_of, _library.NO_DERIVATIVE)
 
 
-cdef Passes new_passes(Problem problem, Batch batch):
+cpdef Passes new_passes(Problem problem, Batch batch):
     cdef Passes passes
     if batch.device is not None:
         passes = GpuPasses.__new__(GpuPasses)
@@ -92,6 +92,8 @@ cdef class Passes:
     cdef Batch batch  # until the forward pass has run
 
     def backward_by_operator(self, upstream, tuple saved):
+        from . import _operators  # which imports this module
+
         cdef Problem problem = self.problem
         if problem.graphs is None and not problem.native.candidates:
             return None, _operators.grad_afresh(upstream, saved[0], self.labels(saved[2:]), problem.options)
@@ -139,10 +141,10 @@ cdef class CpuPasses(Passes):
         return result, (logits, grad) if bet is None else (logits, grad, from_numpy(bet))
 
     def backward(self, upstream, tuple saved):
-        """The gradient has the same bits however often it is asked for."""
+        """The gradient has the same bits however often it is asked for, and also if only the logits were saved."""
         global last_upstream
         logits, bet = saved[0], saved[2] if len(saved) > 2 else None
-        cdef bint is_fresh = not self.is_spent
+        cdef bint is_fresh = len(saved) > 1 and not self.is_spent
         self.is_spent = True
         grad = saved[1].data if is_fresh else empty_like(logits)
         if is_fresh and bet is None and self.problem.native.options.summed and is_one(upstream, self.problem):
@@ -154,7 +156,7 @@ cdef class CpuPasses(Passes):
         for item in range(self.problem.native.items):
             all_are_one &= weight[item] == 1
             can_scale &= weight[item] != 0 and isfinite(weight[item])  # 0 * NaN has to be 0, as has infinity * 0
-        if bet is not None:
+        if logits.itemsize == 2:
             last_upstream = weight[0] if self.problem.native.items else 1
             if not is_fresh or (bet.numpy() != weights).any():
                 self.compute_again(logits, grad, weights)

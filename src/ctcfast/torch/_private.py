@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import TypeVar, cast
+from typing import Literal, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -20,6 +20,8 @@ def _find(path: str) -> Callable[..., object] | None:
 
 _are_transforms_active = _find("_C._are_functorch_transforms_active")
 _list_transforms = _find("_C._functorch.get_interpreter_stack")
+_are_tangents_enabled = _find("_C._is_fwd_grad_enabled")
+_backward_pass_id = _find("_C._current_graph_task_id")
 forward_level = partial(getattr, torch.autograd.forward_ad, "_current_level", 0)  # negative outside forward mode
 
 # The handle of a GPU's current stream. The public way takes longer than a launch.
@@ -49,9 +51,9 @@ def may_be_transformed() -> bool:
 
 
 @_constant
-def is_under_grad() -> bool:
+def is_under(transform: Literal["Grad", "Vmap"]) -> bool:
     levels = cast("list[torch._C._functorch.CInterpreter] | None", _list_transforms and _list_transforms())
-    return any(level.key().name == "Grad" for level in levels or ())
+    return any(level.key().name == transform for level in levels or ())
 
 
 @_constant
@@ -63,6 +65,16 @@ def may_be_exporting() -> bool:
 @_constant
 def is_autocast_available(device_type: str) -> bool:
     return bool(torch.amp.autocast_mode.is_autocast_available(device_type))
+
+
+def is_autograd_at_work() -> bool:
+    """Whether an operator is called by a `Function`'s forward pass, or by a backward pass that repeats one.
+
+    Grad mode is off there, as under `no_grad`. But only a `Function` and inference mode turn forward mode off too.
+    """
+    if _are_tangents_enabled and not (_are_tangents_enabled() or torch.is_inference_mode_enabled()):
+        return True
+    return _backward_pass_id is not None and _backward_pass_id() != -1
 
 
 def tracking_views() -> AbstractContextManager[object]:
@@ -87,6 +99,12 @@ def result_dtype_of(node: object) -> torch.dtype | None:
     """Of a step of autograd's graph. PyTorch 2.4 doesn't tell."""
     metadata = getattr(node, "_input_metadata", None)
     return metadata[0].dtype if metadata else None
+
+
+def never_compiled(function: Callable[..., object]) -> Callable[..., object]:
+    """As `torch.compiler.disable`, but the compiler isn't imported before the first call."""
+    disable = _find("_disable_dynamo") or torch.compiler.disable
+    return cast(Callable[..., object], disable(function))
 
 
 def uncompiled(module: torch.nn.Module) -> torch.nn.Module:

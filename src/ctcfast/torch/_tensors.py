@@ -101,4 +101,4 @@ def fetch(tensor: Tensor, copy: bool = False) -> Tensor:
     is_real = tensor.is_cuda and not torch.compiler.is_compiling() and torch.cuda.is_initialized()
     if is_real and torch.cuda.is_current_stream_capturing():
         raise RuntimeError(CAPTURE_REFUSAL)
-    return tensor.to("cpu", copy=copy)
+    return tensor.clone() if copy and tensor.is_cpu else tensor.to("cpu")  # `to` would take longer
