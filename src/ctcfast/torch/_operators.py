@@ -67,8 +67,9 @@ def _forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, *
         result = _launcher.loss_saving(problem, batch, view(state), view(outcomes))
     elif needs_grad and batch.device is None and is_autograd_at_work():  # an exported program may run without it
         passes = _passes.new_passes(problem, batch)
-        result, saved = passes.forward((logits,))
-        _waiting[outcomes.untyped_storage()] = _FirstPass(passes, saved[1:], _describe(logits, result, encoded))
+        total, saved = passes.forward((logits,))
+        _waiting[outcomes.untyped_storage()] = _FirstPass(passes, saved[1:], _describe(logits, total, encoded))
+        return total, outcomes, state
     else:
         result = backend_for(batch.device).loss(problem, batch)
     return as_tensor(result), outcomes, state
