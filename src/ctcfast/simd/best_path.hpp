@@ -134,14 +134,13 @@ inline Status find_path(const Job& job, const Item& item, const Path& path, doub
 
   Guess guess(job, target, 0);
   Index last;
-  for (bool is_proved = false; !is_proved;) {
-    Pruner pruner(sweep, guess, ScoreCeiling());
-    const Attempt attempt = pruner.record(checkpoints, [&](Index block) { emissions.read(block); });
+  Attempt attempts[1];
+  do {
+    attempts[0] = Pruner(sweep, guess, ScoreCeiling()).record(checkpoints, [&](Index block) { emissions.read(block); });
     if (emissions.saw_nan_or_infinity()) return loss = NAN, kDone;
     last = 2 * item.length;
     if (last && score(last - 1) > score(last)) --last;
-    is_proved = guess.holds(attempt, score(last) * Real(kLog2E));
-  }
+  } while (!guess.holds(attempts, score(last) * Real(kLog2E)));
   if (score(last) == -kInfinity) return loss = INFINITY, kDone;
 
   Tracer tracer(sweep, item, path, last, arena);

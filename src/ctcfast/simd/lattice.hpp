@@ -1,7 +1,7 @@
 // The CTC recursion, over any number type with + and *.
 #pragma once
 
-#include "plain_emissions.hpp"
+#include "emissions.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
@@ -54,36 +54,9 @@ struct AlongLanes {
   }
 };
 
-// The same for plain numbers whose unit differs from one position to the next, by `factor`.
-template <class Links>
-struct BetweenUnits {
-  Links& links;
-  Vec factor;
-
-  CTCFAST_INLINE Converted pass(Plain tile) { return {links.pass(tile).value, factor}; }
-  static CTCFAST_INLINE Plain enter(Plain staying, Plain entering, Unweighted) { return plus_entry(staying, entering); }
-};
-template <class Links>
-BetweenUnits(Links&, Vec) -> BetweenUnits<Links>;
-
-// A tile's cells as multiples of 2^units, and back.
-CTCFAST_INLINE Cells<Plain> in_units(const Cells<Scaled>& cells, Vec units) {
-  return {{cells.blank.over(units)}, {cells.label.over(units)}};
-}
-CTCFAST_INLINE Cells<Scaled> with_exponents(const Cells<Plain>& cells, Vec units) {
-  return {with_exponent(cells.blank, units), with_exponent(cells.label, units)};
-}
-
-// A cell that has overflowed stays infinite or NaN.
-inline bool has_overflowed(const Cells<Plain>* row, Span tiles) {
-  Vec sum{};
-  for (Index tile = tiles.begin; tile < tiles.end; ++tile) sum += row[tile].blank.value + row[tile].label.value;
-  return any(~(sum < kInfinity));
-}
-
 // Takes alpha over one frame. `enter` is an addition, with the delay penalty's weight on its second term.
-template <class Number, class Links, class Flags, class Emission, class Weight = Unweighted>
-CTCFAST_INLINE void advance(Cells<Number>& alpha, Links& links, Flags repeat, Emission p_blank, Emission p_label,
+template <class Number, class Links, class Emission, class Weight = Unweighted>
+CTCFAST_INLINE void advance(Cells<Number>& alpha, Links& links, Mask repeat, Emission p_blank, Emission p_label,
                             Weight weight = {}) {
   const Number entering = alpha.blank + links.pass(alpha.label);
   alpha.label = links.enter(alpha.label, select(repeat, alpha.blank, entering), weight) * p_label;
@@ -91,8 +64,8 @@ CTCFAST_INLINE void advance(Cells<Number>& alpha, Links& links, Flags repeat, Em
 }
 
 // Takes beta back over one frame: the transpose of `advance`.
-template <class Number, class Links, class Flags, class Weight = Unweighted>
-CTCFAST_INLINE void retreat(Cells<Number>& beta, Links& links, Flags repeat, Number p_blank, Number p_label,
+template <class Number, class Links, class Weight = Unweighted>
+CTCFAST_INLINE void retreat(Cells<Number>& beta, Links& links, Mask repeat, Number p_blank, Number p_label,
                             Weight weight = {}) {
   const Number blank = beta.blank * p_blank, label = beta.label * p_label;
   beta.blank = links.enter(blank, label, weight);
@@ -161,6 +134,7 @@ struct TileSweep {
   };
 };
 
+// A sweep's edges last until the end of the statement that makes it.
 template <class Number>
 struct Edges {
   Number by_frame[kBlock];

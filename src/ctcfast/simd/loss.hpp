@@ -31,10 +31,11 @@ class Half {
   // Writing the gradient gives the softmax's denominators, so the first pass can leave them to the second.
   bool defers_softmax() const { return job_.use_softmax && with_grad_ && grad_.has_softmax; }
 
-  // It may be made again, with another guess.
-  Attempt first_pass(const Guess& guess) {
+  // Makes the attempt, unless the last one still stands.
+  void first_pass(const Guess& guess, Attempt& attempt) {
+    if (!attempt.is_void) return;
     softmax_.backwards = kDirection == kBeta;
-    return Pruner(sweep_, guess, SumCeiling(plain_)).record(checkpoints_, [&](Index block) {
+    attempt = Pruner(sweep_, guess, SumCeiling(plain_)).record(checkpoints_, [&](Index block) {
       emissions_.read(block);
       if (defers_softmax() || block != nth<kDirection>(blocks_, scales_recorded_)) return;
       record_scale(block);
@@ -64,7 +65,8 @@ class Half {
 
   Meeting meet(const Cells<Scaled>* opposite_row, const Total& total, Arena& arena) const {
     Meeting meeting{total, arena.take<Cells<Scaled>>(target_.tiles), arena.take<Cells<Scaled>>(target_.tiles),
-                    {total, item_, target_, arena}, {target_, emissions_, plain_, total.exponent, arena}, Doubt(target_)};
+                    {total, item_, target_, arena}, {target_, emissions_, plain_, total.exponent, arena},
+                    Doubt(target_)};
     meeting.live.search(row_, opposite_row, target_.all_tiles());
     meeting.live.update();
     for (const Span run : meeting.live)
@@ -187,13 +189,12 @@ inline Status sweep_item(const Job& job, const Item& item, const Gradient& grad,
   Half<kBeta> late(job, item, grad, target, {target.blocks / 2, target.blocks}, log_scales, arena);
   Guess guess(job, target, pruning_margin(job, target));
   Total total;
-  for (bool is_proved = false; !is_proved;) {
-    Attempt first, second;
-    run_both(handover, [&] { first = early.first_pass(guess); }, [&] { second = late.first_pass(guess); });
+  Attempt attempts[2];
+  do {
+    run_both(handover, [&] { early.first_pass(guess, attempts[0]); }, [&] { late.first_pass(guess, attempts[1]); });
     if (early.saw_nan_or_infinity() || late.saw_nan_or_infinity()) return loss = NAN, kDone;
     total = Total::of(early.row(), late.row(), target.tiles);
-    is_proved = guess.holds(first + second, total.exponent);
-  }
+  } while (!guess.holds(attempts, total.exponent));
 
   const bool has_grad = grad.matrix.data && total.is_exact();
   // Logits may be overwritten only once it is certain that no other precision will need them.

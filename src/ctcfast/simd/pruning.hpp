@@ -9,69 +9,17 @@
 
 #include "checkpoints.hpp"
 #include "softmax.hpp"
-#include "wide_sweep.hpp"
+#include "sweep.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
-// A row of the lattice and what it takes to move it.
-template <Direction kWay, class Number>
-struct Sweep {
-  static constexpr Direction kDirection = kWay;
-  static constexpr int kStep = kDirection == kAlpha ? 1 : -1;
-
-  const Job& job;
-  const Target& target;
-  Emissions<Number>& emissions;
-  Cells<Number>* row;
-  Span* kept;  // by block, and for one more at either end: the tiles that are left after it
-
-  WideSweep<kWay>* wide;  // null, or a faster way to try first
-
-  Sweep(const Job& job, const Target& target, Emissions<Number>& emissions, WideSweep<kWay>* wide, Arena& arena)
-      : job(job), target(target), emissions(emissions), row(arena.take<Cells<Number>>(target.tiles)),
-        kept(arena.filled(target.blocks + 2, target.all_tiles()) + 1), wide(wide) {}
-
-  // Takes the row through the current block of `emissions`.
-  void move(Span tiles) const {
-    bool has_moved = false;
-    if constexpr (std::is_same_v<Number, Scaled>)
-      has_moved = !emissions.delay() && wide->move(row, tiles, emissions.prefetcher(kStep, tiles));
-    if (!has_moved) sweep_block<kDirection>(row, tiles, target, emissions);
-    clear_dropped(emissions.frames().begin / kBlock, tiles);
-  }
-
-  void clear_dropped(Index block, Span tiles) const {
-    for (const Span dropped : {tiles & Span{0, kept[block].begin}, tiles & Span{kept[block].end, target.tiles}})
-      for (Index tile = dropped.begin; tile < dropped.end; ++tile) row[tile] = Cells<Number>::zero();
-  }
-
-  // The tiles that can hold anything during a block.
-  Span band(Index block) const {
-    Span reached = kept[block - kStep];
-    kDirection == kAlpha ? reached.end += kStrips : reached.begin -= kStrips;
-    return reached & target.band(block);
-  }
-
-  // The tiles from which the sweep can get to `goal` in some blocks.
-  Span reaching(Span goal, Span blocks) const {
-    (kDirection == kAlpha ? goal.begin -= blocks.size() * kStrips : goal.end += blocks.size() * kStrips);
-    return goal & target.all_tiles();
-  }
-};
-
-// What came of an attempt at a sweep. Regrets are in bits.
+// What came of an attempt at a sweep, over all of an item's frames or half of them. Regrets are in bits.
 struct Attempt {
-  double ceiling = 0;               // the logarithm of the most that a cell could hold
+  bool is_void = true;              // it hasn't been made, or was given up, or may have dropped a cell that matters
+  double ceiling = 0;               // log2 of the most that a cell could hold
   double least_dropped = INFINITY;  // of the regrets
-  double projected = 0;             // the whole item's regret, if it goes on as it began
+  double projected = 0;             // the regret of all its frames, if they go on as they began
   Index tiles = 0;                  // that were swept, over all blocks
-  bool gave_up = false;
-
-  // Of two halves.
-  Attempt operator+(const Attempt& other) const {
-    return {ceiling + other.ceiling, std::min(least_dropped, other.least_dropped),
-            std::max(projected, other.projected), tiles + other.tiles, gave_up || other.gave_up};
-  }
 };
 
 // The regret that an item is taken to stay within. No result depends on a good guess, only the time.
@@ -79,32 +27,54 @@ class Guess {
  public:
   // A cell may be dropped if its regret is `margin` more than the item's.
   Guess(const Job& job, const Target& target, double margin) : margin(margin), target_(target) {
-    // A delay penalty's weights can lower a regret. A short target has little beside the tiles that a block reaches.
-    if (job.prunes && !job.delay_penalty && target.length >= 4 * kBlock)
+    // A delay penalty's weights can lower a regret.
+    if (job.prunes && !job.delay_penalty && target.tiles >= kFewestTiles)
       regret_ = 48 + std::min(target.frames / 4., 1000.);
   }
+
+  static constexpr double kCaution = 1.5;  // a factor on a projection
 
   const double margin;
 
   double regret() const { return regret_; }
 
-  // Whether nothing that matters was dropped on the way to this log2(total). If something may have been, it guesses anew.
-  bool holds(const Attempt& attempt, double total) {
-    const double found = attempt.ceiling - total;
-    if (!attempt.gave_up && (attempt.least_dropped == INFINITY || attempt.least_dropped > found + margin)) return true;
-    wasted_ += attempt.tiles, growth_ *= 2;
-    const bool is_certain = !attempt.gave_up && regret_ < found && found < 4 * attempt.least_dropped;
-    if (is_certain) regret_ = found + 1;
-    else if (wasted_ > target_.tiles * target_.blocks / kMostWaste) regret_ = INFINITY;
-    else regret_ = std::max(growth_ * regret_, attempt.projected);
+  // Whether the attempts, which came to this log2(total), dropped nothing that matters. If not, it marks those that
+  // have to be made again, and guesses anew.
+  template <int kCount>
+  bool holds(Attempt (&attempts)[kCount], double total) {
+    double found = -total, projected = 0;
+    bool is_complete = true;
+    for (const Attempt& attempt : attempts)
+      found += attempt.ceiling, projected += attempt.projected, is_complete &= !attempt.is_void;
+
+    Index tiles = 0;
+    for (Attempt& attempt : attempts) {
+      const double needed = (is_complete ? found : projected) + margin;
+      attempt.is_void |= attempt.least_dropped < INFINITY && !(attempt.least_dropped > needed);
+      tiles += attempt.is_void ? attempt.tiles : 0;
+    }
+    if (!tiles) return true;
+    // Dropping cells only adds to the regret that is found, so the true one is no higher.
+    if (is_complete && regret_ < found && found < 4 * projected) regret_ = found + 1;
+    else raise(kCaution * projected, tiles);
     return false;
   }
 
  private:
-  static constexpr Index kMostWaste = 25;  // as a divisor of the whole lattice
+  // With fewer, a sweep is hardly wider than the tiles around the best path.
+  static constexpr Index kFewestTiles = 8 * kStrips;
+  static constexpr Index kMostWaste = 8;  // as a divisor of the whole lattice
+
+  // The first guess was blind. If a projection falls short too, the regret lies in a passage of unknown length.
+  // Attempts to get past it cost more each time, so they end before they come to much.
+  void raise(double projected, Index wasted_tiles) {
+    const double factor = std::max(2., projected / regret_), foreseen = wasted_ ? factor * wasted_tiles : 0;
+    wasted_ += wasted_tiles;
+    regret_ = wasted_ + foreseen > target_.tiles * target_.blocks / kMostWaste ? INFINITY : factor * regret_;
+  }
 
   const Target& target_;
-  double regret_ = INFINITY, growth_ = 1;
+  double regret_ = INFINITY;
   Index wasted_ = 0;
 };
 
@@ -147,33 +117,43 @@ class Pruner {
   Attempt record(Checkpoints<Sweep>& checkpoints, Prepare prepare) {
     start_row<Sweep::kDirection>(sweep_.row, sweep_.target);
     std::fill_n(sweep_.kept, sweep_.target.blocks, sweep_.target.all_tiles());
-    checkpoints.record(prepare, [&](Index block, Span tiles) { return guess_.regret() == INFINITY || review(block, tiles); });
+    attempt_.is_void = false;
+    if (guess_.regret() == INFINITY) keep_all();
+    checkpoints.record(prepare, [&](Index block, Span tiles) {
+      if (attempt_.ceiling < INFINITY) review(block, tiles, checkpoints.blocks().size());
+      return !attempt_.is_void;
+    });
     return attempt_;
   }
 
  private:
-  static constexpr Index kWarmUp = 4 * kBlock;  // frames, before which a projection means little
+  static constexpr Index kWarmUp = 4;  // blocks, before which a projection means little
+  static constexpr Index kManyTiles = 32 * kStrips;
 
-  bool review(Index block, Span tiles) {
-    frames_ += sweep_.emissions.frames().size();
+  // Without a ceiling nothing can be dropped, in this half or the other.
+  void keep_all() { attempt_.ceiling = attempt_.projected = INFINITY; }
+
+  void review(Index block, Span tiles, Index all_blocks) {
     ceiling_.add_block();
     attempt_.ceiling = ceiling_.bits();
     attempt_.tiles += tiles.size();
-    if (frames_ < kWarmUp) return true;
+    if (++blocks_ < min(kWarmUp, all_blocks)) return;
 
-    const double least = regret_of(tiles);
-    attempt_.projected = 1.5 * least * sweep_.target.frames / frames_;
-    const double limit = std::max(guess_.regret(), attempt_.projected) + guess_.margin;
+    const double least = regret_of(tiles), rate = least / blocks_;
+    attempt_.projected = rate * all_blocks;
+    // Beside many tiles a review costs nothing, and a bad start may be only an introduction.
+    const bool is_hopeless = least > 3 * kBlock + kBlock * blocks_;  // a misheard word, and then a bit for each frame
+    if (is_hopeless && sweep_.target.tiles < kManyTiles && attempt_.least_dropped == INFINITY) return keep_all();
+
+    const double limit = std::max(guess_.regret(), Guess::kCaution * rate * sweep_.target.blocks) + guess_.margin;
     Span kept = tiles;
     while (kept.size() > 1 && drops(kept.begin, limit)) ++kept.begin;
     while (kept.size() > 1 && drops(kept.end - 1, limit)) --kept.end;
     sweep_.kept[block] = kept;
     sweep_.clear_dropped(block, tiles);
 
-    const Index next = block + Sweep::kStep;
-    const bool is_stuck = 0 <= next && next < sweep_.target.blocks && sweep_.band(next).size() <= 0;
-    attempt_.gave_up = is_stuck || least + guess_.margin > attempt_.least_dropped;
-    return !attempt_.gave_up;
+    const bool is_stuck = blocks_ < all_blocks && sweep_.band(block + Sweep::kStep).size() <= 0;
+    attempt_.is_void = is_stuck || least + guess_.margin > attempt_.least_dropped;
   }
 
   bool drops(Index tile, double limit) {
@@ -196,7 +176,7 @@ class Pruner {
   const Guess& guess_;
   Ceiling ceiling_;
   Attempt attempt_;
-  Index frames_ = 0;
+  Index blocks_ = 0;
 };
 
 }  // namespace ctcfast::CTCFAST_BUILD

@@ -5,6 +5,8 @@
 // posterior times a number of the other row. Unless that has overflowed, it is at most 2^(2 - kSpare).
 #pragma once
 
+#include <cmath>
+
 #include "lattice.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
@@ -29,7 +31,7 @@ class Tilt {
       }
     }
     if (!(least <= kMostExcess)) return false;
-    alpha_unit_ = highest(alpha, tiles, slope_) - int(least + kSpare) / 2;
+    alpha_unit_ = highest(alpha, tiles, slope_) - std::floor((least + kSpare) / 2);
     beta_unit_ = total_exponent - kSpare - alpha_unit_;
     return true;
   }

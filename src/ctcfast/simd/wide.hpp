@@ -52,7 +52,7 @@ Wide Wide::of(Vec x) {
 Vec Wide::rounded() const { return _mm256_set_m128(_mm256_cvtpd_ps(parts[1]), _mm256_cvtpd_ps(parts[0])); }
 #else
 Wide Wide::of(Vec x) { return {{Part{x[0], x[1]}, Part{x[2], x[3]}}}; }
-Vec Wide::rounded() const { return {Real(parts[0][0]), Real(parts[0][1]), Real(parts[1][0]), Real(parts[1][1])}; }
+Vec Wide::rounded() const { return Vec{Real(parts[0][0]), Real(parts[0][1]), Real(parts[1][0]), Real(parts[1][1])}; }
 #endif
 
 CTCFAST_INLINE Wide operator+(Wide a, Wide b) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lattice.hpp"
+#include "plain_emissions.hpp"
 #include "wide.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
@@ -28,8 +29,9 @@ template <Direction kDirection>
 class WideSweep {
  public:
   WideSweep(const Target& target, PlainEmissions& emissions, Arena& arena)
-      : target_(target), emissions_(emissions), row_(arena.take<Cells<Wide>>(target.tiles)),
-        runs_(arena.take<Run>(target.tiles)), skips_(arena.take<Wide>(target.tiles)), layout_(emissions.block().layout) {
+      : emissions_(emissions), row_(arena.take<Cells<Wide>>(target.tiles)),
+        runs_(arena.take<Run>(target.tiles)), skips_(arena.take<Wide>(target.tiles)),
+        layout_(emissions.block().layout) {
     std::int32_t* const slots = arena.take<std::int32_t>(target.tiles * kLanes);
     for (Index tile = 0, first = 0; tile < target.tiles; ++tile, first += kLanes) {
       skips_[tile] = by_lane(select(target.repeats[tile], Vec{}, broadcast(kEntryWeight)));
@@ -51,6 +53,7 @@ class WideSweep {
   }
 
  private:
+  // The exponent that a run's highest cell starts with, and the bits from there down to the lowest double.
   static constexpr Real kTop = kDoubleBias - 2 * kBlock, kRange = kTop + kDoubleBias - 1;
   // On fewer, a sweep mostly waits for its own results, and converting the row isn't repaid.
   static constexpr Index kFewestTiles = kSingle && kVectorBytes == 64 ? 6 : 2;
@@ -74,8 +77,11 @@ class WideSweep {
       }
     }
     const Real top = lane_max(highest), bottom = -lane_max(-lowest);
-    if (top - bottom <= room && bottom > -kExactExponent * 4)
-      return runs_[count_++] = {tiles, sources, top > kImpossible ? top - kTop : 0}, true;
+    const bool has_exact_exponents = bottom > -4 * kExactExponent;
+    if (top - bottom <= room && has_exact_exponents) {
+      runs_[count_++] = {tiles, sources, top > kImpossible ? top - kTop : 0};
+      return true;
+    }
     if (tiles.size() < 2 * kShortestRun) return false;
     const Index middle = tiles.begin + tiles.size() / 2;
     const Span halves[] = {{tiles.begin, middle}, {middle, tiles.end}};
@@ -104,11 +110,11 @@ class WideSweep {
       else retreat_wide(cells, links, skip, Wide::all(p_blank), label);
     };
     with_spread<Wide>(block, [&](auto spread) CTCFAST_INLINE_LAMBDA {
-      sweep_tiles<kGroupOf<Wide>>(tiles, block.frames.size(), tile_sweep<kDirection>(row_, skips_, blanks, spread, step));
+      sweep_tiles<kGroupOf<Wide>>(tiles, block.frames.size(),
+                                  tile_sweep<kDirection>(row_, skips_, blanks, spread, step));
     });
   }
 
-  const Target& target_;
   PlainEmissions& emissions_;
   Cells<Wide>* const row_;
   Run* const runs_;
