@@ -39,6 +39,7 @@ CTCFAST_INLINE Score normalised(Score x) { return x; }
 
 // As `SumCeiling`. No emission is above its frame's shift, so a path can only lose.
 struct ScoreCeiling {
+  static double margin(const Job&, const Target&) { return 0; }
   void add_block() {}
   double bits() const { return 0; }
   static CTCFAST_INLINE Vec bits_of(Score cell) { return cell.log * Real(kLog2E); }
@@ -132,15 +133,14 @@ inline Status find_path(const Job& job, const Item& item, const Path& path, doub
     return (state % 2 ? cells.label : cells.blank).log[state / 2 % kLanes];
   };
 
-  Guess guess(job, target, 0);
+  Pruner pruner(sweep, checkpoints, ScoreCeiling());
   Index last;
-  Attempt attempts[1];
   do {
-    attempts[0] = Pruner(sweep, guess, ScoreCeiling()).record(checkpoints, [&](Index block) { emissions.read(block); });
+    pruner.record([&](Index block) { emissions.read(block); });
     if (emissions.saw_nan_or_infinity()) return loss = NAN, kDone;
     last = 2 * item.length;
     if (last && score(last - 1) > score(last)) --last;
-  } while (!guess.holds(attempts, score(last) * Real(kLog2E)));
+  } while (!pruner.is_proved(score(last) * Real(kLog2E)));
   if (score(last) == -kInfinity) return loss = INFINITY, kDone;
 
   Tracer tracer(sweep, item, path, last, arena);

@@ -22,10 +22,15 @@ class Checkpoints {
   Checkpoints(const Sweep& sweep, Span blocks, Span goal, bool save, Arena& arena)
       : sweep_(sweep), blocks_(blocks), goal_(goal) {
     if (!save || !blocks.size()) return;
-    for (Index step = 0; step < blocks.size(); ++step) pitch_ = max(pitch_, tiles(step).size());
-    stride_ = ceil_div(blocks.size(), max(2, sweep.job.budget / (pitch_ * Index(sizeof(Tile)))));
-    slots_ = ceil_div(blocks.size(), stride_);
-    saved_ = arena.take<Tile>(slots_ * pitch_);
+    Index widest = 0, all = 0;
+    for (Index step = 0; step < blocks.size(); ++step) {
+      const Index size = tiles(step).size();
+      widest = max(widest, size), all += size;
+    }
+    room_ = min(all, max(2 * widest, sweep.job.budget / Index(sizeof(Tile))));
+    saved_ = arena.take<Tile>(room_);
+    starts_ = arena.take<Index>(blocks.size() + 1);
+    starts_[0] = 0;
   }
 
   // prepare(block) makes a block's emissions current.
@@ -35,20 +40,20 @@ class Checkpoints {
   }
 
   // review(block, tiles) follows each move. It may narrow the sweep's later bands, and tells whether to go on.
+  // The result is whether it always did.
   template <class Prepare, class Review>
-  void record(Prepare prepare, Review review) {
-    for (Index step = 0, slot = 0; step < blocks_.size(); ++step) {
+  bool record(Prepare prepare, Review review) {
+    stride_ = 1, slots_ = 0;
+    for (Index step = 0; step < blocks_.size(); ++step) {
       throw_if_stopped(sweep_.job);
-      const Span tiles = this->tiles(step);
-      if (slot < slots_ && step == slot * stride_) {
-        Tile* saved = saved_ + slot++ * pitch_;
-        for (Index tile = tiles.begin; tile < tiles.end; ++tile) saved[tile - tiles.begin] = sweep_.row[tile];
-      }
       const Index block = nth<kDirection>(blocks_, step);
+      const Span tiles = this->tiles(step);
+      if (saved_) save_if_due(step, tiles);
       prepare(block);
       sweep_.move(tiles);
-      if (!review(block, tiles)) return;
+      if (!review(block, tiles)) return false;
     }
+    return true;
   }
 
   // visit(block, tiles) is given the tiles that can reach `wanted` in that block, and returns those of them that
@@ -91,17 +96,35 @@ class Checkpoints {
     return sweep_.reaching(goal_, blocks_left) & sweep_.band(nth<kDirection>(blocks_, step));
   }
 
+  // How wide the rows will be isn't known. So whenever the room runs out, every other one goes.
+  void save_if_due(Index step, Span tiles) {
+    while (step == slots_ * stride_ && starts_[slots_] + tiles.size() > room_) {
+      const Index before = slots_;
+      stride_ *= 2, slots_ = 0;
+      for (Index slot = 0; slot < before; slot += 2) append(saved_ + starts_[slot], starts_[slot + 1] - starts_[slot]);
+    }
+    if (step == slots_ * stride_) append(sweep_.row + tiles.begin, tiles.size());
+  }
+
+  void append(const Tile* tiles, Index count) {
+    Tile* const slot = saved_ + starts_[slots_];
+    for (Index i = 0; i < count; ++i) slot[i] = tiles[i];
+    starts_[slots_ + 1] = starts_[slots_] + count;
+    ++slots_;
+  }
+
   void restore(Index slot, Span window) {
     const Span tiles = this->tiles(slot * stride_);
-    const Tile* saved = saved_ + slot * pitch_;
+    const Tile* saved = saved_ + starts_[slot];
     for (Index tile = window.begin; tile < window.end; ++tile)
       sweep_.row[tile] = tiles.contains(tile) ? saved[tile - tiles.begin] : Tile::zero();
   }
 
   const Sweep sweep_;
   const Span blocks_, goal_;
-  Index pitch_ = 1, stride_ = 1, slots_ = 0;
-  Tile* saved_ = nullptr;  // (slots, pitch)
+  Index room_ = 0, stride_ = 1, slots_ = 0;
+  Tile* saved_ = nullptr;    // the slots, end to end
+  Index* starts_ = nullptr;  // by slot, and for the end
 };
 
 }  // namespace ctcfast::CTCFAST_BUILD

@@ -26,16 +26,16 @@ class Half {
         emissions_(job, item, target, blocks, shares_numerators_ ? kAllClasses : kTargetClasses, with_grad_, arena),
         plain_(emissions_, arena), wide_(target, plain_, arena), sweep_(job, target, emissions_, &wide_, arena),
         row_(sweep_.row),
-        checkpoints_(sweep_, blocks, target.all_tiles(), with_grad_, arena) {}
+        checkpoints_(sweep_, blocks, target.all_tiles(), with_grad_, arena),
+        pruner_(sweep_, checkpoints_, SumCeiling(plain_)) {}
 
   // Writing the gradient gives the softmax's denominators, so the first pass can leave them to the second.
   bool defers_softmax() const { return job_.use_softmax && with_grad_ && grad_.has_softmax; }
 
-  // Makes the attempt, unless the last one still stands.
-  void first_pass(const Guess& guess, Attempt& attempt) {
-    if (!attempt.is_void) return;
+  // It has to be called again until the pruner has its proof.
+  void first_pass() {
     softmax_.backwards = kDirection == kBeta;
-    attempt = Pruner(sweep_, guess, SumCeiling(plain_)).record(checkpoints_, [&](Index block) {
+    pruner_.record([&](Index block) {
       emissions_.read(block);
       if (defers_softmax() || block != nth<kDirection>(blocks_, scales_recorded_)) return;
       record_scale(block);
@@ -51,6 +51,7 @@ class Half {
     }
   }
 
+  auto& pruner() { return pruner_; }
   const Cells<Scaled>* row() const { return row_; }
   bool saw_nan_or_infinity() const { return emissions_.saw_nan_or_infinity(); }
 
@@ -149,6 +150,7 @@ class Half {
   const Sweep<kDirection, Scaled> sweep_;
   Cells<Scaled>* const row_;
   Checkpoints<Sweep<kDirection, Scaled>> checkpoints_;
+  Pruner<Sweep<kDirection, Scaled>, SumCeiling> pruner_;
   Index scales_recorded_ = 0;  // by first passes
 };
 
@@ -170,13 +172,6 @@ inline bool write_both_halves(Half<kAlpha>& early, Half<kBeta>& late, const Tota
   return (!rehearse || pass(meet(), false)) && pass(meetings, true);
 }
 
-// The bits by which a cell has to be below the total, so that all such cells together are a thousandth of its rounding.
-inline double pruning_margin(const Job& job, const Target& target) {
-  const int cells = 64 - __builtin_clzll(2 * (target.length + 1) * target.blocks);
-  const double weights = target.length * (kEntryWeight - 1) * kLog2E;
-  return kMantissaBits + 12 + cells + weights + SumCeiling::most_error(job, target);
-}
-
 // Sets the loss. Where that is finite, also writes the counted frames of the gradient.
 inline Status sweep_item(const Job& job, const Item& item, const Gradient& grad, Handover& handover, double& loss) {
   if (item.frames < item.min_frames || item.frames == 0) return loss = item.length ? INFINITY : 0, kDone;
@@ -187,14 +182,14 @@ inline Status sweep_item(const Job& job, const Item& item, const Gradient& grad,
   double* log_scales = arena.take<double>(target.blocks);
   Half<kAlpha> early(job, item, grad, target, {0, target.blocks / 2}, log_scales, arena);
   Half<kBeta> late(job, item, grad, target, {target.blocks / 2, target.blocks}, log_scales, arena);
-  Guess guess(job, target, pruning_margin(job, target));
   Total total;
-  Attempt attempts[2];
-  do {
-    run_both(handover, [&] { early.first_pass(guess, attempts[0]); }, [&] { late.first_pass(guess, attempts[1]); });
+  for (bool is_proved = false; !is_proved;) {
+    run_both(handover, [&] { early.first_pass(); }, [&] { late.first_pass(); });
     if (early.saw_nan_or_infinity() || late.saw_nan_or_infinity()) return loss = NAN, kDone;
     total = Total::of(early.row(), late.row(), target.tiles);
-  } while (!guess.holds(attempts, total.exponent));
+    is_proved = early.pruner().is_proved(total.exponent - late.pruner().highest());
+    is_proved &= late.pruner().is_proved(total.exponent - early.pruner().highest());
+  }
 
   const bool has_grad = grad.matrix.data && total.is_exact();
   // Logits may be overwritten only once it is certain that no other precision will need them.

@@ -23,11 +23,15 @@ struct Sweep {
 
   // Takes the row through the current block of `emissions`.
   void move(Span tiles) const {
+    const Index block = emissions.frames().begin / kBlock;
     bool has_moved = false;
-    if constexpr (std::is_same_v<Number, Scaled>)
-      has_moved = !emissions.delay() && wide->move(row, tiles, emissions.prefetcher(kStep, tiles));
+    if constexpr (std::is_same_v<Number, Scaled>) {
+      // The band decides, so that a replay of a part of it takes the same way.
+      if (!emissions.delay() && band(block).size() >= WideSweep<kWay>::kFewestTiles)
+        has_moved = wide->move(row, tiles, emissions.prefetcher(kStep, tiles));
+    }
     if (!has_moved) sweep_block<kDirection>(row, tiles, target, emissions);
-    clear_dropped(emissions.frames().begin / kBlock, tiles);
+    clear_dropped(block, tiles);
   }
 
   void clear_dropped(Index block, Span tiles) const {

@@ -28,6 +28,9 @@ CTCFAST_INLINE void retreat_wide(Cells<Wide>& beta, Links& links, Wide skip, Wid
 template <Direction kDirection>
 class WideSweep {
  public:
+  // On fewer, a sweep mostly waits for its own results, and converting the row isn't repaid.
+  static constexpr Index kFewestTiles = kSingle && kVectorBytes == 64 ? 6 : 2;
+
   WideSweep(const Target& target, PlainEmissions& emissions, Arena& arena)
       : emissions_(emissions), row_(arena.take<Cells<Wide>>(target.tiles)),
         runs_(arena.take<Run>(target.tiles)), skips_(arena.take<Wide>(target.tiles)),
@@ -42,7 +45,6 @@ class WideSweep {
 
   // Takes the row through the current block, or else leaves it as it is and says so.
   bool move(Cells<Scaled>* row, Span tiles, const Prefetcher& prefetch) {
-    if (tiles.size() < kFewestTiles) return false;
     emissions_.update();
     if (!emissions_.are_exact()) return false;
     count_ = 0;
@@ -55,8 +57,6 @@ class WideSweep {
  private:
   // The exponent that a run's highest cell starts with, and the bits from there down to the lowest double.
   static constexpr Real kTop = kDoubleBias - 2 * kBlock, kRange = kTop + kDoubleBias - 1;
-  // On fewer, a sweep mostly waits for its own results, and converting the row isn't repaid.
-  static constexpr Index kFewestTiles = kSingle && kVectorBytes == 64 ? 6 : 2;
   static constexpr Index kShortestRun = 2 * kStrips;
 
   struct Run {
