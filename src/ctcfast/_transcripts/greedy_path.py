@@ -40,11 +40,12 @@ class GreedyPath:
         alignment = greedy_align(self.logits, blank=self._blank, use_softmax=use_softmax)
         assert not isinstance(alignment, list)
         self.frames = len(logits)
-        self._top = self._logits_of(alignment.path)
+        self._top = self.logits_of(alignment.path)
         self.best_scores = alignment.frame_scores.astype(np.float64)
 
         labels = np.unique(alignment.tokens.label).tolist()
-        self._is_speech = np.isin(alignment.path, [label for label in labels if _is_speech(label, letters)])
+        self._speech_classes = [label for label in labels if _is_speech(label, letters)]
+        self._is_speech = self.is_speech(alignment.path)
         self._is_gap = np.isin(alignment.path, [label for label in labels if letters.pieces[label].isspace()])
         tokens = alignment.tokens
         speaks = self._is_speech[tokens.start]
@@ -56,6 +57,10 @@ class GreedyPath:
         pieces = [letters.pieces[label] for label in tokens.label.tolist() if label not in letters.mark_classes]
         self.text = nfc(b"".join(pieces).decode(errors="ignore"))
 
+    def is_speech(self, classes: NDArray[np.integer]) -> NDArray[np.bool_]:
+        """Whether each is the class of any of the `tokens`."""
+        return np.isin(classes, self._speech_classes)
+
     def tokens_between(self, start: float, end: float) -> range:
         return range(self.token_starts.searchsorted(math.ceil(start)), self.token_ends.searchsorted(int(end), "right"))
 
@@ -65,7 +70,7 @@ class GreedyPath:
 
     def scores_of(self, classes: Integers) -> NDArray[np.float64]:
         """The log-probability of one class in each frame, or its raw score."""
-        return self._logits_of(classes) - self._top + self.best_scores
+        return self.logits_of(classes) - self._top + self.best_scores
 
     def silent_scores(self) -> NDArray[np.float64]:
         """The same for saying nothing. Gaps and punctuation make no sound, so they are as good as the blank."""
@@ -82,7 +87,7 @@ class GreedyPath:
         scores[FILLER] += PAUSE_COST * self.frame_seconds * ~self._is_speech
         return scores
 
-    def _logits_of(self, classes: Integers) -> NDArray[np.float64]:
+    def logits_of(self, classes: NDArray[np.integer]) -> NDArray[np.float64]:
         return self.logits[np.arange(self.frames), classes].astype(np.float64)
 
 

@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _cpu
 from .._arguments.arrays import Integers
-from .._arguments.batch import read_batch
 from .._loss import min_frames
 from .greedy_path import GreedyPath, Span
+from .lattice import Lattice, States
 from .script import BETWEEN_WORDS, FILLER, WILDCARD, Script
+from .windows import best_states
 
-SKIP_COST = 4.0  # for each label of a segment that is left out, in nats
 FEWEST_HEARD, MOST_HEARD = 0.5, 3.0  # tokens for each label, in speech that can stand for a segment
 
 
@@ -25,7 +24,7 @@ class Path(NamedTuple):
     starts: Integers
     ends: Integers
     scores: NDArray[np.float64]
-    states: NDArray[np.int32]  # by frame: twice the position, and one more on a label
+    states: States
 
 
 def check_fit(script: Script, greedy: GreedyPath) -> None:
@@ -40,18 +39,17 @@ def check_fit(script: Script, greedy: GreedyPath) -> None:
 def find_path(script: Script, greedy: GreedyPath, may_skip: bool, num_threads: int | None) -> Path:
     states = np.zeros(greedy.frames, np.int32)
     if script.labels and greedy.frames:
-        everything = range(len(script.labels)), slice(None)
-        scores = greedy.pause_scores(script.spells_gaps)
-        states = _search(script, greedy, *everything, scores, SKIP_COST if may_skip else math.inf, num_threads)
+        states = best_states(Lattice(script, greedy, greedy.pause_scores(script.spells_gaps), may_skip, num_threads))
     return _path_of(states, script, greedy)
 
 
 def restore_misheard(path: Path, script: Script, greedy: GreedyPath, untranscribed: list[Span]) -> Path | None:
     """Spreads skipped segments over untranscribed speech of about their length, if that lies just where they should."""
-    states, scores = path.states.copy(), None
+    states, lattice = path.states.copy(), None
     speech = np.array(untranscribed, np.int64).reshape(-1, 2)
     for run in _skipped_runs(path, script):
-        low, high = path.starts[run[0].start], path.states.searchsorted(2 * run[-1].stop, "right")
+        # A plain int would have NumPy convert all the states, once for each run.
+        low, high = path.starts[run[0].start], path.states.searchsorted(np.int32(2 * run[-1].stop), "right")
         there = speech[speech[:, 0].searchsorted(low) : speech[:, 1].searchsorted(high, "right")]
         heard = sum(len(greedy.tokens_between(*span)) for span in there)
         labels = _likeliest([*run, range(run[0].start, run[-1].stop)], heard, script, greedy)
@@ -62,12 +60,12 @@ def restore_misheard(path: Path, script: Script, greedy: GreedyPath, untranscrib
         if lacking > high - low - (end - start):
             continue
         start, end = max(start - lacking, low), min(end + lacking, high)
-        if scores is None:  # here speech is cheap inside a segment, and dear outside
+        if lattice is None:  # here speech is cheap inside a segment, and dear outside
             kinds = [BETWEEN_WORDS if pause == FILLER else WILDCARD for pause in range(FILLER + 1)]
-            scores = greedy.pause_scores(spells_gaps=False)[kinds]
+            lattice = Lattice(script, greedy, greedy.pause_scores(spells_gaps=False)[kinds], False, 1)
         states[low:start] = 2 * labels.start
-        states[start:end] = _search(script, greedy, labels, slice(start, end), scores, math.inf, 1)
-    return None if scores is None else _path_of(states, script, greedy)
+        states[start:end] = lattice.search(labels, range(start, end))
+    return None if lattice is None else _path_of(states, script, greedy)
 
 
 def _skipped_runs(path: Path, script: Script) -> Iterator[list[range]]:
@@ -88,24 +86,7 @@ def _likeliest(choices: list[range], heard: int, script: Script, greedy: GreedyP
     return nearest if FEWEST_HEARD <= ratios[nearest] <= MOST_HEARD else None
 
 
-def _search(
-    script: Script,
-    greedy: GreedyPath,
-    positions: range,
-    frames: slice,
-    pause_scores: NDArray[np.float64],
-    skip_cost: float,
-    num_threads: int | None,
-) -> NDArray[np.int32]:
-    """The states of the best path through some whole segments, in some of the frames."""
-    labels = np.array(script.labels[positions.start : positions.stop], np.int32)
-    pauses = np.array(script.pauses[positions.start : positions.stop + 1], np.uint8)
-    batch, scores = read_batch(greedy.logits[frames], batch_first=False), np.ascontiguousarray(pause_scores[:, frames])
-    states = _cpu.text_path(batch, greedy.letters.vocabulary.blank, labels, pauses, scores, skip_cost, num_threads)
-    return states + np.int32(2 * positions.start)
-
-
-def _path_of(states: NDArray[np.int32], script: Script, greedy: GreedyPath) -> Path:
+def _path_of(states: States, script: Script, greedy: GreedyPath) -> Path:
     label_states = np.arange(1, 2 * len(script.labels), 2, dtype=np.int32)
     positions, on_label = np.divmod(states, 2)
     scores = np.where(np.array(script.pauses)[positions] == WILDCARD, greedy.best_scores, greedy.silent_scores())
