@@ -38,7 +38,7 @@ def find_abbreviations(typed: list[Typed], readings: list[Reading], timing: Timi
 def _candidates(typed: list[Typed]) -> Iterator[tuple[int, Callable[[str, list[str]], bool]]]:
     """The words that may be abbreviations, each with a test of its letters and the heard ones that suits its shape."""
     words = [word for segment in typed for word in segment.words]
-    among_small = [not segment.text.isupper() for segment in typed for _ in segment.words]
+    among_small = [small for segment in typed for small in [not segment.text.isupper()] * len(segment.words)]
     shapes = {word: (len(letters_in(word)), looks_abbreviated(word), _ROMAN.fullmatch(word)) for word in set(words)}
     for index, (before, word, after) in enumerate(zip([" ", *words], words, [*words[1:], " "], strict=False)):
         length, is_abbreviated, is_roman = shapes[word]
