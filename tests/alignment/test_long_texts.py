@@ -108,6 +108,12 @@ def test_a_take_with_many_slight_errors_wins_over_one_with_a_few_grave_ones(sear
     search(np.concatenate(first + second), before + opening + rest + after)
 
 
+def test_a_whole_take_in_noise_wins_over_a_clear_quotation_of_most_of_it(search):
+    opening, quoted, after = sentences(0, 15), sentences(1, 80), sentences(2, 30)
+    logits = np.concatenate([speech(quoted, 0), speech(opening + quoted, 0.13), speech(after)])
+    search(logits, opening + quoted + after, True)
+
+
 def test_a_long_unclear_chapter_wins_over_a_short_clear_one_that_is_out_of_order(search):
     before, unclear, clear, after = sentences(0, 40), sentences(1, 40), sentences(2, 25), sentences(3, 40)
     logits = np.concatenate([speech(before + clear), speech(unclear, 0.6), speech(after)])

@@ -12,7 +12,8 @@ from .greedy_path import GreedyPath
 
 SEED_BITS = 40  # what a seed's labels tell, by their frequencies: ten English letters, or five subwords
 MOST_MATCHES = 32  # a seed that is heard more often is common, and says nothing about where it belongs
-LEAD = 4  # matches by which the chain has to beat a rival, beyond half of those that the rival passes by
+BY_CHANCE = 4  # matches that one chain may gain on another by chance
+CLOSE, FAINT = 1 / 2, 1 / 16  # the matches of a rival chain, for each one of the longest that it passes by
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -22,6 +23,7 @@ class Anchors(NamedTuple):
 
     positions: Integers
     frames: Integers
+    has_rival: NDArray[np.bool_]  # a faint one
     is_common: NDArray[np.bool_]  # by position in the whole text
 
 
@@ -38,11 +40,12 @@ def find_anchors(labels: NDArray[np.int32], greedy: GreedyPath) -> Anchors:
     # A seed's matches are listed from the last to the first, so that a rising chain takes only one of them.
     seed_of = np.repeat(np.arange(len(seeds)), counts)
     token_of = order[np.repeat(ends - 1 + counts.cumsum() - counts, counts) - np.arange(len(seed_of))]
-    kept = _unrivalled(seed_of, token_of)
+    kept, has_rival = _unrivalled(seed_of, token_of)
     seeds_begun = spoken[::length][: len(seeds)].searchsorted(np.arange(len(labels)), "right")
     return Anchors(
         spoken[seed_of[kept] * length + length // 2],
         greedy.token_starts[token_of[kept] + length // 2],
+        has_rival,
         np.r_[False, is_common][seeds_begun],
     )
 
@@ -60,10 +63,11 @@ def _hashes(labels: NDArray[np.integer], length: int) -> NDArray[np.uint64]:
     return hashes
 
 
-def _unrivalled(seeds: Integers, tokens: Integers) -> Integers:
-    """The matches of the longest chain, less those that a chain of nearly its length passes by.
+def _unrivalled(seeds: Integers, tokens: Integers) -> tuple[Integers, NDArray[np.bool_]]:
+    """The matches of the longest chain that no close rival passes by, and whether a faint one does.
 
-    Such a rival comes of a retake, a text with repeats, or chapters in another order.
+    A rival chain comes of a retake, a text with repeats, or chapters in another order. Even a faint one may be the
+    better path, since noise costs a seed its match long before it costs a path much.
     """
     up_to, onwards = _chain_lengths(tokens), _chain_lengths(-tokens[::-1])[::-1]
     shortfalls = up_to.max(initial=0) - (up_to + onwards - 1)  # of the longest chain through each match
@@ -74,10 +78,16 @@ def _unrivalled(seeds: Integers, tokens: Integers) -> Integers:
     # A chain through any other match can't have those of this one that are before it in one sense but not the other.
     firsts = np.minimum(seeds[chain].searchsorted(seeds), tokens[chain].searchsorted(tokens))
     ends = np.maximum(seeds[chain].searchsorted(seeds, "right"), tokens[chain].searchsorted(tokens, "right"))
-    is_rival = shortfalls < (ends - firsts) / 2 + LEAD
-    is_rival[chain] = False
-    opened, closed = (np.bincount(edges[is_rival], minlength=len(chain) + 1) for edges in (firsts, ends))
-    return chain[(opened - closed).cumsum()[:-1] == 0]
+    lost = ends - firsts
+    regained = lost - shortfalls
+
+    def are_passed_by(is_rival: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        is_rival[chain] = False
+        opened, closed = (np.bincount(edges[is_rival], minlength=len(chain) + 1) for edges in (firsts, ends))
+        return (opened - closed).cumsum()[:-1].astype(bool)
+
+    is_kept = ~are_passed_by(regained > CLOSE * lost - BY_CHANCE)
+    return chain[is_kept], are_passed_by(regained > np.maximum(FAINT * lost, BY_CHANCE))[is_kept]
 
 
 def _chain_lengths(values: Integers) -> Integers:

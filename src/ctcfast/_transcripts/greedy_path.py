@@ -87,7 +87,7 @@ class GreedyPath:
         scores[FILLER] += PAUSE_COST * self.frame_seconds * ~self._is_speech
         return scores
 
-    def logits_of(self, classes: NDArray[np.integer]) -> NDArray[np.float64]:
+    def logits_of(self, classes: Integers) -> NDArray[np.float64]:
         return self.logits[np.arange(self.frames), classes].astype(np.float64)
 
 

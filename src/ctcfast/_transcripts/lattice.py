@@ -42,7 +42,7 @@ class Lattice:
     def costs(self, states: States) -> NDArray[np.float64]:
         """How far a whole path falls short of the filler in each frame."""
         positions, on_label = np.divmod(states, 2)
-        of_labels = self.greedy.logits_of(self.labels.take(positions, mode="clip"))
+        of_labels = self.greedy.logits_of(self.labels.take(positions, mode="clip").astype(np.int64))
         of_pauses = self.pause_scores[self.pauses[positions], np.arange(len(states))]
         costs: NDArray[np.float64] = self.pause_scores[FILLER] - np.where(on_label, of_labels, of_pauses)
         return costs.clip(0, HIGHEST_COST)

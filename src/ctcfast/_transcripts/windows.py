@@ -2,7 +2,7 @@
 
 The windows meet at cuts, which are anchors. If the best path of the whole lattice passes through every cut, the result
 is that path, ties included. Nothing short of the whole search proves that it does, so a cut has to pass three tests:
-no rival chain passes it by, the windows on both sides lead through it although they needn't, and no detour looks as if
+no close rival passes it by, the windows on both sides lead through it although they needn't, and no detour looks as if
 it could pay. Where one fails, its two windows become one.
 """
 
@@ -86,7 +86,8 @@ def _outweigh_detours(cuts: Integers, anchors: Anchors, states: States, lattice:
     """Whether each cut is worth more than a path could gain by straying further from it than the windows reach.
 
     Such a path loses about the cost of a skip for each label that this one has placed. It may win back what this one
-    pays, and may find that skipped text is spoken elsewhere, too unclearly to have left a rival chain.
+    pays, and may find text in speech that this one leaves untranscribed. So a cut has to outweigh that speech. Next to
+    a long omission it can't, but if no rival hints at a second take, it is enough to outweigh the text that is skipped.
     """
     is_placed = (states % 2 == 1) & (np.diff(states, prepend=0) > 0)
     is_telling = is_placed & ~anchors.is_common.take(states // 2, mode="clip")
@@ -100,12 +101,10 @@ def _outweigh_detours(cuts: Integers, anchors: Anchors, states: States, lattice:
         holds: NDArray[np.bool_] = (before < at_cut) & (at_cut < after)
         return holds
 
-    holds = outweigh(np.diff((states + 1) // 2, prepend=0, append=len(lattice.labels)) - np.r_[is_placed, False])
-    if lattice.may_skip:  # skipped text needs untranscribed speech to go to, so it is enough that either is scarce
-        starts, is_untranscribed = lattice.greedy.token_starts, np.zeros(len(worth), bool)
-        is_untranscribed[starts] = (states[starts] % 2 == 0) & (lattice.pauses[states[starts] // 2] >= WILDCARD)
-        holds |= outweigh(is_untranscribed)
-    return holds
+    starts, is_untranscribed = lattice.greedy.token_starts, np.zeros(len(worth), bool)
+    is_untranscribed[starts] = (states[starts] % 2 == 0) & (lattice.pauses[states[starts] // 2] >= WILDCARD)
+    skipped = np.diff((states + 1) // 2, prepend=0, append=len(lattice.labels)) - np.r_[is_placed, False]
+    return outweigh(is_untranscribed) | (outweigh(skipped) & ~anchors.has_rival[cuts])
 
 
 def _far_from(is_marked: NDArray[np.bool_], reach: int) -> NDArray[np.bool_]:
