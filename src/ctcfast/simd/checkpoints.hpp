@@ -27,7 +27,10 @@ class Checkpoints {
       const Index size = tiles(step).size();
       widest = max(widest, size), all += size;
     }
-    room_ = min(all, max(2 * widest, sweep.job.budget / Index(sizeof(Tile))));
+    // Recomputing takes less time than the system takes to clear new memory, unless a row or a frame is wide.
+    const Index most = sweep.job.budget / Index(sizeof(Tile));
+    const Index wanted = sweep.job.classes > kFewClasses ? most : std::clamp(kFewSlots * widest, most / 8, most);
+    room_ = min(all, max(2 * widest, wanted));
     saved_ = arena.take<Tile>(room_);
     starts_ = arena.take<Index>(blocks.size() + 1);
     starts_[0] = 0;
@@ -83,6 +86,7 @@ class Checkpoints {
 
  private:
   static constexpr Direction kDirection = Sweep::kDirection;
+  static constexpr Index kFewSlots = 48, kFewClasses = 200;
   using Tile = std::remove_pointer_t<decltype(Sweep::row)>;
 
   // The blocks that the sweep takes from a step on.

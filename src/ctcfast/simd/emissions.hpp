@@ -21,13 +21,13 @@ enum Reading {
 template <class Number>
 class Emissions {
  public:
-  // With `keep`, blocks are remembered if the budget allows.
+  // With `keep`, blocks are remembered if they take little memory.
   Emissions(const Job& job, const Item& item, const Target& target, Span blocks, Reading reading, bool keep,
             Arena& arena)
       : job_(job), item_(item), target_(target), blocks_(blocks), layout_(layout_for(job, target, reading, arena)),
         // Transposing whole rows costs about a quarter as much for each class as picking classes out of them.
         reads_whole_rows_(job.classes <= 4 * layout_.count + kLanes),
-        kept_(keep && blocks.size() * kStrips * layout_.count * Index(sizeof(Number) + sizeof(Vec)) <= job.budget) {
+        kept_(keep && is_worth_keeping()) {
     const Index strips = slots() * kStrips;
     table_ = arena.take<Number>(strips * layout_.count);
     shifts_ = arena.take<Vec>(strips);
@@ -80,6 +80,12 @@ class Emissions {
     layout.blank_slot = layout.lane_in_row(job.blank);
     for (Index i = 0; i < target.tiles * kLanes; ++i) slots[i] = layout.lane_in_row(target.label_of[i]);
     return layout;
+  }
+
+  // Short rows are read again sooner than the system clears new memory.
+  bool is_worth_keeping() const {
+    const Index bytes = blocks_.size() * kStrips * layout_.count * Index(sizeof(Number));
+    return bytes <= (reads_whole_rows_ ? job_.budget / 8 : job_.budget);
   }
 
   // Memory is faster to read in rising order, which repays the sort unless the item is short.

@@ -6,13 +6,13 @@
 
 namespace ctcfast::CTCFAST_BUILD {
 
-// It remembers the blocks that `Emissions` does.
+// It remembers the blocks that `Emissions` does, if they will stay in the cache.
 class PlainEmissions {
  public:
   PlainEmissions(const Emissions<Scaled>& emissions, Arena& arena)
       : emissions_(emissions), layout_(emissions.block().layout),
-        table_(arena.take<Plain>(emissions.slots() * kStrips * layout_.count)),
-        held_(arena.filled(emissions.slots(), Held{-1, 0})) {}
+        slots_(emissions.slots() * kStrips * layout_.count <= kMostKept ? emissions.slots() : 1),
+        table_(arena.take<Plain>(slots_ * kStrips * layout_.count)), held_(arena.filled(slots_, Held{-1, 0})) {}
 
   // Makes the current block of the emissions its own.
   void update() {
@@ -63,16 +63,20 @@ class PlainEmissions {
   }
 
  private:
+  static constexpr Index kMostKept = (256 << 10) / sizeof(Plain);
+
   struct Held {
     Index first_frame;
     Real depth;  // minus the exponent of the lowest emission that isn't 0
   };
 
-  Held& held() const { return held_[emissions_.slot()]; }
-  Plain* numbers() const { return table_ + emissions_.slot() * kStrips * layout_.count; }
+  Index slot() const { return slots_ > 1 ? emissions_.slot() : 0; }
+  Held& held() const { return held_[slot()]; }
+  Plain* numbers() const { return table_ + slot() * kStrips * layout_.count; }
 
   const Emissions<Scaled>& emissions_;
   const EmissionLayout& layout_;
+  const Index slots_;
   Plain* const table_;  // (slots, strips, count)
   Held* const held_;    // by slot
 };

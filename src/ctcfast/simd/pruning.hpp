@@ -114,10 +114,11 @@ class Pruner {
     const double best = highest(tiles), least = attempt_.ceiling - best;
     attempt_.projected = least * blocks_ / done;
     // A sweep that loses a bit in each frame, or that hardly gets on, tells little about the paths that will matter.
-    // It may recover, but only a long item is worth the wait.
+    // It may recover, but only a long item is worth the wait. A late start would risk more than it could save.
     const bool is_lost = least > kMisheardWord + kBlock * done;
-    if (is_lost && sweep_.target.tiles < kManyTiles && attempt_.least_dropped == INFINITY) attempt_.drops = false;
-    if (!is_lost && highest(tiles & on_schedule(done)) == best) {
+    const bool is_late = done > kWarmUp + blocks_ / 3 || (is_lost && sweep_.target.tiles < kManyTiles);
+    if (is_late && attempt_.least_dropped == INFINITY) attempt_.drops = false;
+    if (attempt_.drops && !is_lost && highest(tiles & on_schedule(done)) == best) {
       const double caution = 1.3 + 3 / std::sqrt(done);
       drop(block, tiles, std::max(guess_, caution * attempt_.projected) + margin_);
     }

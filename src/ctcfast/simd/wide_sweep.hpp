@@ -57,7 +57,7 @@ class WideSweep {
  private:
   // The exponent that a run's highest cell starts with, and the bits from there down to the lowest double.
   static constexpr Real kTop = kDoubleBias - 2 * kBlock, kRange = kTop + kDoubleBias - 1;
-  static constexpr Index kShortestRun = 2 * kStrips;
+  static constexpr Index kShortestRun = max(2 * kStrips, kFewestTiles);
 
   struct Run {
     Span tiles, sources;  // the second includes the tiles from which paths can come into the first
