@@ -1,31 +1,28 @@
 """Time ctcfast on the CPU, and write the tables and the plot of docs/benchmarks.md. Takes minutes; Linux."""
 
 import argparse
-import multiprocessing
-import os
-import re
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 from contenders import contenders
 from matplotlib.figure import Figure
-from shapes import DOCS, SHAPES, busy_cores, describe_machine, publish, side_by_side, significant, table
+from shapes import (
+    CORES,
+    DOCS,
+    SHAPES,
+    busy_cores,
+    describe_machine,
+    in_new_process,
+    publish,
+    rise_in_peak,
+    side_by_side,
+    significant,
+    table,
+)
 
 import ctcfast
 from ctcfast import _cpu
-
-CORES = sorted(os.sched_getaffinity(0))
-
-
-def in_new_process(cores, function, *args):
-    """Pinning a process is the one way to limit every library's threads."""
-    os.sched_setaffinity(0, CORES[:cores])
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        os.sched_setaffinity(0, CORES)
-        return pool.apply(function, args)
-
 
 COLUMNS = {
     "PyTorch": "PyTorch's loss",
@@ -161,18 +158,6 @@ def long_item(minutes):
     logits = rng.standard_normal((frames, 32), np.float32)
     logits[np.arange(frames), path] += 10
     return logits, target
-
-
-def rise_in_peak(function):
-    """In MiB, the result included."""
-
-    def peak():
-        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = peak()
-    function()
-    return peak() - before
 
 
 def measure_long(function, minutes):

@@ -1,5 +1,6 @@
 """Real speech for the benchmarks: a model's logits on a folder of recordings, clean and with noise."""
 
+import string
 import sys
 from pathlib import Path
 
@@ -9,6 +10,8 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 
 LETTERS, SUBWORDS = "facebook/wav2vec2-base-960h", "nvidia/parakeet-ctc-0.6b"
 FEWEST_WORDS = 5
+FRAME_SECONDS = 0.02
+INTRO, CHAPTER = 30, 40  # in prompts, of which there are 15 in a minute
 DECIBELS = {"clean": np.inf, "noisy": 15, "very noisy": 8}  # from the speech down to white noise
 
 
@@ -51,3 +54,22 @@ def load(folder, transcripts, cache, kinds=("clean", "noisy"), model=LETTERS):
     saved = np.load(cache)
     logits = {kind: np.split(saved[kind], saved["frames"].cumsum()[:-1]) for kind in kinds}
     return saved["tokens"].tolist(), saved["texts"].tolist(), logits
+
+
+def recording(minutes, has_faults, items, texts, tokens):
+    """The prompts again and again, each time with other letters in the place of theirs, so that no passage repeats."""
+    letters, rng = [tokens.index(letter) for letter in string.ascii_uppercase], np.random.default_rng(0)
+    logits = np.empty((round(60 * minutes / FRAME_SECONDS), len(tokens)), np.float32)
+    written, frames, index = [], 0, 0
+    while frames + len(item := items[index % len(items)]) <= len(logits):
+        if index % len(items) == 0:
+            order = rng.permutation(letters)
+            cipher = str.maketrans(string.ascii_uppercase, "".join(tokens[letter] for letter in order))
+        if not (has_faults and (index < INTRO or index % 10 == 0)):
+            written.append(texts[index % len(items)].translate(cipher))
+        if not (has_faults and index // CHAPTER % 8 == 4):
+            own = logits[frames : frames + len(item)]
+            own[:], own[:, order] = item, item[:, letters]
+            frames += len(item)
+        index += 1
+    return logits[:frames], written

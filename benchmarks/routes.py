@@ -3,8 +3,7 @@
 import numpy as np
 import torch
 from contenders import autograd_step, jitted
-from cpu import in_new_process
-from shapes import SHAPES, describe_machine, publish, side_by_side, significant, table
+from shapes import SHAPES, describe_machine, in_new_process, publish, side_by_side, significant, table
 
 import ctcfast
 import ctcfast.jax

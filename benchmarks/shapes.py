@@ -1,6 +1,7 @@
 """The batches that the benchmarks share, and how they time and report."""
 
 import datetime
+import multiprocessing
 import os
 import re
 import subprocess
@@ -17,6 +18,7 @@ import numpy as np
 from ctcfast import _cpu
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
+CORES = sorted(os.sched_getaffinity(0))
 
 
 class Shape(NamedTuple):
@@ -75,6 +77,26 @@ def side_by_side(functions, rounds=7, turn=0.08, measure=seconds):
                 times.append(measure(function))
             medians[name].append(np.median(times))
     return {name: float(np.median(values)) for name, values in medians.items()}
+
+
+def rise_in_peak(function):
+    """In MiB, the result included."""
+
+    def peak():
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = peak()
+    function()
+    return peak() - before
+
+
+def in_new_process(cores, function, *args):
+    """Pinning a process is the one way to limit every library's threads."""
+    os.sched_setaffinity(0, CORES[:cores])
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        os.sched_setaffinity(0, CORES)
+        return pool.apply(function, args)
 
 
 @contextmanager
