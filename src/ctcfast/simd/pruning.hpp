@@ -147,13 +147,15 @@ class Pruner {
     return true;
   }
 
-  // The first guess was blind. If a projection falls short too, the regret lies in a passage of unknown length.
-  // Attempts to get past it cost more each time, so they end before they come to much.
+  // The first guess was blind, and an attempt that nearly got through has a sound projection. After any other, the
+  // regret lies in a passage of unknown length. Attempts to get past that cost more each time, so they end early.
   void raise_guess() {
-    const double factor = std::max(2., 1.3 * attempt_.projected / guess_);
+    const double factor = std::max(1.5, 1.5 * attempt_.projected / guess_);
+    const bool was_near = guess_ < attempt_.projected && attempt_.projected < 1.4 * guess_;
     const double foreseen = wasted_ ? factor * attempt_.work : 0;
     wasted_ += attempt_.work;
-    guess_ = wasted_ + foreseen > sweep_.target.tiles * blocks_ / kMostWaste ? INFINITY : factor * guess_;
+    const bool is_too_dear = wasted_ + foreseen > sweep_.target.tiles * blocks_ / (was_near ? 3 : kMostWaste);
+    guess_ = is_too_dear ? INFINITY : factor * guess_;
   }
 
   double highest(Span tiles) const {
