@@ -69,7 +69,7 @@ class Pruner {
         attempt_.last_tiles = tiles;
         return !attempt_.drops || review(block, tiles, ceiling);
       });
-      if (!stands_) raise_guess();
+      if (!stands_) raise_guess(1.5);
     }
   }
 
@@ -83,7 +83,7 @@ class Pruner {
     if (stands_) return true;
     // Dropping cells only lowers the total, so this regret is enough. A huge one may be due to the dropping alone.
     if (guess_ < regret && regret < 4 * attempt_.least_dropped) guess_ = regret + 1;
-    else raise_guess();
+    else raise_guess(8);
     return false;
   }
 
@@ -149,8 +149,8 @@ class Pruner {
 
   // The first guess was blind, and an attempt that nearly got through has a sound projection. After any other, the
   // regret lies in a passage of unknown length. Attempts to get past that cost more each time, so they end early.
-  void raise_guess() {
-    const double factor = std::max(1.5, 1.5 * attempt_.projected / guess_);
+  void raise_guess(double least_factor) {
+    const double factor = std::max(least_factor, 1.5 * attempt_.projected / guess_);
     const bool was_near = guess_ < attempt_.projected && attempt_.projected < 1.4 * guess_;
     const double foreseen = wasted_ ? factor * attempt_.work : 0;
     wasted_ += attempt_.work;
