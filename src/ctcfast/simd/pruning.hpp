@@ -32,7 +32,7 @@ class SumCeiling {
     emissions_.update();
     for_each_strip(emissions_.block().frames, [&](int index, Span strip) {
       const Vec sums = select(lane_numbers() < Real(strip.size()), emissions_.sums(index), broadcast(1));
-      product_ = normalised({product_.mantissa * sums, product_.exponent});
+      product_ = normalised(Scaled{product_.mantissa * sums, product_.exponent});
     });
   }
 

@@ -4,6 +4,8 @@
 // at least the lowest cell at the start times each frame's lowest emission, and a frame at most triples the highest.
 #pragma once
 
+#include <optional>
+
 #include "lattice.hpp"
 #include "plain_emissions.hpp"
 #include "wide.hpp"
@@ -46,9 +48,8 @@ class WideSweep {
   // Takes the row through the current block, or else leaves it as it is and says so.
   bool move(Cells<Scaled>* row, Span tiles, const Prefetcher& prefetch) {
     emissions_.update();
-    if (!emissions_.are_exact()) return false;
     count_ = 0;
-    if (!plan(row, tiles, tiles, kRange - emissions_.most_fall())) return false;
+    if (!emissions_.are_exact() || has_a_steep_end(row, tiles) || !plan(row, tiles, tiles)) return false;
     // A run needs the tiles before it as they were.
     for (Index n = count_ - 1; n >= 0; --n) move(row, runs_[n], prefetch);
     return true;
@@ -64,8 +65,8 @@ class WideSweep {
     Real unit;
   };
 
-  // Halves `tiles` until the exponents of each part's sources lie within `room`. Lists the runs in the sweep's order.
-  bool plan(const Cells<Scaled>* row, Span tiles, Span all, Real room) {
+  // The run of these tiles, if the exponents of its sources are close enough for the block.
+  std::optional<Run> run_of(const Cells<Scaled>* row, Span tiles, Span all) const {
     Span sources = tiles;
     kDirection == kAlpha ? sources.begin -= kStrips : sources.end += kStrips;
     sources = sources & all;
@@ -73,19 +74,32 @@ class WideSweep {
     for (Index tile = sources.begin; tile < sources.end; ++tile) {
       for (const Vec exponent : {row[tile].blank.exponent, row[tile].label.exponent}) {
         highest = max(highest, exponent);
-        lowest = min(lowest, select(exponent > kImpossible, exponent, lowest));
+        lowest = min(lowest, select(exponent > kImpossible, exponent, -broadcast(kImpossible)));
       }
     }
     const Real top = lane_max(highest), bottom = -lane_max(-lowest);
     const bool has_exact_exponents = bottom > -4 * kExactExponent;
-    if (top - bottom <= room && has_exact_exponents) {
-      runs_[count_++] = {tiles, sources, top > kImpossible ? top - kTop : 0};
+    if (!has_exact_exponents || top - bottom + emissions_.most_fall() > kRange) return {};
+    return Run{tiles, sources, top > kImpossible ? top - kTop : 0};
+  }
+
+  // A long row that is too steep usually shows it at an end, which spares reading the rest.
+  bool has_a_steep_end(const Cells<Scaled>* row, Span all) const {
+    if (all.size() < 8 * kShortestRun) return false;
+    return !run_of(row, {all.begin, all.begin + kShortestRun}, all) ||
+           !run_of(row, {all.end - kShortestRun, all.end}, all);
+  }
+
+  // Halves `tiles` until each part is a run, and lists those in the sweep's order.
+  bool plan(const Cells<Scaled>* row, Span tiles, Span all) {
+    if (const auto run = run_of(row, tiles, all)) {
+      runs_[count_++] = *run;
       return true;
     }
     if (tiles.size() < 2 * kShortestRun) return false;
     const Index middle = tiles.begin + tiles.size() / 2;
     const Span halves[] = {{tiles.begin, middle}, {middle, tiles.end}};
-    return plan(row, halves[kDirection == kBeta], all, room) && plan(row, halves[kDirection == kAlpha], all, room);
+    return plan(row, halves[kDirection == kBeta], all) && plan(row, halves[kDirection == kAlpha], all);
   }
 
   void move(Cells<Scaled>* row, const Run run, const Prefetcher& prefetch) {
