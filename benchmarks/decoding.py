@@ -15,13 +15,14 @@ from pathlib import Path
 import kenlm
 import numpy as np
 import prompts
+from prompts import FRAME_SECONDS
 from shapes import publish, side_by_side, significant, table
 from threadpoolctl import threadpool_limits
 
 import ctcfast
 from ctcfast.metrics import word_error_rate
 
-FRAME_SECONDS, SUBWORD_FRAME_SECONDS = 0.02, 0.08
+SUBWORD_FRAME_SECONDS = 0.08
 PEERS = {"ctc-beam-decoder": "ctc_beam_decoder", "pyctcdecode": "pyctcdecode"}
 
 LOADING = """

@@ -1,6 +1,5 @@
 """Time `edit_scores`, and compare how well it and `forced_align` find a wrong letter in real speech's text."""
 
-import argparse
 import string
 from functools import partial
 
@@ -134,12 +133,8 @@ def false_alarm_row(items, targets):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    prompts.add_arguments(parser, "transcripts.npz")
-    args = parser.parse_args()
-    tokens, texts, speech = prompts.load(args.folder, args.transcripts, args.cache, list(prompts.DECIBELS))
-    vocabulary = ctcfast.Vocabulary(tokens, word_gap="|", trailing_gap=True)
-    targets, letters = list(map(vocabulary.encode, texts)), list(map(tokens.index, string.ascii_uppercase))
+    vocabulary, texts, speech = prompts.from_command_line(__doc__)
+    targets, letters = list(map(vocabulary.encode, texts)), list(map(list(vocabulary).index, string.ascii_uppercase))
     publish("edit speed", speed(speech["clean"], targets))
     publish("slow edits", slow_cases(speech["clean"], targets))
     rows = [

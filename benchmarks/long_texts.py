@@ -1,6 +1,5 @@
 """Measure align_text's time and memory on long recordings, and write them into docs/benchmarks.md."""
 
-import argparse
 import time
 from functools import partial
 
@@ -13,28 +12,24 @@ LENGTHS = {"20 min": 20, "200 min": 200, "10 hours": 600}
 SCENES = {"Exact text": False, "Intro, omissions and unspoken chapters": True}
 
 
-def measure(args, kind, minutes, has_faults):
+def measure(vocabulary, texts, items, minutes, has_faults):
     """Seconds of CPU time, and the MiB by which the process grows."""
-    tokens, texts, speech = prompts.load(args.folder, args.transcripts, args.cache, list(prompts.DECIBELS))
-    logits, written = prompts.recording(minutes, has_faults, speech[kind], texts, tokens)
-    vocabulary = ctcfast.Vocabulary(tokens, word_gap="|", trailing_gap=True)
+    logits, written = prompts.recording(minutes, has_faults, items, texts, list(vocabulary))
     align = partial(ctcfast.align_text, vocabulary=vocabulary, frame_seconds=prompts.FRAME_SECONDS)
-    align(speech[kind][0], texts[0])
+    align(items[0], texts[0])
     start = time.process_time()
     memory = rise_in_peak(lambda: align(logits, written))
     return time.process_time() - start, memory
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    prompts.add_arguments(parser, "transcripts.npz")
-    args = parser.parse_args()
+    vocabulary, texts, speech = prompts.from_command_line(__doc__)
     rows = []
     for kind in "clean", "very noisy":
         for scene, has_faults in SCENES.items():
             rows.append({"Audio": kind, "Text": scene})
             for length, minutes in LENGTHS.items():
-                seconds, memory = in_new_process(1, measure, args, kind, minutes, has_faults)
+                seconds, memory = in_new_process(1, measure, vocabulary, texts, speech[kind], minutes, has_faults)
                 rows[-1] |= {f"Seconds for {length}": significant(seconds), f"MiB for {length}": round(memory)}
     publish("long texts", f"{describe_machine()}\n\n{table(rows)}")
 

@@ -1,10 +1,13 @@
 """Real speech for the benchmarks: a model's logits on a folder of recordings, clean and with noise."""
 
+import argparse
 import string
 import sys
 from pathlib import Path
 
 import numpy as np
+
+import ctcfast
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 
@@ -54,6 +57,15 @@ def load(folder, transcripts, cache, kinds=("clean", "noisy"), model=LETTERS):
     saved = np.load(cache)
     logits = {kind: np.split(saved[kind], saved["frames"].cumsum()[:-1]) for kind in kinds}
     return saved["tokens"].tolist(), saved["texts"].tolist(), logits
+
+
+def from_command_line(description):
+    """The vocabulary of the model of letters, the texts, and the logits of every kind of audio."""
+    parser = argparse.ArgumentParser(description=description)
+    add_arguments(parser, "transcripts.npz")
+    args = parser.parse_args()
+    tokens, texts, speech = load(args.folder, args.transcripts, args.cache, list(DECIBELS))
+    return ctcfast.Vocabulary(tokens, word_gap="|", trailing_gap=True), texts, speech
 
 
 def recording(minutes, has_faults, items, texts, tokens):

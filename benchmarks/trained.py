@@ -1,6 +1,5 @@
 """Time the loss and alignment on a trained model's logits, and rewrite those tables of docs/benchmarks.md."""
 
-import argparse
 from functools import partial
 
 import numpy as np
@@ -97,14 +96,10 @@ def long(recordings):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    prompts.add_arguments(parser, "transcripts.npz")
-    args = parser.parse_args()
-    tokens, texts, speech = prompts.load(args.folder, args.transcripts, args.cache, list(prompts.DECIBELS))
-    vocabulary = ctcfast.Vocabulary(tokens, word_gap="|", trailing_gap=True)
+    vocabulary, texts, speech = prompts.from_command_line(__doc__)
 
     def recording(kind, minutes):
-        logits, written = prompts.recording(minutes, False, speech[kind], texts, tokens)
+        logits, written = prompts.recording(minutes, False, speech[kind], texts, list(vocabulary))
         return logits, np.array(vocabulary.encode(" ".join(written)))
 
     recordings = {kind: partial(recording, kind) for kind in ("clean", "noisy")}

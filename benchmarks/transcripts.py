@@ -3,7 +3,6 @@
 Needs the packages ctc-segmentation, scikit-learn, transformers and soundfile.
 """
 
-import argparse
 import logging
 from functools import partial
 from typing import NamedTuple
@@ -11,12 +10,12 @@ from typing import NamedTuple
 import ctc_segmentation as peer
 import numpy as np
 import prompts
+from prompts import FRAME_SECONDS
 from shapes import publish, side_by_side, significant, table
 from sklearn.metrics import roc_auc_score
 
 import ctcfast
 
-FRAME_SECONDS = 0.02
 TOLERANCE = 0.2  # seconds
 TRIALS, PROMPTS = 20, 48  # about three minutes each
 
@@ -148,12 +147,8 @@ def speed(items, texts, vocabulary):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    prompts.add_arguments(parser, "transcripts.npz")
-    args = parser.parse_args()
+    vocabulary, texts, speech = prompts.from_command_line(__doc__)
     logging.getLogger("ctc_segmentation").setLevel(logging.ERROR)
-    tokens, texts, speech = prompts.load(args.folder, args.transcripts, args.cache, list(prompts.DECIBELS))
-    vocabulary = ctcfast.Vocabulary(tokens, word_gap="|", trailing_gap=True)
     publish("transcript speed", speed(speech["clean"], texts, vocabulary))
     publish("word times", word_times(speech, texts, vocabulary))
     publish("segment scores", segment_scores(speech, texts, vocabulary))

@@ -33,11 +33,6 @@ def far_behind(late_height):
     return np.r_[spoken(TEXT, 15), silence(900), last]
 
 
-def many_weak_paths(height):
-    """No path that waits is near the best one. But the flat frames give so many of them that their sum is."""
-    return np.r_[spoken(TEXT, height), np.zeros((900, CLASSES), np.float32), silence(1400)]
-
-
 def masked_after_the_first_take(mask):
     """A frame that allows only the first label ends every path that was ahead."""
     gate = np.full((1, CLASSES), mask, np.float32)
@@ -59,8 +54,6 @@ CASES = {
     "far behind, and then ahead": far_behind(40),
     "far behind, and then level": far_behind(29),
     "far behind to the end": far_behind(20),
-    "many weak paths": many_weak_paths(2),
-    "many weak paths that lose": many_weak_paths(4),
     "ended by a mask": masked_after_the_first_take(-np.inf),
     "ended by a finite mask": masked_after_the_first_take(-1e4),
     "a wrong text": wrong_between(0, 150),
@@ -95,6 +88,20 @@ def test_no_path_that_matters_is_left_out(cpu, monkeypatch, name, backwards):
         assert_within_bounds(result, want, logits)
         assert cpu.ctc_loss(logits, target) == result[0]
     assert_same_path_as_a_whole_sweep(cpu, monkeypatch, x, target)
+
+
+@cache
+def many_weak_paths():
+    target = np.random.default_rng(1).integers(1, CLASSES, 400)
+    x = np.r_[spoken(target, 3), np.zeros((4000, CLASSES), np.float32), silence(5300)]
+    return x, target, by_recursion(x, target)
+
+
+def test_paths_that_count_only_by_their_number_are_kept(cpu):
+    """No path that waits for the flat frames is near the best one. But those give so many that their sum is."""
+    x, target, want = many_weak_paths()
+    for logits in (x, x.astype(float)):  # the reference itself has only eight digits here
+        assert_within_bounds(cpu.ctc_loss_and_grad(logits, target), want, x)
 
 
 @pytest.mark.parametrize("name", ["right", "two takes in one half", "a wrong middle", "an introduction"])
