@@ -166,3 +166,18 @@ def test_cells_that_are_too_far_apart_for_plain_numbers(cpu, labels, gap):
     x, target, want = steep(labels, gap)
     for logits in (x, x.astype(float)):
         assert_within_bounds(cpu.ctc_loss_and_grad(logits, target), want, logits)
+
+
+@cache
+def overflowing(seed):
+    """It is ambiguous enough to be redone with unbiased additions. A masked blank turns an overflow into NaN."""
+    rng = np.random.default_rng(seed)
+    x, target = rng.standard_normal((1500, 30), np.float32), rng.integers(1, 30, 100)
+    x[:, 0] += 16
+    x[rng.random(1500) < 0.03, 0] = -np.inf
+    return x, target, by_recursion(x, target)
+
+
+def test_an_overflow_is_seen_after_a_mask(cpu):
+    x, target, want = overflowing(39)
+    assert_within_bounds(cpu.ctc_loss_and_grad(x, target), want, x)

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "checkpoints.hpp"
+#include "guess.hpp"
 #include "softmax.hpp"
 #include "sweep.hpp"
 
@@ -25,7 +26,9 @@ class SumCeiling {
     const double weights = target.length * (kEntryWeight - 1) * kLog2E;
     const double additions = target.frames * (min(job.classes, target.columns + kMostColumns) + 64.);
     const int mantissas = kLanes + 2;  // which `bits` and `bits_of` leave out
-    return kMantissaBits + 11 + cells + weights + mantissas + additions * std::numeric_limits<Real>::epsilon();
+    const int others = 3;              // for two halves, and for the three steps that beta takes before an emission
+    const double errors = mantissas + additions * std::numeric_limits<Real>::epsilon();
+    return kMantissaBits + 11 + cells + weights + others + errors;
   }
 
   void add_block() {
@@ -45,17 +48,13 @@ class SumCeiling {
 };
 
 // Records a sweep, and drops the tiles at either end of its row while their regret is past the guess.
-// No result depends on a good guess, only the time.
 template <class Sweep, class Ceiling>
 class Pruner {
  public:
+  // A delay penalty's weights can lower a regret, so nothing is dropped with one.
   Pruner(const Sweep& sweep, Checkpoints<Sweep>& checkpoints, Ceiling start)
-      : sweep_(sweep), checkpoints_(checkpoints), start_(start), blocks_(checkpoints.blocks().size()),
-        margin_(Ceiling::margin(sweep.job, sweep.target)) {
-    // A delay penalty's weights can lower a regret.
-    if (sweep.job.prunes && !sweep.job.delay_penalty && sweep.target.tiles >= kFewestTiles)
-      guess_ = kMisheardWord + std::min(blocks_ * kBlock / 3., 1000.);
-  }
+      : sweep_(sweep), checkpoints_(checkpoints), start_(start), margin_(Ceiling::margin(sweep.job, sweep.target)),
+        guess_(sweep.target, checkpoints.blocks().size(), sweep.job.prunes && !sweep.job.delay_penalty) {}
 
   // Sweeps to the end, unless the last sweep still stands. prepare(block) makes a block's emissions current.
   template <class Prepare>
@@ -63,13 +62,14 @@ class Pruner {
     while (!stands_) {
       start_row<Sweep::kDirection>(sweep_.row, sweep_.target);
       std::fill_n(sweep_.kept, sweep_.target.blocks, sweep_.target.all_tiles());
-      attempt_ = {guess_ < INFINITY};
+      guess_.start_attempt();
+      attempt_ = {guess_.drops_anything()};
       Ceiling ceiling = start_;
       stands_ = checkpoints_.record(prepare, [&](Index block, Span tiles) {
         attempt_.last_tiles = tiles;
         return !attempt_.drops || review(block, tiles, ceiling);
       });
-      if (!stands_) raise_guess(1.5);
+      if (!stands_) guess_.raise();
     }
   }
 
@@ -80,26 +80,15 @@ class Pruner {
   bool is_proved(double needed) {
     const double regret = attempt_.ceiling - needed;
     stands_ = attempt_.least_dropped == INFINITY || attempt_.least_dropped > regret + margin_;
-    if (stands_) return true;
-    // Dropping cells only lowers the total, so this regret is enough. A huge one may be due to the dropping alone.
-    if (guess_ < regret && regret < 4 * attempt_.least_dropped) guess_ = regret + 1;
-    else raise_guess(8);
-    return false;
+    if (!stands_) guess_.raise_to(regret, attempt_.least_dropped);
+    return stands_;
   }
 
  private:
-  static constexpr Index kFewestTiles = 8 * kStrips;  // with fewer, a whole sweep is hardly wider than a pruned one
-  static constexpr Index kManyTiles = 32 * kStrips;   // beside which a review costs nothing
-  static constexpr Index kBlockCost = 4 * kStrips;    // the tiles that take as long as a block's other work
-  static constexpr Index kWarmUp = 4;                 // blocks, before which a projection means little
-  static constexpr Index kMostWaste = 12;             // as a divisor of a whole sweep
-  static constexpr double kMisheardWord = 48;         // its regret
-
   struct Attempt {
-    bool drops;
+    bool drops;  // it stops doing so only if it never has
     double ceiling = 0, least_dropped = INFINITY;
-    double projected = 0;  // the regret at the end, if the sweep goes on as it began
-    Index blocks = 0, work = 0;
+    Index blocks = 0;
     Span last_tiles{};
   };
 
@@ -107,22 +96,14 @@ class Pruner {
   bool review(Index block, Span tiles, Ceiling& ceiling) {
     ceiling.add_block();
     attempt_.ceiling = ceiling.bits();
-    attempt_.work += tiles.size() + kBlockCost;
     const Index done = ++attempt_.blocks;
-    if (done < kWarmUp) return true;
-
     const double best = highest(tiles), least = attempt_.ceiling - best;
-    attempt_.projected = least * blocks_ / done;
-    // A sweep that loses a bit in each frame, or that hardly gets on, tells little about the paths that will matter.
-    // It may recover, but only a long item is worth the wait. A late start would risk more than it could save.
-    const bool is_lost = least > kMisheardWord + kBlock * done;
-    const bool is_late = done > kWarmUp + blocks_ / 3 || (is_lost && sweep_.target.tiles < kManyTiles);
-    if (is_late && attempt_.least_dropped == INFINITY) attempt_.drops = false;
-    if (attempt_.drops && !is_lost && highest(tiles & on_schedule(done)) == best) {
-      const double caution = 1.3 + 3 / std::sqrt(done);
-      drop(block, tiles, std::max(guess_, caution * attempt_.projected) + margin_);
-    }
-    const bool is_stuck = done < blocks_ && sweep_.band(block + Sweep::kStep).size() <= 0;
+    guess_.observe(tiles.size(), least);
+    if (attempt_.least_dropped == INFINITY && guess_.is_too_late()) attempt_.drops = false;
+    // If the best path hardly gets on, as when a model gives only blanks, its regret is all still to come.
+    if (attempt_.drops && guess_.is_informed() && highest(tiles & on_schedule(done)) == best)
+      drop(block, tiles, guess_.limit() + margin_);
+    const bool is_stuck = done < checkpoints_.blocks().size() && sweep_.band(block + Sweep::kStep).size() <= 0;
     return !is_stuck && !(least + margin_ > attempt_.least_dropped);
   }
 
@@ -147,17 +128,6 @@ class Pruner {
     return true;
   }
 
-  // The first guess was blind, and an attempt that nearly got through has a sound projection. After any other, the
-  // regret lies in a passage of unknown length. Attempts to get past that cost more each time, so they end early.
-  void raise_guess(double least_factor) {
-    const double factor = std::max(least_factor, 1.5 * attempt_.projected / guess_);
-    const bool was_near = guess_ < attempt_.projected && attempt_.projected < 1.4 * guess_;
-    const double foreseen = wasted_ ? factor * attempt_.work : 0;
-    wasted_ += attempt_.work;
-    const bool is_too_dear = wasted_ + foreseen > sweep_.target.tiles * blocks_ / (was_near ? 3 : kMostWaste);
-    guess_ = is_too_dear ? INFINITY : factor * guess_;
-  }
-
   double highest(Span tiles) const {
     const auto* const row = sweep_.row + tiles.begin;
     return lane_max(highest_of(tiles.size(), [=](Index i) CTCFAST_INLINE_LAMBDA {
@@ -168,11 +138,9 @@ class Pruner {
   const Sweep& sweep_;
   Checkpoints<Sweep>& checkpoints_;
   const Ceiling start_;
-  const Index blocks_;
   const double margin_;
-  double guess_ = INFINITY;  // of the regret at the end
+  RegretGuess guess_;
   Attempt attempt_{};
-  Index wasted_ = 0;
   bool stands_ = false;
 };
 

@@ -80,9 +80,10 @@ CTCFAST_INLINE Scaled operator*(Scaled a, Scaled b) { return {a.mantissa * b.man
 
 // A term that is too small to change a sum is always lost, unless the other term is an exact product that rounds along
 // with it. The two factors here multiply to 1 + 2^-36, so this is a + b, and it rounds up as often as it should.
+// The operands are in both orders, so that a NaN in either one comes through.
 CTCFAST_INLINE Vec unbiased_plus(Vec a, Vec b) {
   constexpr Real kUp = 1 + 0x1p-12, kDown = 1 - 0x1p-12 + 0x1p-24;
-  return multiply_add(max(a, b), broadcast(kUp), min(a, b) * kUp) * kDown;
+  return multiply_add(max(a, b), broadcast(kUp), min(b, a) * kUp) * kDown;
 }
 
 CTCFAST_INLINE Scaled operator+(Scaled a, Scaled b) {

@@ -26,7 +26,7 @@ struct Sweep {
     const Index block = emissions.frames().begin / kBlock;
     bool has_moved = false;
     if constexpr (std::is_same_v<Number, Scaled>) {
-      // The band decides, so that a replay of a part of it takes the same way.
+      // The band decides, and not `tiles`, so that a replay of a part of it usually rounds alike.
       if (!emissions.delay() && band(block).size() >= WideSweep<kWay>::kFewestTiles)
         has_moved = wide->move(row, tiles, emissions.prefetcher(kStep, tiles));
     }
