@@ -31,7 +31,7 @@ cnp.import_array()
 # As `Token` in kernels.hpp.
 TOKEN = np.dtype([("label", "i8"), ("start", "i8"), ("end", "i8"), ("confidence", "f8")])
 
-# Bytes that one table of checkpoints or emissions may take. A longer item recomputes instead.
+# Bytes that one table of checkpoints or emissions may take. A longer item recomputes instead, with the same bits.
 budget = 16 << 20
 
 # Whether sweeps leave out cells that can't matter. Tests and benchmarks turn it off, to compare.

@@ -104,13 +104,14 @@ def test_paths_that_count_only_by_their_number_are_kept(cpu):
         assert_within_bounds(cpu.ctc_loss_and_grad(logits, target), want, x)
 
 
-@pytest.mark.parametrize("name", ["right", "two takes in one half", "a wrong middle", "an introduction"])
-def test_a_pruned_sweep_can_be_replayed(cpu, monkeypatch, name):
-    x, target, want = case(name, False)
-    path = cpu.forced_align(x, target).path
+@pytest.mark.parametrize("name", CASES)
+def test_a_replayed_sweep_has_the_same_bits(cpu, monkeypatch, name):
+    def results():
+        return cpu.ctc_loss_and_grad(CASES[name], TEXT), cpu.forced_align(CASES[name], TEXT).path
+
+    want = results()
     monkeypatch.setattr(_cpu, "budget", 0)
-    assert_within_bounds(cpu.ctc_loss_and_grad(x, target), want, x)
-    assert_equal(cpu.forced_align(x, target).path, path)
+    assert_equal(results(), want)
 
 
 @pytest.mark.parametrize("name", ["right", "a wrong middle", "a wrong end"])

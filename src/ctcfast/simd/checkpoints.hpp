@@ -14,7 +14,7 @@ inline void throw_if_stopped(const Job& job) {
 // `record` runs a sweep over some blocks and saves the row before each, or before every few if the budget is short.
 // `unwind` then visits the blocks last to first, with the row as it stood before each. It recomputes what wasn't
 // saved, with checkpoints of its own, and only for the tiles that can reach those that the visitor still wants.
-// sweep.hpp shows what a `Sweep` has to offer.
+// Those cells have the same bits however they were reached. sweep.hpp shows what a `Sweep` has to offer.
 template <class Sweep>
 class Checkpoints {
  public:

@@ -26,9 +26,8 @@ struct Sweep {
     const Index block = emissions.frames().begin / kBlock;
     bool has_moved = false;
     if constexpr (std::is_same_v<Number, Scaled>) {
-      // The band decides, and not `tiles`, so that a replay of a part of it usually rounds alike.
-      if (!emissions.delay() && band(block).size() >= WideSweep<kWay>::kFewestTiles)
-        has_moved = wide->move(row, tiles, emissions.prefetcher(kStep, tiles));
+      const bool is_part = tiles.size() < band(block).size();
+      has_moved = !emissions.delay() && wide->move(row, block, tiles, is_part, emissions.prefetcher(kStep, tiles));
     }
     if (!has_moved) sweep_block<kDirection>(row, tiles, target, emissions);
     clear_dropped(block, tiles);

@@ -30,13 +30,10 @@ CTCFAST_INLINE void retreat_wide(Cells<Wide>& beta, Links& links, Wide skip, Wid
 template <Direction kDirection>
 class WideSweep {
  public:
-  // On fewer, a sweep mostly waits for its own results, and converting the row isn't repaid.
-  static constexpr Index kFewestTiles = kSingle && kVectorBytes == 64 ? 6 : 2;
-
   WideSweep(const Target& target, PlainEmissions& emissions, Arena& arena)
       : emissions_(emissions), row_(arena.take<Cells<Wide>>(target.tiles)),
         runs_(arena.take<Run>(target.tiles)), skips_(arena.take<Wide>(target.tiles)),
-        layout_(emissions.block().layout) {
+        was_swept_(arena.take<bool>(target.blocks)), layout_(emissions.block().layout) {
     std::int32_t* const slots = arena.take<std::int32_t>(target.tiles * kLanes);
     for (Index tile = 0, first = 0; tile < target.tiles; ++tile, first += kLanes) {
       skips_[tile] = by_lane(select(target.repeats[tile], Vec{}, broadcast(kEntryWeight)));
@@ -45,11 +42,17 @@ class WideSweep {
     layout_.slots = slots;
   }
 
-  // Takes the row through the current block, or else leaves it as it is and says so.
-  bool move(Cells<Scaled>* row, Span tiles, const Prefetcher& prefetch) {
+  // Takes the row through the current block, or else leaves it as it is and says so. A replay of part of the block's
+  // band does as the whole band did, and so rounds alike. Each of its tiles fits by itself, since it did in its run.
+  bool move(Cells<Scaled>* row, Index block, Span tiles, bool is_part, const Prefetcher& prefetch) {
+    bool& was_swept = was_swept_[block];
+    if (!is_part) was_swept = tiles.size() >= kFewestTiles;
+    if (!was_swept) return false;
     emissions_.update();
     count_ = 0;
-    if (!emissions_.are_exact() || has_a_steep_end(row, tiles) || !plan(row, tiles, tiles)) return false;
+    const bool may_fit = is_part || (emissions_.are_exact() && !has_a_steep_end(row, tiles));
+    was_swept = may_fit && plan(row, tiles, tiles, is_part ? 1 : kShortestRun);
+    if (!was_swept) return false;
     // A run needs the tiles before it as they were.
     for (Index n = count_ - 1; n >= 0; --n) move(row, runs_[n], prefetch);
     return true;
@@ -58,6 +61,8 @@ class WideSweep {
  private:
   // The exponent that a run's highest cell starts with, and the bits from there down to the lowest double.
   static constexpr Real kTop = kDoubleBias - 2 * kBlock, kRange = kTop + kDoubleBias - 1;
+  // On fewer, a sweep mostly waits for its own results, and converting the row isn't repaid.
+  static constexpr Index kFewestTiles = kSingle && kVectorBytes == 64 ? 6 : 2;
   static constexpr Index kShortestRun = max(2 * kStrips, kFewestTiles);
 
   struct Run {
@@ -91,15 +96,16 @@ class WideSweep {
   }
 
   // Halves `tiles` until each part is a run, and lists those in the sweep's order.
-  bool plan(const Cells<Scaled>* row, Span tiles, Span all) {
+  bool plan(const Cells<Scaled>* row, Span tiles, Span all, Index shortest) {
     if (const auto run = run_of(row, tiles, all)) {
       runs_[count_++] = *run;
       return true;
     }
-    if (tiles.size() < 2 * kShortestRun) return false;
+    if (tiles.size() < 2 * shortest) return false;
     const Index middle = tiles.begin + tiles.size() / 2;
     const Span halves[] = {{tiles.begin, middle}, {middle, tiles.end}};
-    return plan(row, halves[kDirection == kBeta], all) && plan(row, halves[kDirection == kAlpha], all);
+    return plan(row, halves[kDirection == kBeta], all, shortest) &&
+           plan(row, halves[kDirection == kAlpha], all, shortest);
   }
 
   void move(Cells<Scaled>* row, const Run run, const Prefetcher& prefetch) {
@@ -133,6 +139,7 @@ class WideSweep {
   Cells<Wide>* const row_;
   Run* const runs_;
   Wide* const skips_;
+  bool* const was_swept_;  // by block
   EmissionLayout layout_;  // with the slots in the order of the lanes
   Index count_ = 0;
 };
