@@ -38,7 +38,9 @@ def assert_same(got, want):
 
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
-@pytest.mark.parametrize("capture", [compiled, exported, traced])
+@pytest.mark.parametrize(
+    "capture", [compiled, *(pytest.param(each, marks=pytest.mark.needs("torch", "2.8")) for each in (exported, traced))]
+)
 def test_only_a_recorded_call_computes_the_gradient_and_only_once(monkeypatch, capture):
     x, program = logits().requires_grad_(), capture(lambda x: raw(x))
     assert not runs_kernels(program(x).backward)
@@ -77,6 +79,7 @@ def test_no_gradient_outlives_its_graph_or_its_backward_pass():
     assert len(_operators._waiting) == before
 
 
+@pytest.mark.needs("torch", "2.8")
 @pytest.mark.parametrize("is_inside", [False, True])
 def test_a_checkpoint_keeps_no_gradient_and_the_repeated_pass_does(monkeypatch, is_inside):
     def checkpointed(function):
