@@ -155,3 +155,4 @@ _SAVED = "Tensor upstream, Tensor losses, Tensor state"
 _DERIVATIVE = Derivative(_save, _differentiate)
 forward = Operator("forward", f"({_GIVEN}) -> (Tensor, Tensor, Tensor)", _forward, _fake_forward, _DERIVATIVE)
 backward = Operator("backward", f"({_SAVED}, {_GIVEN}) -> Tensor", _backward, _fake_backward)
+_passes.grad_by_operator = grad_afresh

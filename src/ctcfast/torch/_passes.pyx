@@ -25,6 +25,8 @@ cdef object is_grad_enabled = torch.is_grad_enabled, from_numpy = torch.from_num
 cdef object torch_empty_like = torch.empty_like, uint8 = torch.uint8, batch_first = BATCH_FIRST
 cdef double last_upstream = 1
 
+grad_by_operator = None  # `_operators` runs these passes, so it sets this itself
+
 
 def loss(logits, targets, input_lengths, target_lengths, options):
     cdef Batch batch = as_batch(logits, options.batch_first)
@@ -92,11 +94,9 @@ cdef class Passes:
     cdef Batch batch  # until the forward pass has run
 
     def backward_by_operator(self, upstream, tuple saved):
-        from . import _operators  # which imports this module
-
         cdef Problem problem = self.problem
         if problem.graphs is None and not problem.native.candidates:
-            return None, _operators.grad_afresh(upstream, saved[0], self.labels(saved[2:]), problem.options)
+            return None, grad_by_operator(upstream, saved[0], self.labels(saved[2:]), problem.options)
         uncompiled = torch.compiler.disable(grad_afresh)
         return None, uncompiled(upstream, saved[0], self.problem_for, problem.options.batch_first)
 
