@@ -26,6 +26,8 @@ def exported(function):
 
 
 def traced(function):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no TorchScript")
     return torch.jit.trace(function, logits())
 
 
