@@ -9,7 +9,7 @@ from test_torch_eager import raw, runs_kernels
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
-from ctcfast.torch import _operators, _passes
+from ctcfast.torch import _operators
 
 
 def compiled(function):
@@ -47,7 +47,7 @@ def test_only_a_recorded_call_computes_the_gradient_and_only_once(monkeypatch, c
     x, program = logits().requires_grad_(), capture(lambda x: raw(x))
     assert not runs_kernels(program(x).backward)
     assert_same(x.grad, grad(raw(x), x))
-    monkeypatch.setattr(_passes, "new_passes", None)
+    monkeypatch.setattr(_operators, "steps_for", None)
     for mode in torch.no_grad, torch.inference_mode:
         with mode():
             assert_same(program(x), raw(x))
@@ -96,7 +96,7 @@ def test_a_checkpoint_keeps_no_gradient_and_the_repeated_pass_does(monkeypatch, 
 
 def test_vmap_computes_no_gradient_that_it_would_drop(monkeypatch):
     x = logits().requires_grad_()
-    monkeypatch.setattr(_operators, "_FirstPass", None)
+    monkeypatch.setattr(_operators, "_FirstStep", None)
     assert_close(torch.vmap(torch.func.grad(raw))(x.expand(2, *x.shape))[1], grad(raw(x), x))
 
 

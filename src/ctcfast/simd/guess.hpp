@@ -4,14 +4,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "target.hpp"
+#include "lattice.hpp"
 
 namespace ctcfast::CTCFAST_BUILD {
 
 class RegretGuess {
  public:
   // For a sweep of so many of the target's blocks.
-  RegretGuess(const Target& target, Index blocks, bool may_drop) : tiles_(target.tiles), blocks_(blocks) {
+  RegretGuess(const Target& target, Index blocks, bool may_drop)
+      : tiles_(target.tiles), all_blocks_(target.blocks), blocks_(blocks) {
     if (!may_drop || tiles_ < kFewestTiles) return;
     bits_ = kMisheardWord + std::min(blocks * kBlock * kFirstRate, kMostAtFirst);
   }
@@ -25,6 +26,12 @@ class RegretGuess {
 
   // Whether the sweep so far says anything about the paths that will matter.
   bool is_informed() const { return done_ >= kWarmUp && !is_lost(); }
+
+  // The tiles that a path has reached by now at a third of the average pace, or faster.
+  Span on_schedule(Direction direction) const {
+    const Index passed = ceil_div(tiles_ * done_, 3 * all_blocks_);
+    return direction == kAlpha ? Span{passed, tiles_} : Span{0, tiles_ - 1 - passed};
+  }
 
   // For an attempt that has dropped nothing yet. A late start would risk more than it could save, and only a long item
   // is worth waiting for a lost sweep to recover.
@@ -71,7 +78,7 @@ class RegretGuess {
     bits_ = is_too_dear ? INFINITY : factor * bits_;
   }
 
-  const Index tiles_, blocks_;
+  const Index tiles_, all_blocks_, blocks_;
   double bits_ = INFINITY;
   Index wasted_ = 0;           // work, in tiles, by all the attempts that failed
   Index done_ = 0, work_ = 0;  // the blocks and the work of this attempt

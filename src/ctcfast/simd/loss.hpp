@@ -25,7 +25,6 @@ class Half {
         shares_numerators_(softmax_.shares_numerators(target)),
         emissions_(job, item, target, blocks, shares_numerators_ ? kAllClasses : kTargetClasses, with_grad_, arena),
         plain_(emissions_, arena), wide_(target, plain_, arena), sweep_(job, target, emissions_, &wide_, arena),
-        row_(sweep_.row),
         checkpoints_(sweep_, blocks, target.all_tiles(), with_grad_, arena),
         pruner_(sweep_, checkpoints_, SumCeiling(plain_)) {}
 
@@ -52,7 +51,7 @@ class Half {
   }
 
   auto& pruner() { return pruner_; }
-  const Cells<Scaled>* row() const { return row_; }
+  const Cells<Scaled>* row() const { return sweep_.row; }
   bool saw_nan_or_infinity() const { return emissions_.saw_nan_or_infinity(); }
 
   // What a second pass needs, set up before either half moves its row.
@@ -68,7 +67,7 @@ class Half {
     Meeting meeting{total, arena.take<Cells<Scaled>>(target_.tiles), arena.take<Cells<Scaled>>(target_.tiles),
                     {total, item_, target_, arena}, {target_, emissions_, plain_, total.exponent, arena},
                     Doubt(target_)};
-    meeting.live.search(row_, opposite_row, target_.all_tiles());
+    meeting.live.search(sweep_.row, opposite_row, target_.all_tiles());
     meeting.live.update();
     for (const Span run : meeting.live)
       for (Index tile = run.begin; tile < run.end; ++tile) meeting.opposite[tile] = opposite_row[tile];
@@ -85,7 +84,7 @@ class Half {
       for (const Span run : meeting.live)
         cross(meeting, sweep_.reaching(run, {block, block + 1}) & window);
       meeting.live.update();
-      meeting.doubt.add(row_, meeting.opposite, meeting.live, meeting.total);
+      meeting.doubt.add(sweep_.row, meeting.opposite, meeting.live, meeting.total);
       if (writes) write_grad(block, meeting.posteriors);
       return meeting.doubt.is_excessive() ? Span{} : meeting.live.hull();
     };
@@ -96,14 +95,14 @@ class Half {
   // Takes the opposite row over the current block, in the tiles that a run of live ones can reach.
   void cross(Meeting& meeting, Span tiles) {
     Cells<Scaled>*const opposite = meeting.opposite, *const replayed = meeting.replayed;
-    for (Index tile = tiles.begin; tile < tiles.end; ++tile) replayed[tile] = row_[tile];
+    for (Index tile = tiles.begin; tile < tiles.end; ++tile) replayed[tile] = sweep_.row[tile];
     // For what comes next: short rows of the gradient, or as much of long rows of logits as there is time for.
     const bool short_rows = softmax_.by_columns();
     const Index classes = short_rows ? job_.classes : min(job_.classes, 3 * kLanes * tiles.size());
     const Prefetcher prefetcher(short_rows ? grad_.matrix : item_.logits, classes, emissions_.frames(), tiles);
     if constexpr (kDirection == kAlpha) meeting.posteriors.add(replayed, opposite, kBeta, tiles, prefetcher);
     else meeting.posteriors.add(opposite, replayed, kAlpha, tiles, prefetcher);
-    meeting.live.search(row_, opposite, tiles);
+    meeting.live.search(sweep_.row, opposite, tiles);
   }
 
   Softmax::Known known(int strip) const {
@@ -148,7 +147,6 @@ class Half {
   PlainEmissions plain_;
   WideSweep<kDirection> wide_;
   const Sweep<kDirection, Scaled> sweep_;
-  Cells<Scaled>* const row_;
   Checkpoints<Sweep<kDirection, Scaled>> checkpoints_;
   Pruner<Sweep<kDirection, Scaled>, SumCeiling> pruner_;
   Index scales_recorded_ = 0;  // by first passes

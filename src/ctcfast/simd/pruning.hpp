@@ -88,7 +88,6 @@ class Pruner {
   struct Attempt {
     bool drops;  // it stops doing so only if it never has
     double ceiling = 0, least_dropped = INFINITY;
-    Index blocks = 0;
     Span last_tiles{};
   };
 
@@ -96,21 +95,15 @@ class Pruner {
   bool review(Index block, Span tiles, Ceiling& ceiling) {
     ceiling.add_block();
     attempt_.ceiling = ceiling.bits();
-    const Index done = ++attempt_.blocks;
     const double best = highest(tiles), least = attempt_.ceiling - best;
     guess_.observe(tiles.size(), least);
     if (attempt_.least_dropped == INFINITY && guess_.is_too_late()) attempt_.drops = false;
     // If the best path hardly gets on, as when a model gives only blanks, its regret is all still to come.
-    if (attempt_.drops && guess_.is_informed() && highest(tiles & on_schedule(done)) == best)
+    if (attempt_.drops && guess_.is_informed() && highest(tiles & guess_.on_schedule(Sweep::kDirection)) == best)
       drop(block, tiles, guess_.limit() + margin_);
-    const bool is_stuck = done < checkpoints_.blocks().size() && sweep_.band(block + Sweep::kStep).size() <= 0;
+    const Index next = block + Sweep::kStep;
+    const bool is_stuck = checkpoints_.blocks().contains(next) && sweep_.band(next).size() <= 0;
     return !is_stuck && !(least + margin_ > attempt_.least_dropped);
-  }
-
-  // The tiles that a path reaches in so many blocks at a third of the average pace, or faster.
-  Span on_schedule(Index blocks) const {
-    const Index tiles = sweep_.target.tiles, passed = ceil_div(tiles * blocks, 3 * sweep_.target.blocks);
-    return Sweep::kDirection == kAlpha ? Span{passed, tiles} : Span{0, tiles - 1 - passed};
   }
 
   void drop(Index block, Span tiles, double limit) {

@@ -39,16 +39,11 @@ struct Sweep {
   }
 
   // The tiles that can hold anything during a block.
-  Span band(Index block) const {
-    Span reached = kept[block - kStep];
-    kDirection == kAlpha ? reached.end += kStrips : reached.begin -= kStrips;
-    return reached & target.band(block);
-  }
+  Span band(Index block) const { return onwards<kDirection>(kept[block - kStep], 1) & target.band(block); }
 
   // The tiles from which the sweep can get to `goal` in some blocks.
   Span reaching(Span goal, Span blocks) const {
-    (kDirection == kAlpha ? goal.begin -= blocks.size() * kStrips : goal.end += blocks.size() * kStrips);
-    return goal & target.all_tiles();
+    return backwards<kDirection>(goal, blocks.size()) & target.all_tiles();
   }
 };
 

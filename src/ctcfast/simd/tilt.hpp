@@ -18,20 +18,21 @@ class Tilt {
   // Chooses the units for alpha before a block and beta after it, and tells whether they leave room to grow.
   bool fit(const Cells<Scaled>* alpha, const Cells<Scaled>* beta, Span tiles, Real total_exponent) {
     first_tile_ = tiles.begin;
-    const auto excess = [&](int slope) {
-      return highest(alpha, tiles, slope) + highest(beta, tiles, -slope) - total_exponent;
+    const auto try_slope = [&](int slope) {
+      const Real top = highest(alpha, tiles, slope);
+      return Trial{top, top + highest(beta, tiles, -slope) - total_exponent};
     };
     // The excess is convex in the slope, and the last block's slope is usually still good.
-    Real least = excess(slope_);
+    Trial best = try_slope(slope_);
     for (const int step : {1, -1}) {
-      while (least > kGoodExcess && std::abs(slope_ + step) <= kSteepest) {
-        const Real next = excess(slope_ + step);
-        if (next >= least) break;
-        least = next, slope_ += step;
+      while (best.excess > kGoodExcess && std::abs(slope_ + step) <= kSteepest) {
+        const Trial next = try_slope(slope_ + step);
+        if (next.excess >= best.excess) break;
+        best = next, slope_ += step;
       }
     }
-    if (!(least <= kMostExcess)) return false;
-    alpha_unit_ = highest(alpha, tiles, slope_) - std::floor((least + kSpare) / 2);
+    if (!(best.excess <= kMostExcess)) return false;
+    alpha_unit_ = best.highest_alpha - std::floor((best.excess + kSpare) / 2);
     beta_unit_ = total_exponent - kSpare - alpha_unit_;
     return true;
   }
@@ -46,7 +47,11 @@ class Tilt {
   Vec factor() const { return ldexp(broadcast(1), broadcast(-slope_)); }
 
  private:
-  // An excess is how many bits the highest alpha times the highest beta is above the total.
+  struct Trial {
+    Real highest_alpha;
+    Real excess;  // how many bits the highest alpha times the highest beta is above the total
+  };
+
   static constexpr Real kMostExcess = 2 * (kExponentBias - 12) - kSpare, kGoodExcess = kMostExcess / 2;
   static constexpr int kSteepest = 12;  // so that what underflows can't grow to the top of the range within a block
 

@@ -3,12 +3,12 @@
 Exported programs store the operators' names and schemas, so neither may change. Labels and lengths that reach an
 operator on the CPU are checked there; those on the GPU stay on it, unchecked.
 
-On the CPU, the operators run the eager passes. No result has room for the gradient that the first pass computes, so it
-waits in `_waiting`. That only saves time: `backward` gives the same bits if it finds nothing there.
+On the CPU, the operators take the same steps as the eager loss. No result has room for the gradient that the first
+step computes, so it waits in `_waiting`. That only saves time: `backward` gives the same bits if it finds nothing.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -18,27 +18,25 @@ from torch import Tensor
 from .._arguments.options import Options
 from .._dispatch import backend_for
 from ..cuda import _launcher
-from . import _passes, _tensors
+from . import _tensors
+from ._cpu_steps import CpuSteps, steps_for
 from ._library import Derivative, Grads, Operator, refuse_tangents, refuse_tangents_inside_operator
 from ._private import is_autograd_at_work, is_under
 from ._rounding import follows_half_softmax
 from ._schema import LATER_OPTIONS, decode, encode
 from ._views import as_allocated, as_batch, as_tensor, as_weights, empty_like, read, view
 
-if TYPE_CHECKING:
-    from ._eager import Passes
-
 Outputs = tuple[Tensor, Tensor, Tensor]
 
 
-class _FirstPass(NamedTuple):
-    passes: "Passes"
-    saved: Sequence[Tensor]  # but for the logits, whose memory the compiler may reuse
+class _FirstStep(NamedTuple):
+    steps: CpuSteps
+    kept: tuple[Tensor, ...]
     call: tuple[object, ...]
 
 
 # By the storage of the empty outcomes, which lives for as long as autograd or a compiled program saves them.
-_waiting: WeakKeyDictionary[torch.UntypedStorage, _FirstPass] = WeakKeyDictionary()
+_waiting: WeakKeyDictionary[torch.UntypedStorage, _FirstStep] = WeakKeyDictionary()
 
 
 def loss(logits: Tensor, targets: ArrayLike, frames: ArrayLike, lengths: ArrayLike, options: Options) -> Tensor:
@@ -66,9 +64,9 @@ def _forward(logits: Tensor, targets: Tensor, frames: Tensor, lengths: Tensor, *
     if state.numel():
         result = _launcher.loss_saving(problem, batch, view(state), view(outcomes))
     elif needs_grad and batch.device is None and is_autograd_at_work():  # an exported program may run without it
-        passes = _passes.new_passes(problem, batch)
-        total, saved = passes.forward((logits,))
-        _waiting[outcomes.untyped_storage()] = _FirstPass(passes, saved[1:], _describe(logits, total, encoded))
+        steps = steps_for(problem)
+        total, kept = steps.loss(batch, logits)
+        _waiting[outcomes.untyped_storage()] = _FirstStep(steps, kept, _describe(logits, total, encoded))
         return total, outcomes, state
     else:
         result = backend_for(batch.device).loss(problem, batch)
@@ -81,14 +79,14 @@ def _backward(
 ) -> Tensor:  # fmt: skip
     first = _waiting.pop(outcomes.untyped_storage(), None)
     if first and first.call == _describe(logits, upstream, encoded):
-        return cast(Tensor, first.passes.backward(upstream, (logits, *first.saved))[1])
+        return first.steps.grad(upstream, logits, first.kept)
     del first  # so that its memory serves again
     options = decode(encoded)[0]
     batch = as_batch(logits, options.batch_first)
     problem = read(batch, targets, frames, lengths, options)
     if batch.device is None:
         upstream = upstream.to("cpu", _loss_dtype(logits)).expand(_loss_shape(logits, options))
-        return cast(Tensor, _passes.new_passes(problem, batch).backward(upstream, (logits,))[1])
+        return steps_for(problem).grad(upstream, logits, ())
     if not state.numel():  # the forward pass saved nothing
         _, outcomes, state = _forward(logits, targets, frames, lengths, *encode(options, True))
     grad = empty_like(logits)
@@ -155,4 +153,3 @@ _SAVED = "Tensor upstream, Tensor losses, Tensor state"
 _DERIVATIVE = Derivative(_save, _differentiate)
 forward = Operator("forward", f"({_GIVEN}) -> (Tensor, Tensor, Tensor)", _forward, _fake_forward, _DERIVATIVE)
 backward = Operator("backward", f"({_SAVED}, {_GIVEN}) -> Tensor", _backward, _fake_backward)
-_passes.grad_by_operator = grad_afresh

@@ -5,13 +5,9 @@ from torch import Tensor
 from .._arguments.options import Options
 from .._arguments.problem import Problem
 from .._arguments.views import Batch
-from ._eager import Passes
-
-grad_by_operator: Callable[[Tensor, Tensor, list[Tensor], Options], Tensor]
 
 def loss(logits: Tensor, targets: object, frames: object, lengths: object, options: Options, /) -> Tensor: ...
 def loss_of(problem: Problem, batch: Batch, logits: Tensor) -> Tensor: ...
-def new_passes(problem: Problem, batch: Batch) -> Passes: ...
 def grad_afresh(
     upstream: Tensor, logits: Tensor, read_problem: Callable[..., Problem], batch_first: bool, /, *labels: Tensor
 ) -> Tensor: ...

@@ -3,29 +3,22 @@
 import numpy as np
 import torch
 
-from .._arguments.arrays import BATCH_FIRST
 from .._cpu import CandidateSteps
 from .._runtime import memory
 from ..cuda import _launcher
-from . import _eager, _library
-
-cimport numpy as cnp
-from libc.math cimport isfinite
+from . import _eager, _library, _operators
+from ._views import SAVED_TENSOR_CHANGED
 
 cimport ctcfast._cpu as cpu
 from ctcfast._arguments.problem cimport Problem
-from ctcfast._arguments.views cimport ArrayView, Batch, batch_of
+from ctcfast._arguments.views cimport ArrayView, Batch
 from ctcfast.cuda._launcher cimport TwoSteps
 from ctcfast.cuda._plan cimport Address
-from ctcfast.torch._views cimport as_allocated, as_batch, empty_like, read, view_on
-
-SAVED_TENSOR_CHANGED = "a tensor that the CTC loss saved has changed its shape, dtype or device"
+from ctcfast.torch._cpu_steps cimport CpuSteps, steps_for
+from ctcfast.torch._views cimport as_allocated, as_batch, check_fit, is_half, new_grads, read, view_again, view_on
 
 cdef object is_grad_enabled = torch.is_grad_enabled, from_numpy = torch.from_numpy, apply = _eager.apply
-cdef object torch_empty_like = torch.empty_like, uint8 = torch.uint8, batch_first = BATCH_FIRST
-cdef double last_upstream = 1
-
-grad_by_operator = None  # `_operators` runs these passes, so it sets this itself
+cdef object uint8 = torch.uint8
 
 
 def loss(logits, targets, input_lengths, target_lengths, options):
@@ -55,7 +48,7 @@ def grad_of(upstream, logits, read_problem, batch_first, *labels):
 grad_afresh = _library.as_function("ctcfast_grad", grad_of, _library.NO_DERIVATIVE)
 
 
-cpdef Passes new_passes(Problem problem, Batch batch):
+cdef Passes new_passes(Problem problem, Batch batch):
     cdef Passes passes
     if batch.device is not None:
         passes = GpuPasses.__new__(GpuPasses)
@@ -65,21 +58,6 @@ cpdef Passes new_passes(Problem problem, Batch batch):
         passes = CpuPasses.__new__(CpuPasses)
     passes.problem, passes.batch = problem, batch
     return passes
-
-
-cdef inline bint is_half(Batch batch) noexcept:
-    return batch.native.views.bits == 16
-
-
-cdef bint is_one(scalar, Problem problem) except -1:
-    """It has the loss's dtype, and is on the CPU. Its `item` would go through PyTorch's dispatcher."""
-    cdef void* value = <void*> <size_t> scalar.data_ptr()
-    return ((<double*> value)[0] if problem.dtype == "float64" else (<float*> value)[0]) == 1
-
-
-cdef Batch new_grads(Batch logits, tensor):
-    grad = empty_like(tensor) if logits.device is None else torch_empty_like(tensor)
-    return batch_of(view_on(logits.device, grad), logits.layout is batch_first)
 
 
 cdef new_loss(logits, bint is_wider, Problem problem):
@@ -96,13 +74,12 @@ cdef class Passes:
     def backward_by_operator(self, upstream, tuple saved):
         cdef Problem problem = self.problem
         if problem.graphs is None and not problem.native.candidates:
-            return None, grad_by_operator(upstream, saved[0], self.labels(saved[2:]), problem.options)
+            return None, _operators.grad_afresh(upstream, saved[0], self.labels(saved[2:]), problem.options)
         uncompiled = torch.compiler.disable(grad_afresh)
         return None, uncompiled(upstream, saved[0], self.problem_for, problem.options.batch_first)
 
-    cpdef Problem problem_for(self, Batch batch):
-        if not self.problem.fits(batch):
-            raise RuntimeError(SAVED_TENSOR_CHANGED)
+    def problem_for(self, Batch batch):
+        check_fit(self.problem, batch)
         return self.problem
 
     cdef list labels(self, tuple saved):
@@ -112,66 +89,19 @@ cdef class Passes:
             return [from_numpy(array).long() for array in (problem.labels, problem.frames, problem.lengths)]
         return [from_numpy(problem.unchecked[at].array) if saved[at] is None else saved[at] for at in range(3)]
 
-    cdef Batch view_again(self, tensor):
-        """A hook on saved tensors may give back anything."""
-        try:
-            batch = as_batch(tensor, self.problem.layout is batch_first)
-        except (TypeError, ValueError) as error:
-            raise RuntimeError(SAVED_TENSOR_CHANGED) from error
-        self.problem_for(batch)
-        return batch
-
 
 cdef class CpuPasses(Passes):
-    """The forward pass computes the gradient along with the loss, which leaves the other little or nothing to do.
-
-    Half precision has to be scaled before it is rounded. So the forward pass bets on the last upstream gradient, which
-    is right under a steady loss scale. Losing the bet costs time, and changes no bit.
-    """
-
-    cdef bint is_spent  # whoever gets the saved gradient may change it, so it serves once
+    cdef CpuSteps steps
 
     def forward(self, tuple inputs):
         [logits] = inputs
-        cdef Batch batch = self.batch, grads = new_grads(batch, logits)
-        self.batch = None
-        bet = np.full(batch.size, last_upstream) if is_half(batch) else None
-        result = from_numpy(cpu.loss(self.problem, batch, grads, bet, with_softmax=True, weighs_loss=False))
-        grad = (<ArrayView> grads.arrays[0]).array
-        return result, (logits, grad) if bet is None else (logits, grad, from_numpy(bet))
+        batch, self.batch = self.batch, None
+        self.steps = steps_for(self.problem)
+        result, kept = self.steps.loss(batch, logits)
+        return result, (logits,) + kept
 
     def backward(self, upstream, tuple saved):
-        """The gradient has the same bits however often it is asked for, and also if only the logits were saved."""
-        global last_upstream
-        logits, bet = saved[0], saved[2] if len(saved) > 2 else None
-        cdef bint is_fresh = len(saved) > 1 and not self.is_spent
-        self.is_spent = True
-        grad = saved[1].data if is_fresh else empty_like(logits)
-        if is_fresh and bet is None and self.problem.native.options.summed and is_one(upstream, self.problem):
-            return None, grad
-
-        cdef cnp.ndarray weights = np.full(self.problem.size, upstream.numpy(force=True), np.float64)
-        cdef const double* weight = <double*> weights.data
-        cdef bint all_are_one = True, can_scale = True
-        for item in range(self.problem.native.items):
-            all_are_one &= weight[item] == 1
-            can_scale &= weight[item] != 0 and isfinite(weight[item])  # 0 * NaN has to be 0, as has infinity * 0
-        if logits.itemsize == 2:
-            last_upstream = weight[0] if self.problem.native.items else 1
-            if not is_fresh or (bet.numpy() != weights).any():
-                self.compute_again(logits, grad, weights)
-        elif not can_scale:
-            self.compute_again(logits, grad, weights)
-        else:
-            if not is_fresh:
-                self.compute_again(logits, grad, None)
-            if not all_are_one:
-                by_item = [-1, 1, 1] if self.problem.options.batch_first else [-1, 1]
-                grad.mul_(upstream.reshape(by_item) if upstream.ndim else upstream)
-        return None, grad
-
-    cdef compute_again(self, logits, grad, weights):
-        cpu.loss(self.problem, self.view_again(logits), self.view_again(grad), weights)
+        return None, self.steps.grad(upstream, saved[0], saved[1:])
 
 
 cdef class CpuCandidatePasses(Passes):
@@ -188,7 +118,7 @@ cdef class CpuCandidatePasses(Passes):
 
     def backward(self, upstream, tuple saved):
         logits, kept = saved
-        cdef Batch batch = self.view_again(logits), grads = new_grads(batch, logits)
+        cdef Batch batch = view_again(self.problem, logits), grads = new_grads(batch, logits)
         if not kept.is_cpu or kept.nbytes != self.steps.kept_size:
             raise RuntimeError(SAVED_TENSOR_CHANGED)
         weights = np.full(self.problem.size, upstream.numpy(force=True), np.float64)
@@ -220,7 +150,7 @@ cdef class GpuPasses(Passes):
     def backward(self, upstream, tuple saved):
         logits, unchecked = saved[0], saved[2:]
         cdef Problem reread = None
-        cdef Batch batch = self.view_again(logits), grads = new_grads(batch, logits)
+        cdef Batch batch = view_again(self.problem, logits), grads = new_grads(batch, logits)
         try:
             if unchecked and have_moved(unchecked, self.problem.unchecked):
                 targets, frames, lengths = self.labels(unchecked)

@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 import torch
 
+from .._arguments.arrays import BATCH_FIRST
 from .._arguments.integers import whole_numbers
 from .._runtime import memory
 from . import _private, _tensors
@@ -21,6 +22,8 @@ from ctcfast._arguments.problem cimport read_candidates, read_problem
 from ctcfast._arguments.views cimport BFLOAT, BOOL, FLOAT, DLTensor, View, batch_of, view_of, view_of_dlpack
 
 cnp.import_array()
+
+SAVED_TENSOR_CHANGED = "a tensor that the CTC loss saved has changed its shape, dtype or device"
 
 cdef object Tensor = torch.Tensor, to_dlpack = torch.utils.dlpack.to_dlpack, from_numpy = torch.from_numpy
 cdef object torch_empty_like = torch.empty_like, get_num_threads = torch.get_num_threads
@@ -92,6 +95,27 @@ cpdef Batch as_batch(logits, bint batch_first):
     if not (holds_floats(given.view) and 2 <= given.view.rank <= 3):
         _tensors.check_logits(logits, "log_probs")
     return batch_of(given, batch_first)
+
+
+cdef Batch view_again(Problem problem, saved):
+    """Of the logits or their gradient. A hook on saved tensors may give back anything."""
+    try:
+        batch = as_batch(saved, problem.layout is BATCH_FIRST)
+    except (TypeError, ValueError) as error:
+        raise RuntimeError(SAVED_TENSOR_CHANGED) from error
+    check_fit(problem, batch)
+    return batch
+
+
+cdef check_fit(Problem problem, Batch batch):
+    if not problem.fits(batch):
+        raise RuntimeError(SAVED_TENSOR_CHANGED)
+
+
+cdef Batch new_grads(Batch logits, tensor):
+    """`logits` is the view of `tensor`."""
+    grad = empty_like(tensor) if logits.device is None else torch_empty_like(tensor)
+    return batch_of(view_on(logits.device, grad), logits.layout is BATCH_FIRST)
 
 
 cpdef Problem read(Batch logits, targets, input_lengths, target_lengths, options):
