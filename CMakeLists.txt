@@ -45,7 +45,8 @@ if(MINGW)
 endif()
 
 if(CTCFAST_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g -O1)
+  # With -O1, GCC takes over ten minutes for the instrumented AVX-512 kernels in float64.
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1 -Og)
   add_compile_definitions(CTCFAST_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
