@@ -7,6 +7,7 @@ import torch
 from test_torch import REST, logits
 from test_torch_eager import raw, runs_kernels
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 from ctcfast.torch import _operators
@@ -98,6 +99,24 @@ def test_vmap_computes_no_gradient_that_it_would_drop(monkeypatch):
     x = logits().requires_grad_()
     monkeypatch.setattr(_operators, "_FirstStep", None)
     assert_close(torch.vmap(torch.func.grad(raw))(x.expand(2, *x.shape))[1], grad(raw(x), x))
+
+
+def test_a_backward_pass_through_vmap_makes_data_in_proportion_to_the_logits():
+    sizes = []
+
+    class Measuring(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            sizes.append(result.numel() if isinstance(result, torch.Tensor) else 0)
+            return result
+
+    many = torch.stack([logits()] * 16).requires_grad_()
+    loss = torch.vmap(raw)(many).sum()
+    with Measuring():
+        loss.backward()
+    assert many.numel() <= sum(sizes) < 4 * many.numel()
+    x = logits().requires_grad_()
+    assert_close(many.grad[5], grad(raw(x), x))
 
 
 @pytest.mark.parametrize("change", ["layout", "options", "upstream"])

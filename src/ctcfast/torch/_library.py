@@ -68,7 +68,8 @@ def as_function(name: str, compute: Callable[..., Result], derivative: Derivativ
     """The `apply` of an `autograd.Function`."""
 
     def map_in_a_loop(info: VmapInfo, axes: Sequence[object], *arguments: object) -> tuple[object, int]:
-        results = [apply(*_select(arguments, axes, index)) for index in range(info.batch_size)]
+        columns = [_for_each_call(each, axis, info.batch_size) for each, axis in zip(arguments, axes, strict=True)]
+        results = [apply(*row) for row in zip(*columns, strict=True)]
         if isinstance(results[0], Tensor):
             return torch.stack(cast(list[Tensor], results)), 0
         return tuple(map(torch.stack, zip(*results, strict=True))), 0
@@ -85,11 +86,9 @@ def as_function(name: str, compute: Callable[..., Result], derivative: Derivativ
     return apply
 
 
-def _select(arguments: Sequence[object], axes: Sequence[object], index: int) -> list[object]:
-    return [
-        argument.select(axis, index) if isinstance(argument, Tensor) and isinstance(axis, int) else argument
-        for argument, axis in zip(arguments, axes, strict=True)
-    ]
+def _for_each_call(argument: object, axis: object, calls: int) -> Sequence[object]:
+    """With `select`, autograd would make a gradient of the whole tensor for each call."""
+    return argument.unbind(axis) if isinstance(argument, Tensor) and isinstance(axis, int) else [argument] * calls
 
 
 class Operator(Generic[Result]):
