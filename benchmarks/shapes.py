@@ -66,14 +66,17 @@ def seconds(function):
 
 
 def side_by_side(functions, rounds=7, turn=0.08, measure=seconds):
-    """The median time of each. They take short turns, so that a change in the machine's speed falls on all alike."""
+    """The median time of each. They take short turns, so that a change in the machine's speed falls on all alike.
+
+    A turn's first call finds the caches and the allocator as another left them, so all but slow calls get three.
+    """
     medians = {name: [] for name in functions}
     for function in functions.values():
         function()
     for _ in range(rounds):
         for name, function in functions.items():
-            stop, times = time.perf_counter() + turn, []
-            while not times or time.perf_counter() < stop:
+            start, times = time.perf_counter(), []
+            while not times or time.perf_counter() - start < (turn if len(times) >= 3 else 10 * turn):
                 times.append(measure(function))
             medians[name].append(np.median(times))
     return {name: float(np.median(values)) for name, values in medians.items()}
