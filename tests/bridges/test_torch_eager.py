@@ -138,6 +138,18 @@ def test_a_hook_that_gives_back_another_tensor_is_refused(change):
 
 
 @pytest.mark.parametrize(
+    ("dtype", "saved_as"),
+    [(torch.bfloat16, torch.float32), (torch.float16, torch.float64), (torch.float32, torch.half)],
+)
+def test_a_hook_that_changes_the_dtype_leaves_the_gradient_scaled_once(dtype, saved_as):
+    x = logits(dtype=dtype).requires_grad_()
+    [want] = torch.autograd.grad(1024 * raw(x), x)
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.detach().to(saved_as), lambda tensor: tensor):
+        loss = raw(x)
+    assert_close(torch.autograd.grad(1024 * loss, x)[0], want, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
     ("rest", "message"),
     [
         ((TARGETS, FRAMES + 1, LENGTHS), r"input_lengths\[0\] = 38 is more"),

@@ -57,7 +57,7 @@ cdef class CpuSteps:
         for item in range(self.problem.native.items):
             all_are_one &= weight[item] == 1
             can_scale &= weight[item] != 0 and isfinite(weight[item])  # 0 * NaN has to be 0, as has infinity * 0
-        if logits.itemsize == 2:
+        if self.problem.dtype in ("float16", "bfloat16"):  # a hook may have changed that of the saved logits
             last_upstream = weight[0] if self.problem.native.items else 1
             if not is_fresh or (bet.numpy() != weights).any():
                 self.compute_again(logits, grad, weights)
