@@ -101,6 +101,11 @@ def test_vmap_computes_no_gradient_that_it_would_drop(monkeypatch):
     assert_close(torch.vmap(torch.func.grad(raw))(x.expand(2, *x.shape))[1], grad(raw(x), x))
 
 
+def test_vmap_refuses_an_empty_axis():
+    with pytest.raises(ValueError, match="an axis of size 0"):
+        torch.vmap(raw)(logits()[None][:0])
+
+
 def test_a_backward_pass_through_vmap_makes_data_in_proportion_to_the_logits():
     sizes = []
 

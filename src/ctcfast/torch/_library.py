@@ -68,6 +68,8 @@ def as_function(name: str, compute: Callable[..., Result], derivative: Derivativ
     """The `apply` of an `autograd.Function`."""
 
     def map_in_a_loop(info: VmapInfo, axes: Sequence[object], *arguments: object) -> tuple[object, int]:
+        if not info.batch_size:
+            raise ValueError("ctcfast can't be mapped over an axis of size 0")
         columns = [_for_each_call(each, axis, info.batch_size) for each, axis in zip(arguments, axes, strict=True)]
         results = [apply(*row) for row in zip(*columns, strict=True)]
         if isinstance(results[0], Tensor):
