@@ -52,14 +52,9 @@ def _in_windows(lattice: Lattice, whole: _Window) -> States | None:
         if not len(cuts) or work > MOST_WORK * whole.cells:
             break
         paths = {window: paths[window] if window in paths else _search(lattice, window) for window in windows}
-        frames, holds = anchors.frames[cuts], np.ones(len(cuts), bool)
-        for side in windows[:-1], windows[1:]:
-            found = [paths[window][frame - window.frames.start] for window, frame in zip(side, frames, strict=True)]
-            holds &= found == 2 * anchors.positions[cuts] + 1
+        holds = _are_passed_through(cuts, anchors, paths)
         if holds.all():
-            states = np.empty(len(whole.frames), np.int32)
-            for window, first in zip(windows, [0, *frames], strict=True):
-                states[first : window.frames.stop] = paths[window][first - window.frames.start :]
+            states = _joined(paths, anchors.frames[cuts], len(whole.frames))
             holds = _outweigh_detours(cuts, anchors, states, lattice)
             if holds.all():
                 return states
@@ -82,6 +77,26 @@ def _search(lattice: Lattice, window: _Window) -> States:
     return np.zeros(len(window.frames), np.int32)
 
 
+def _are_passed_through(cuts: Integers, anchors: Anchors, paths: dict[_Window, States]) -> NDArray[np.bool_]:
+    """Whether the paths on both sides of each cut are on its label at its frame."""
+
+    def states_at_cuts(windows: list[_Window]) -> Integers:
+        pairs = zip(windows, anchors.frames[cuts], strict=True)
+        return np.array([paths[window][frame - window.frames.start] for window, frame in pairs])
+
+    windows, on_label = list(paths), 2 * anchors.positions[cuts] + 1
+    holds: NDArray[np.bool_] = (states_at_cuts(windows[:-1]) == on_label) & (states_at_cuts(windows[1:]) == on_label)
+    return holds
+
+
+def _joined(paths: dict[_Window, States], cut_frames: Integers, frames: int) -> States:
+    """Each window's path from the cut before it to the cut after it."""
+    states = np.empty(frames, np.int32)
+    for (window, path), first in zip(paths.items(), [0, *cut_frames], strict=True):
+        states[first : window.frames.stop] = path[first - window.frames.start :]
+    return states
+
+
 def _outweigh_detours(cuts: Integers, anchors: Anchors, states: States, lattice: Lattice) -> NDArray[np.bool_]:
     """Whether each cut is worth more than a path could gain by straying further from it than the windows reach.
 
@@ -89,8 +104,9 @@ def _outweigh_detours(cuts: Integers, anchors: Anchors, states: States, lattice:
     pays, and may find text in speech that this one leaves untranscribed. So a cut has to outweigh that speech. Next to
     a long omission it can't, but if no rival hints at a second take, it is enough to outweigh the text that is skipped.
     """
-    is_placed = (states % 2 == 1) & (np.diff(states, prepend=0) > 0)
-    is_telling = is_placed & ~anchors.is_common.take(states // 2, mode="clip")
+    positions, is_label = states // 2, states % 2 == 1
+    is_placed = is_label & (np.diff(states, prepend=0) > 0)
+    is_telling = is_placed & ~anchors.is_common.take(positions, mode="clip")
     worth = np.r_[SKIP_COST * is_telling - CAUTION * lattice.costs(states), 0]  # by frame, and for the end
 
     def outweigh(missed: NDArray[np.integer] | NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -102,8 +118,9 @@ def _outweigh_detours(cuts: Integers, anchors: Anchors, states: States, lattice:
         return holds
 
     starts, is_untranscribed = lattice.greedy.token_starts, np.zeros(len(worth), bool)
-    is_untranscribed[starts] = (states[starts] % 2 == 0) & (lattice.pauses[states[starts] // 2] >= WILDCARD)
-    skipped = np.diff((states + 1) // 2, prepend=0, append=len(lattice.labels)) - np.r_[is_placed, False]
+    is_untranscribed[starts] = ~is_label[starts] & (lattice.pauses[positions[starts]] >= WILDCARD)
+    labels_passed = positions + is_label
+    skipped = np.diff(labels_passed, prepend=0, append=len(lattice.labels)) - np.r_[is_placed, False]
     return outweigh(is_untranscribed) | (outweigh(skipped) & ~anchors.has_rival[cuts])
 
 

@@ -2,7 +2,7 @@
 //
 // One sweep finds the best score and leaves checkpoints. The path is then traced from its end, a block at a time, by
 // replaying just the tiles that it can have come through. Scores are doubles: a float's sum would lose the low bits
-// that tell two long paths apart.
+// that tell two long paths apart. `score_path` then gives the path's frames and tokens their scores.
 #pragma once
 
 #include <cmath>

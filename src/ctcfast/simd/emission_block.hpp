@@ -23,6 +23,8 @@ struct EmissionLayout {
 
 template <class Number>
 struct EmissionBlock {
+  static constexpr int kParts = sizeof(Number) / sizeof(Vec);
+
   const EmissionLayout& layout;
   const Number* numbers;  // (strips, count)
   Span frames;
@@ -59,7 +61,7 @@ struct EmissionBlock {
    private:
     const Real* first_;  // in the rows, or in `parts_`
     Index frame_stride_ = 2 * sizeof(Number) / sizeof(Real), part_stride_ = kLanes;
-    Real parts_[sizeof(Number) / sizeof(Vec)][kBlock];
+    Real parts_[kParts][kBlock];
   };
 
   // by_frame[f] = the emissions of a tile's labels in frame f. Not if they are held as rows.
@@ -89,8 +91,6 @@ struct EmissionBlock {
     std::memcpy(&slots, layout.slots + tile * kLanes, sizeof slots);
     return {numbers, __builtin_convertvector(slots, Mask)};
   }
-
-  static constexpr int kParts = sizeof(Number) / sizeof(Vec);
 };
 
 }  // namespace ctcfast::CTCFAST_BUILD

@@ -28,7 +28,7 @@ class Emissions {
         // Transposing whole rows costs about a quarter as much for each class as picking classes out of them.
         reads_whole_rows_(job.classes <= 4 * layout_.count + kLanes),
         kept_(keep && is_worth_keeping()) {
-    const Index strips = slots() * kStrips;
+    const Index strips = blocks_held() * kStrips;
     table_ = arena.take<Number>(strips * layout_.count);
     shifts_ = arena.take<Vec>(strips);
     scores_ = arena.take<Vec>(reads_whole_rows_ ? max(job.classes, 2 * kLanes) : layout_.count);
@@ -51,8 +51,8 @@ class Emissions {
 
   EmissionBlock<Number> block() const { return {layout_, strip(0), frames_}; }
   Span frames() const { return frames_; }
-  Index slots() const { return kept_ ? blocks_.size() : 1; }  // for blocks
-  Index slot() const { return first_strip_ / kStrips; }       // of the current one
+  Index blocks_held() const { return kept_ ? blocks_.size() : 1; }
+  Index place() const { return first_strip_ / kStrips; }  // of the current block among those
   Vec shift(int strip) const { return shifts_[first_strip_ + strip]; }
   Vec dither(Span strip) const { return kSingle && item_.frames > kMostShortFrames ? dither_from(strip.begin) : Vec{}; }
   bool saw_nan_or_infinity() const { return any(invalid_); }

@@ -12,7 +12,7 @@ class RegretGuess {
  public:
   // For a sweep of so many of the target's blocks.
   RegretGuess(const Target& target, Index blocks, bool may_drop)
-      : tiles_(target.tiles), all_blocks_(target.blocks), blocks_(blocks) {
+      : tiles_(target.tiles), target_blocks_(target.blocks), blocks_(blocks) {
     if (!may_drop || tiles_ < kFewestTiles) return;
     bits_ = kMisheardWord + std::min(blocks * kBlock * kFirstRate, kMostAtFirst);
   }
@@ -29,7 +29,7 @@ class RegretGuess {
 
   // The tiles that a path has reached by now at a third of the average pace, or faster.
   Span on_schedule(Direction direction) const {
-    const Index passed = ceil_div(tiles_ * done_, 3 * all_blocks_);
+    const Index passed = ceil_div(tiles_ * done_, 3 * target_blocks_);
     return direction == kAlpha ? Span{passed, tiles_} : Span{0, tiles_ - 1 - passed};
   }
 
@@ -78,7 +78,7 @@ class RegretGuess {
     bits_ = is_too_dear ? INFINITY : factor * bits_;
   }
 
-  const Index tiles_, all_blocks_, blocks_;
+  const Index tiles_, target_blocks_, blocks_;
   double bits_ = INFINITY;
   Index wasted_ = 0;           // work, in tiles, by all the attempts that failed
   Index done_ = 0, work_ = 0;  // the blocks and the work of this attempt

@@ -80,15 +80,15 @@ constexpr Index nth(Span span, Index n) {
 
 // Some tiles, and those that a sweep can get to from them in so many blocks. It gains at most one position a frame.
 template <Direction kDirection>
-constexpr Span onwards(Span tiles, Index blocks) {
+constexpr Span reached_from(Span tiles, Index blocks) {
   const Index reach = blocks * kStrips;
   return kDirection == kAlpha ? Span{tiles.begin, tiles.end + reach} : Span{tiles.begin - reach, tiles.end};
 }
 
 // Some tiles, and those from which a sweep can get to them in so many blocks.
 template <Direction kDirection>
-constexpr Span backwards(Span tiles, Index blocks) {
-  return onwards<kDirection == kAlpha ? kBeta : kAlpha>(tiles, blocks);
+constexpr Span leading_to(Span tiles, Index blocks) {
+  return reached_from<kDirection == kAlpha ? kBeta : kAlpha>(tiles, blocks);
 }
 
 // Tiles that go through a block together, held in registers. One alone would wait on its own latency.

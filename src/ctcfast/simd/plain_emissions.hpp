@@ -11,23 +11,25 @@ class PlainEmissions {
  public:
   PlainEmissions(const Emissions<Scaled>& emissions, Arena& arena)
       : emissions_(emissions), layout_(emissions.block().layout),
-        slots_(emissions.slots() * kStrips * layout_.count <= kMostKept ? emissions.slots() : 1),
-        table_(arena.take<Plain>(slots_ * kStrips * layout_.count)), held_(arena.filled(slots_, Held{-1, 0})) {}
+        places_(emissions.blocks_held() * kStrips * layout_.count <= kMostKept ? emissions.blocks_held() : 1),
+        table_(arena.take<Plain>(places_ * kStrips * layout_.count)), held_(arena.filled(places_, Held{-1, 0})) {}
 
   // Makes the current block of the emissions its own.
   void update() {
     const EmissionBlock<Scaled> block = emissions_.block();
     if (held().first_frame == block.frames.begin) return;
-    Plain* const table = numbers();
-    const auto depth = [=](Index i) CTCFAST_INLINE_LAMBDA {
+    Plain* const table = current();
+    // Fills in one number, and gives its depth.
+    const auto convert = [=](Index i) CTCFAST_INLINE_LAMBDA {
       const Scaled number = block.numbers[i];
       table[i] = {ldexp(number.mantissa, number.exponent)};
       return select(number.exponent > kImpossible, -number.exponent, Vec{});
     };
-    held() = {block.frames.begin, lane_max(highest_of(ceil_div(block.frames.size(), kLanes) * layout_.count, depth))};
+    const Index count = ceil_div(block.frames.size(), kLanes) * layout_.count;
+    held() = {block.frames.begin, lane_max(highest_of(count, convert))};
   }
 
-  EmissionBlock<Plain> block() const { return {layout_, numbers(), emissions_.frames()}; }
+  EmissionBlock<Plain> block() const { return {layout_, current(), emissions_.frames()}; }
 
   // Whether none has underflowed.
   bool are_exact() const { return held().depth < kExponentBias - 1; }
@@ -70,15 +72,15 @@ class PlainEmissions {
     Real depth;  // minus the exponent of the lowest emission that isn't 0
   };
 
-  Index slot() const { return slots_ > 1 ? emissions_.slot() : 0; }
-  Held& held() const { return held_[slot()]; }
-  Plain* numbers() const { return table_ + slot() * kStrips * layout_.count; }
+  Index place() const { return places_ > 1 ? emissions_.place() : 0; }
+  Held& held() const { return held_[place()]; }
+  Plain* current() const { return table_ + place() * kStrips * layout_.count; }
 
   const Emissions<Scaled>& emissions_;
   const EmissionLayout& layout_;
-  const Index slots_;
-  Plain* const table_;  // (slots, strips, count)
-  Held* const held_;    // by slot
+  const Index places_;
+  Plain* const table_;  // (places, strips, count)
+  Held* const held_;    // by place
 };
 
 }  // namespace ctcfast::CTCFAST_BUILD

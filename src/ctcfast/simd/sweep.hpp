@@ -39,11 +39,11 @@ struct Sweep {
   }
 
   // The tiles that can hold anything during a block.
-  Span band(Index block) const { return onwards<kDirection>(kept[block - kStep], 1) & target.band(block); }
+  Span band(Index block) const { return reached_from<kDirection>(kept[block - kStep], 1) & target.band(block); }
 
   // The tiles from which the sweep can get to `goal` in some blocks.
   Span reaching(Span goal, Span blocks) const {
-    return backwards<kDirection>(goal, blocks.size()) & target.all_tiles();
+    return leading_to<kDirection>(goal, blocks.size()) & target.all_tiles();
   }
 };
 

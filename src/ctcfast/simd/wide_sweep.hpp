@@ -34,7 +34,7 @@ class WideSweep {
       : emissions_(emissions), row_(arena.take<Cells<Wide>>(target.tiles)),
         runs_(arena.take<Run>(target.tiles)), skips_(arena.take<Wide>(target.tiles)),
         was_swept_(arena.take<bool>(target.blocks)), layout_(emissions.block().layout) {
-    if (target.tiles < kFewestTiles) return;
+    if (target.tiles < kFewestTiles) return;  // `move` will refuse every block
     std::int32_t* const slots = arena.take<std::int32_t>(target.tiles * kLanes);
     for (Index tile = 0, first = 0; tile < target.tiles; ++tile, first += kLanes) {
       skips_[tile] = by_lane(select(target.repeats[tile], Vec{}, broadcast(kEntryWeight)));
@@ -73,7 +73,7 @@ class WideSweep {
 
   // The run of these tiles, if the exponents of its sources are close enough for the block.
   std::optional<Run> run_of(const Cells<Scaled>* row, Span tiles, Span all) const {
-    const Span sources = backwards<kDirection>(tiles, 1) & all;
+    const Span sources = leading_to<kDirection>(tiles, 1) & all;
     Vec highest = broadcast(kImpossible), lowest = -highest;
     for (Index tile = sources.begin; tile < sources.end; ++tile) {
       for (const Vec exponent : {row[tile].blank.exponent, row[tile].label.exponent}) {
