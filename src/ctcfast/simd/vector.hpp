@@ -152,15 +152,16 @@ CTCFAST_INLINE Vec permute(Vec a, Vec b, Mask sources) {
 #endif
 }
 
-// The vector that starts kOffset lanes into a and runs on into b.
+// The vector that starts kOffset lanes into a and runs on into b. It is passed to other functions, which couldn't
+// always inline it through a pointer.
 template <int kOffset>
-CTCFAST_INLINE Vec window(Vec a, Vec b) {
+constexpr auto window = [](Vec a, Vec b) CTCFAST_INLINE_LAMBDA {
 #ifdef __AVX512F__
   return Vec(_mm512_alignr_epi32(__m512i(b), __m512i(a), kOffset * sizeof(Real) / 4));
 #else
   return shuffle(a, b, [](int lane) { return lane + kOffset; });
 #endif
-}
+};
 
 // Combines the lanes pairwise, in a fixed order.
 template <int kStride = kLanes / 2, class Combine>
