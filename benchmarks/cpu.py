@@ -163,7 +163,7 @@ def long_item(minutes):
 def measure_long(function, minutes):
     item = long_item(minutes)
     memory = rise_in_peak(lambda: function(*item, num_threads=1))
-    times = side_by_side({n: lambda n=n: function(*item, num_threads=n) for n in (1, 2)}, rounds=3)
+    times = side_by_side({n: lambda n=n: function(*item, num_threads=n) for n in (1, 2)}, rounds=15)
     return f"{significant(1e3 * times[1])} ms, {memory:.0f} MiB", times[1] / times[2]
 
 
